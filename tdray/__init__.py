@@ -1,0 +1,1 @@
+"""Temporal-difference learning experiments on Ray and JAX."""

@@ -1,0 +1,1 @@
+"""A module for each job kind: plan the work, gather the rows."""

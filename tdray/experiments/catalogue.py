@@ -1,0 +1,35 @@
+"""The job kinds, tasks and feature families that job files can name. One line registers each."""
+
+from typing import Annotated, TypeAlias
+
+from pydantic import SerializeAsAny
+
+from tdray.features.base import FeatureSettings
+from tdray.settings import chosen_by
+from tdray.tasks.base import TaskSettings
+
+KINDS = {
+    "sweep": "tdray.experiments.sweep.job:SweepJob",
+    "evolve": "tdray.experiments.evolve.job:EvolveJob",
+    "maps": "tdray.experiments.maps:MapsJob",
+    "compare": "tdray.experiments.compare.job:CompareJob",
+}
+TASKS = {
+    "mountain_car": "tdray.tasks.mountain_car:MountainCar",
+    "gridworld": "tdray.tasks.gridworld:Gridworld",
+    "chain": "tdray.tasks.user_chain:UserChain",
+    "gymnasium": "tdray.tasks.gymnasium:Gymnasium",
+    "recording": "tdray.experiments.recorded:RecordingTask",
+}
+FEATURES = {
+    "fourier": "tdray.features.fourier:Fourier",
+    "tabular": "tdray.features.tabular:Tabular",
+    "matrix": "tdray.features.matrix:UserMatrix",
+    "place": "tdray.features.place:Place",
+    "grid": "tdray.features.grid:Grid",
+    "custom": "tdray.features.custom:Custom",
+    "recorded": "tdray.experiments.recorded:RecordedFeatures",
+}
+
+AnyTask: TypeAlias = Annotated[SerializeAsAny[TaskSettings], chosen_by("type", TASKS)]
+AnyFeatures: TypeAlias = Annotated[SerializeAsAny[FeatureSettings], chosen_by("type", FEATURES)]

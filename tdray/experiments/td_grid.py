@@ -1,0 +1,67 @@
+"""The `seeds` key and the `[td]` section, which sweeps and evolutions share."""
+
+import itertools
+import math
+from typing import Annotated, Any, NamedTuple, TypeAlias
+
+import pyarrow as pa
+from pydantic import BeforeValidator, Field
+
+from tdray.settings import Axis, Settings
+from tdray.tasks.base import TaskSettings
+
+MAX_SEEDS = 1_000_000
+
+
+def _count_as_range(seeds: Any) -> Any:
+    if isinstance(seeds, bool) or not hasattr(seeds, "__index__") or hasattr(seeds, "__len__"):
+        return seeds
+    if not 1 <= seeds <= MAX_SEEDS:
+        raise ValueError(f"should be a count from 1 to {MAX_SEEDS:,}, or a list of seeds")
+    return list(range(seeds))
+
+
+Seeds: TypeAlias = Annotated[
+    Axis[Annotated[int, Field(ge=0, lt=2**32)]], BeforeValidator(_count_as_range)
+]
+
+
+class TDSetting(NamedTuple):
+    """One point of the grid. Update n, from 1, has the rate learning_rate * n^-decay."""
+
+    learning_rate: float
+    decay: float
+    batch_size: int
+    discount: float
+    episode_length: int
+    updates: int
+
+
+TD_COLUMNS = [
+    pa.field(name, pa.float64() if kind is float else pa.int64())
+    for name, kind in TDSetting.__annotations__.items()
+]
+
+
+class TDGrid(Settings):
+    learning_rate: Axis[Annotated[float, Field(gt=0, le=1e30)]]
+    decay: Axis[Annotated[float, Field(ge=0, le=1)]] = [0.0]
+    batch_size: Axis[Annotated[int, Field(ge=1, le=65_536)]] = [1]
+    discount: Axis[Annotated[float, Field(ge=0, lt=1)]] | None = None
+    episode_length: Axis[Annotated[int, Field(ge=1, le=100_000)]] | None = None
+    updates: Axis[Annotated[int, Field(ge=1, le=1_000_000_000)]]
+
+    def size(self) -> int:
+        return math.prod(len(getattr(self, name) or [None]) for name in TDSetting._fields)
+
+    def points(self, task: TaskSettings) -> list[TDSetting]:
+        """The grid, with the task's own discount and episode length where none is given."""
+        axes = (
+            self.learning_rate,
+            self.decay,
+            self.batch_size,
+            self.discount or [task.default_discount],
+            self.episode_length or [task.default_episode_length],
+            self.updates,
+        )
+        return list(itertools.starmap(TDSetting, itertools.product(*axes)))

@@ -1,0 +1,1 @@
+"""States x features matrices from parameters."""

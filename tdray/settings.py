@@ -1,0 +1,82 @@
+"""What every section of a job file shares: strict keys, grid axes, registries and fingerprints."""
+
+import difflib
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from pkgutil import resolve_name
+from typing import Annotated, Any, TypeAlias, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    model_validator,
+)
+from pydantic_core import to_jsonable_python
+
+T = TypeVar("T")
+
+
+def suggest(word: object, known: Iterable[str]) -> str:
+    """The end of a message about an unknown word: the nearest known one, or else all of them."""
+    options = sorted(known)
+    nearest = difflib.get_close_matches(str(word).lower(), options, n=1)
+    return f"did you mean {nearest[0]!r}?" if nearest else f"known: {', '.join(options)}"
+
+
+class Settings(BaseModel):
+    """A validated section of a job."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True, validate_default=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        if isinstance(given, Mapping):
+            for key in given:
+                if key not in cls.model_fields:
+                    raise ValueError(f"unknown key {key!r}; {suggest(key, cls.model_fields)}")
+        return given
+
+
+def _as_list(value: Any) -> Any:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return list(value) if isinstance(value, list | tuple | range) else [value]
+
+
+def _distinct(values: list[T]) -> list[T]:
+    return list(dict.fromkeys(values))
+
+
+Axis: TypeAlias = Annotated[
+    list[T], Field(min_length=1), BeforeValidator(_as_list), AfterValidator(_distinct)
+]
+"""One value or a list of them, as a list without repeats."""
+
+
+def chosen_by(key: str, registry: Mapping[str, str], default: str | None = None) -> BeforeValidator:
+    """Validate a section with the class, "module:Class", that its `key` names in `registry`."""
+
+    def choose(given: Any, info: ValidationInfo) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        name = given.get(key, default)
+        if name is None:
+            raise ValueError(f"{key!r} is missing; known: {', '.join(sorted(registry))}")
+        if not isinstance(name, str) or name not in registry:
+            raise ValueError(f"unknown {key} {name!r}; {suggest(name, registry)}")
+        return resolve_name(registry[name]).model_validate(given, context=info.context)
+
+    return BeforeValidator(choose)
+
+
+def fingerprint(*parts: object) -> str:
+    """A short, stable hash of settings and plain values. Inputs count by content, not by name."""
+    plain = to_jsonable_python(parts, context={"input": lambda source: source.digest})
+    return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:16]

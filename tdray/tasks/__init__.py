@@ -1,0 +1,1 @@
+"""Policies in environments: their episodes, true values and visit distributions."""

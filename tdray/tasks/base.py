@@ -1,0 +1,96 @@
+"""What every task offers."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
+
+from tdray.arrays import Bools, Floats, Ints, Sparse
+from tdray.settings import Settings
+from tdray.tasks.arena import Arena
+from tdray.tasks.states import States
+
+
+class Episodes(NamedTuple):
+    """Episodes of T steps. With S states, the number S is the terminal state, of value 0."""
+
+    states: Ints  # [episode, T + 1]
+    rewards: Floats  # [episode, T]
+    live: Bools  # [episode, T]: false for the steps after termination or truncation
+
+
+class Flow(NamedTuple):
+    """Expected counts in one episode, over T. The mean update depends on nothing else."""
+
+    occupancy: Floats  # [state]: live steps from the state
+    moves: Sparse  # [state, next state]: a step into the terminal state has no entry
+    reward: Floats  # [state]: the rewards of those steps
+
+
+class Process(ABC):
+    """The distribution of a task's episodes at one length. It pickles as NumPy arrays."""
+
+    states: States
+    episode_length: int
+    flow: Flow
+    valid: Bools  # [state]: those with a true value, over which `summed_error` runs
+
+    @property
+    def visits(self) -> Floats:
+        """[state]: the share of steps spent there, which weighs `value_error`."""
+        return np.asarray(self.flow.occupancy / self.flow.occupancy.sum())
+
+    @abstractmethod
+    def true_value(self, discount: float) -> Floats:
+        """[state], 0 where not `valid`."""
+
+    @abstractmethod
+    def sample(self, seed: int, first: int, count: int, stream: int = 0) -> Episodes:
+        """Episodes `first` onward of a seed's stream. Each depends on its own number alone."""
+
+    def value_uncertainty(self, discount: float) -> float | None:
+        """The split-half `value_error` of a true value that is estimated; None if it is exact."""
+        return None
+
+    def reference(self) -> tuple[Episodes, Floats]:
+        """Episodes and their probabilities, for second moments where the states are not Markov."""
+        raise NotImplementedError
+
+
+class Task(ABC):
+    """A task whose inputs are read and checked. Cheap to make; `process` may not be."""
+
+    states: States
+
+    @abstractmethod
+    def process(self, episode_length: int) -> Process: ...
+
+
+class TaskSettings(Settings):
+    """The `[task]` section."""
+
+    default_discount: ClassVar[float] = 0.9
+    default_episode_length: ClassVar[int] = 350
+
+    type: str
+
+    @abstractmethod
+    def build(self, arena: Arena | None) -> Task:
+        """Read and check the inputs, on the driver and without JAX. Raises InputError."""
+
+
+def solve_values(transitions: Sparse, rewards: Floats, discount: float) -> Floats:
+    """Eq. 2.9. Rows may sum to less than 1, where episodes terminate."""
+    system = sparse.eye_array(len(rewards)) - discount * transitions
+    return np.atleast_1d(spsolve(sparse.csc_array(system), rewards))
+
+
+def values_from_flow(flow: Flow, discount: float) -> Floats:
+    """The solution of the Bellman equation on transition counts: tabular TD's fixed point."""
+    seen = flow.occupancy > 0
+    per_visit = np.divide(1, flow.occupancy, out=np.zeros(len(seen)), where=seen)
+    return solve_values(
+        sparse.diags_array(per_visit) @ flow.moves, per_visit * flow.reward, discount
+    )

@@ -1,0 +1,148 @@
+"""Maps over the bins of a lattice. A bin without a value is left blank."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
+
+from tdray.arrays import Floats, Ints
+from tdray.report.style import RED, new_figure, wrapped
+
+Extent = tuple[float, float, float, float]  # left, right, bottom, top
+CENTIMETRES = ("x (cm)", "y (cm)")
+LABEL_POINTS = 7
+
+
+class Lattice(NamedTuple):
+    """Where some bin centres fall in an image."""
+
+    rows: Ints
+    columns: Ints
+    shape: tuple[int, int]
+    extent: Extent
+
+    def image(self, values: ArrayLike) -> Floats:
+        """`values` [..., centre] as [..., row, column], the lowest y first; NaN elsewhere."""
+        values = np.asarray(values, float)
+        image = np.full((*values.shape[:-1], *self.shape), np.nan)
+        image[..., self.rows, self.columns] = values
+        return image
+
+
+def lattice(x: ArrayLike, y: ArrayLike, step: float | None = None) -> Lattice:
+    """The lattice of bin centres that are `step` apart, by default as the closest are."""
+
+    def along(given: ArrayLike) -> tuple[Ints, float, float]:
+        centres = np.asarray(given, float)
+        gaps = np.diff(np.unique(centres))
+        width = step or (gaps.min() if len(gaps) else 1.0)
+        places = np.rint((centres - centres.min()) / width).astype(int)
+        return places, centres.min() - width / 2, centres.max() + width / 2
+
+    (columns, left, right), (rows, bottom, top) = along(x), along(y)
+    return Lattice(rows, columns, (rows.max() + 1, columns.max() + 1), (left, right, bottom, top))
+
+
+def state_map(
+    ax: Axes,
+    x: ArrayLike,
+    y: ArrayLike,
+    values: ArrayLike,
+    label: str | None = None,
+    *,
+    axis_labels: Sequence[str] = CENTIMETRES,
+    step: float | None = None,
+    **options: Any,
+) -> AxesImage:
+    """`values` at the bin centres (x, y), with a colour bar if they have a `label`.
+
+    The options, such as `vmin`, `norm`, `cmap` and `aspect`, are those of `Axes.imshow`.
+    """
+    bins = lattice(x, y, step)
+    image = ax.imshow(bins.image(values), origin="lower", extent=bins.extent, **options)
+    ax.set(xlabel=axis_labels[0], ylabel=axis_labels[1])
+    ax.spines[:].set_visible(True)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    if label is not None:
+        colour_bar(ax, image, label)
+    return image
+
+
+def colour_bar(ax: Axes, colours: ScalarMappable, label: str, width: float = 0.045) -> None:
+    """A colour bar at the right of the panel, `width` of it wide."""
+    bar = ax.figure.colorbar(colours, cax=ax.inset_axes((1 + width, 0, width, 1)), label=label)
+    if type(bar.norm) is Normalize:
+        bar.locator = MaxNLocator(5, steps=[1, 2, 5, 10])
+
+
+def reward_markers(ax: Axes, sites: ArrayLike, size: float = 10, **options: Any) -> None:
+    """Stars at the `sites` [reward, xy], which show on any colour."""
+    x, y = np.asarray(sites, float).reshape(-1, 2).T
+    ax.plot(x, y, "*", ms=size, mfc=RED, mec="white", mew=size / 14, zorder=5, **options)
+
+
+def mosaic(
+    images: Floats,
+    labels: Sequence[str],
+    label: str,
+    *,
+    columns: int = 10,
+    tile: float = 0.85,
+    limits: tuple[float, float] | None = None,
+    cmap: str = "viridis",
+    rewards: ArrayLike = (),
+    extent: Extent = (0, 1, 0, 1),
+) -> Figure:
+    """Many `images` [map, row, column] as one, `tile` inches each, under their `labels`.
+
+    They share the colour scale `limits`, or else each runs from 0 to its own peak. `label` names
+    the scale. `rewards` [reward, xy] are marked on every map, which covers `extent`.
+    """
+    count, high, wide = images.shape
+    if limits is None:
+        peaks = np.fmax.reduce(images, axis=(1, 2), keepdims=True)
+        images, limits = images / np.where(peaks > 0, peaks, 1), (0, 1)
+    scale = ScalarMappable(Normalize(*limits), mpl.colormaps[cmap])
+
+    texts = [wrapped(text, max(6, int(tile * 72 / (0.6 * LABEL_POINTS)))) for text in labels]
+    pixel = tile / max(high, wide)
+    lines = max(text.count("\n") + 1 for text in texts)
+    cell_high = high + math.ceil((lines * 1.25 * LABEL_POINTS + 7) / 72 / pixel)
+    cell_wide = math.ceil((tile + 0.07) / pixel)
+    columns = min(columns, count)
+    rows = -(-count // columns)
+
+    # One image draws in a small part of the time that an axes for each map would take.
+    cells = np.zeros((rows * columns, cell_high, cell_wide, 4), np.uint8)
+    flat = np.ma.masked_invalid(images).reshape(-1, wide)
+    cells[:count, :high, :wide] = scale.to_rgba(flat, bytes=True).reshape(count, high, wide, 4)
+    sheet = cells.reshape(rows, columns, cell_high, cell_wide, 4)[::-1].swapaxes(1, 2)
+    sheet = sheet.reshape(rows * cell_high, columns * cell_wide, 4)
+    width, height = sheet.shape[1] * pixel, sheet.shape[0] * pixel
+    figure, axes = new_figure(size=(width, height))
+    ax = axes[0, 0]
+    ax.imshow(sheet, origin="lower", extent=(0, sheet.shape[1], 0, sheet.shape[0]))
+    ax.set_axis_off()
+
+    row, column = np.divmod(np.arange(count), columns)
+    corners = np.column_stack([column * cell_wide, (rows - 1 - row) * cell_high])
+    for (left, bottom), text in zip(corners, texts, strict=True):
+        ax.text(left, bottom + high + 0.02 / pixel, text, size=LABEL_POINTS, va="bottom")
+    low, top = np.reshape(extent, (2, 2)).T
+    places = (np.reshape(rewards, (-1, 2)) - low) / (top - low) * (wide, high)
+    reward_markers(ax, corners[:, None] + places, size=6)
+
+    tall = min(1, 1.8 / height)
+    bar = ax.inset_axes((1 + 0.1 / width, 1 - tall, 0.11 / width, tall))
+    figure.colorbar(scale, cax=bar, label=wrapped(label, max(12, int(tall * height * 14))))
+    return figure

@@ -1,0 +1,153 @@
+"""The look of every figure, and curves with their uncertainty."""
+
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import stdtrit
+
+from tdray.arrays import Floats
+
+# Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+BLUE, RED, GREEN, PINK, ORANGE, SKY, BLACK = COLOURS
+GREY = "#8A8F98"
+INK = "#30343B"
+
+_SETTINGS: dict[Any, Any] = {
+    "text.parse_math": False,
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "axes.titlelocation": "left",
+    "axes.titley": 1.0,  # a fixed height saves measuring the ticks again at every draw
+    "axes.prop_cycle": mpl.rcsetup.cycler(color=COLOURS),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.7,
+    "axes.formatter.limits": (-4, 6),
+    "axes.formatter.useoffset": False,
+    "lines.linewidth": 1.5,
+    "lines.markersize": 4,
+    "legend.frameon": False,
+    "legend.fontsize": 8.5,
+    "legend.title_fontsize": 8.5,
+    "image.interpolation": "none",  # one pixel for each bin, in SVG and PDF alike
+    "image.composite_image": False,
+    "savefig.dpi": 200,  # of rasterised artists
+    "svg.fonttype": "none",
+    "svg.hashsalt": "tdray",
+    "pdf.fonttype": 42,  # journals refuse Type 3
+    **dict.fromkeys(("text.color", "axes.labelcolor", "axes.edgecolor"), INK),
+    **dict.fromkeys(("xtick.color", "ytick.color"), INK),
+    **dict.fromkeys(("xtick.labelsize", "ytick.labelsize"), 8),
+}
+_DEFAULT_LABEL = re.compile(r"_child\d+|_container\d+|_nolegend_|")
+
+
+@contextmanager
+def house_style() -> Iterator[None]:
+    """Our settings in place of the user's, which come back on leaving."""
+    defaults = {key: value for key, value in mpl.rcParamsDefault.items() if key != "backend"}
+    with mpl.rc_context(defaults | _SETTINGS):
+        yield
+
+
+def new_figure(
+    rows: int = 1,
+    columns: int = 1,
+    *,
+    size: tuple[float, float] = (3.4, 2.5),
+    **options: Any,
+) -> tuple[Figure, NDArray[Any]]:
+    """A figure and its axes [row, column], each `size` inches without its labels.
+
+    The options, such as `sharey` and `width_ratios`, are those of `Figure.subplots`.
+    """
+    figure = Figure(figsize=(columns * size[0], rows * size[1]), dpi=72)
+    flush = {"left": 0, "right": 1, "bottom": 0, "top": 1, "wspace": 0, "hspace": 0}
+    return figure, figure.subplots(rows, columns, squeeze=False, gridspec_kw=flush, **options)
+
+
+def panels(count: int, columns: int = 3, **options: Any) -> tuple[Figure, list[Axes]]:
+    """`count` axes that fill rows of `columns`."""
+    figure, axes = new_figure(-(-count // columns), min(count, columns), **options)
+    for ax in axes.flat[count:]:
+        ax.remove()
+    return figure, list(axes.flat[:count])
+
+
+def colours(count: int, ordered: bool = False) -> list[str]:
+    """`count` colours: distinct ones, or for values in order (or too many) a ramp."""
+    if count <= (2 if ordered else len(COLOURS)):
+        return list(COLOURS[:count])
+    return [to_hex(colour) for colour in mpl.colormaps["viridis"](np.linspace(0, 0.88, count))]
+
+
+def wrapped(text: str, width: int = 40) -> str:
+    """Long text on several lines, with nothing left out."""
+    return "\n".join(textwrap.fill(line, width) for line in text.split("\n"))
+
+
+def legend(ax: Axes, title: str | None = None, extra: Sequence[Artist] = ()) -> None:
+    """A legend to the right of the panel. Labels that start with an underscore are kept."""
+    drawn = [*ax.lines, *ax.collections, *ax.patches, *ax.containers, *extra]
+    entries = {str(artist.get_label() or ""): artist for artist in drawn}
+    entries = {text: entry for text, entry in entries.items() if not _DEFAULT_LABEL.fullmatch(text)}
+    if entries:
+        ax.legend(
+            list(entries.values()),
+            [wrapped(text, 32) for text in entries],
+            title=title,
+            alignment="left",
+            loc="upper left",
+            bbox_to_anchor=(1.02, 1),
+            borderaxespad=0,
+            ncols=-(-len(entries) // 16),
+        )
+
+
+def half_width(deviation: ArrayLike, count: ArrayLike) -> Floats:
+    """Half of the 95% t interval of a mean of `count` samples; NaN for fewer than two."""
+    count = np.asarray(count, float)
+    count = np.where(count > 1, count, np.nan)
+    return np.asarray(stdtrit(count - 1, 0.975) * np.asarray(deviation, float) / np.sqrt(count))
+
+
+def mean_interval(samples: ArrayLike) -> tuple[Floats, Floats]:
+    """The mean of the finite `samples` [seed, ...], and half of its 95% t interval."""
+    finite = np.ma.masked_invalid(np.asarray(samples, float))
+    count = finite.count(axis=0)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        mean = finite.filled(0).sum(axis=0) / count
+        deviation = np.sqrt(((finite - mean) ** 2).filled(0).sum(axis=0) / (count - 1))
+    return mean, half_width(deviation, count)
+
+
+def band(
+    ax: Axes, x: ArrayLike, mean: Floats, half: Floats, colour: str = BLUE, **line: Any
+) -> None:
+    """A line and the interval about it. Set a log scale first: the band may reach below 0."""
+    ax.plot(x, mean, color=colour, **line)
+    if np.isfinite(half).any():
+        low = mean - half
+        if ax.get_yscale() == "log":
+            # Such a band runs off the bottom of the panel, and must not drag the limits with it.
+            ax.update_datalim(np.column_stack([x, mean + half])[np.isfinite(half)])
+            limits = ax.dataLim.frozen()
+        ax.fill_between(x, low, mean + half, color=colour, alpha=0.2, linewidth=0)
+        if ax.get_yscale() == "log":
+            ax.dataLim = limits
+
+
+def mean_band(ax: Axes, x: ArrayLike, samples: ArrayLike, colour: str = BLUE, **line: Any) -> None:
+    """The mean of `samples` [seed, x] with its 95% t band. One seed has no band."""
+    band(ax, x, *mean_interval(samples), colour, **line)

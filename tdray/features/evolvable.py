@@ -1,0 +1,68 @@
+"""What a feature family offers so that a search can move its parameters."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from tdray.arrays import Floats, Ints
+from tdray.errors import InputError
+from tdray.features.base import FeatureSettings, Sites
+
+MAX_ENTRIES = 500_000_000  # states x features
+
+
+class Parameter(NamedTuple):
+    """A group of parameters. The other members broadcast against `value`."""
+
+    value: Floats
+    spread: Floats | float  # the scale on which a search starts to vary it
+    low: Floats | float
+    high: Floats | float
+
+
+class Code(NamedTuple):
+    """A population of cells: `formula(layout, values by name)` is Psi, [state, feature].
+
+    The formula takes NumPy or JAX arrays, and can be differentiated in the values.
+    """
+
+    formula: Callable[[Any, Mapping[str, Any]], Any]
+    layout: Any  # arrays, in tuples, that never evolve
+    parameters: Mapping[str, Parameter]
+    features: int
+    owners: Ints | None = None  # [field]: its feature. None for a code that has no fields
+
+    @property
+    def values(self) -> dict[str, Floats]:
+        return {name: parameter.value for name, parameter in self.parameters.items()}
+
+
+class Evolvable(FeatureSettings):
+    """A `[features]` section that `kind = "evolve"` accepts."""
+
+    @abstractmethod
+    def code(self, sites: Sites, seed: int | None = None) -> Code:
+        """The starting point of an evolution's seed, or without one the features of a sweep."""
+
+    def variants(self) -> Sequence[tuple[float | None, Self]]:
+        """Each field width of a grid of evolutions, with the section that has it alone."""
+        return [(None, self)]
+
+    def matrix(self, sites: Sites) -> Floats:
+        if len(self.variants()) > 1:
+            raise InputError(
+                "features.width: only an evolution takes a list; in a sweep, give each width "
+                "its own [[features]] section and name"
+            )
+        code = self.code(sites)
+        return np.asarray(code.formula(code.layout, code.values), np.float64)
+
+
+def check_entries(states: int, features: int) -> None:
+    if states * features > MAX_ENTRIES:
+        raise InputError(
+            f"features.count: {features:,} features on {states:,} states are more than "
+            f"{MAX_ENTRIES:,} entries"
+        )

@@ -1,0 +1,83 @@
+"""Place cells: one field each, Gaussian or exponential (eq. 1.2)."""
+
+import functools
+import operator
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from tdray.arrays import Floats
+from tdray.errors import InputError
+from tdray.features.base import Sites
+from tdray.features.evolvable import Code, check_entries
+from tdray.features.fields import (
+    FieldFamily,
+    Lattice,
+    bin_sizes,
+    field_parameters,
+    gaussian_factors,
+    squared_offsets,
+)
+from tdray.inputs import Input
+from tdray.settings import Axis
+
+DEFAULT_COUNT = 50
+SPREAD = 0.1  # of the lattice's extent: 15 cm in a 150 cm arena
+
+
+def _at_states(lattice: Lattice, tables: list[Any]) -> list[Any]:
+    return [table[places] for table, places in zip(tables, lattice.places, strict=True)]
+
+
+def gaussian(lattice: Lattice, values: Mapping[str, Any]) -> Any:
+    return functools.reduce(operator.mul, _at_states(lattice, gaussian_factors(lattice, values)))
+
+
+def exponential(lattice: Lattice, values: Mapping[str, Any]) -> Any:
+    xp = values["centres"].__array_namespace__()
+    squares = sum(_at_states(lattice, squared_offsets(lattice, values)))
+    # Centres start on states, where the root has no derivative.
+    return values["amplitudes"] * xp.exp(-xp.sqrt(xp.maximum(squares, 1e-30)))
+
+
+class Place(FieldFamily):
+    type: Literal["place"] = "place"
+    count: PositiveInt | None = None
+    width: Axis[PositiveFloat] = [10.0]
+    profile: Literal["gaussian", "exponential"] = "gaussian"
+    centres: list[list[float]] | Input | None = Field(default=None, union_mode="left_to_right")
+    stretch: list[PositiveFloat] | None = None
+
+    def code(self, sites: Sites, seed: int | None = None) -> Code:
+        axes = len(sites.shape)
+        if self.stretch is not None and len(self.stretch) != axes:
+            raise InputError(f"features.stretch: should have {axes} entries, one for each axis")
+        centres = self._drawn(sites, seed) if self.centres is None else self._given(sites)
+        count = len(centres)
+        spread = SPREAD * bin_sizes(sites) * sites.shape
+        return Code(
+            gaussian if self.profile == "gaussian" else exponential,
+            Lattice.of(sites, self.stretch),
+            field_parameters(sites, centres, np.full(count, self.width[0]), spread),
+            count,
+            np.arange(count),
+        )
+
+    def _drawn(self, sites: Sites, seed: int | None) -> Floats:
+        states, count = len(sites.coordinates), self.count or DEFAULT_COUNT
+        check_entries(states, count)
+        chosen = self.generator(seed).choice(states, count, replace=count > states)
+        return sites.coordinates[chosen]
+
+    def _given(self, sites: Sites) -> Floats:
+        axes, given = len(sites.shape), self.centres
+        rows = given.array() if isinstance(given, Input) else given
+        dense = isinstance(rows, list) or np.ndim(rows) == 2
+        if rows is None or not dense or {len(row) for row in rows} != {axes}:
+            raise InputError(f"features.centres: should be rows of {axes} coordinates")
+        if self.count not in (None, len(rows)):
+            raise InputError(f"features.count is {self.count}, but there are {len(rows)} centres")
+        check_entries(len(sites.coordinates), len(rows))
+        return np.array(rows, float)

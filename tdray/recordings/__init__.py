@@ -1,0 +1,1 @@
+"""Readers, rate maps, behaviour chains and the simulator."""

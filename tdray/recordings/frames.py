@@ -1,0 +1,194 @@
+"""Cleaning: which frames to trust, how long each lasts, and which spikes fall in it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tdray.arrays import Bools, Floats, Ints
+from tdray.errors import InputError
+from tdray.recordings.recording import EmptyEpochError, Recording, cell_order
+from tdray.recordings.settings import MapSettings
+from tdray.recordings.units import check_positions
+from tdray.tasks.arena import Arena
+
+FATES = ("kept", "slow", "lost", "outside", "frozen", "jump")
+KEPT, SLOW, LOST, OUTSIDE, FROZEN, JUMP = range(len(FATES))
+MIN_JUMP = 5.0  # cm: at high frame rates, mere jitter exceeds any speed limit
+MAX_EXCURSION = 0.5  # s: a stretch this short, beside a jump, is a reflection and not the animal
+MAX_COUNTS = 8_000_000_000  # frames x cells, at a byte each
+CELLS_AT_ONCE = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Frames:
+    """Every frame of an epoch, with what became of it."""
+
+    arena: Arena
+    settings: MapSettings
+    cells: tuple[str, ...]
+    time: Floats  # [frame]
+    position: Floats  # [frame, xy]; only the usable frames' can be trusted
+    duration: Floats  # [frame]: halfway to each neighbour, and never across a gap
+    fate: Ints  # [frame]: an index into FATES
+    linked: Bools  # [frame]: the animal really went from this frame to the next
+    counts: Ints  # [frame, cell], in the smallest unsigned type that holds them
+    tally: dict[str, float]  # columns of the `epochs` table: what was dropped, and why
+
+    @property
+    def kept(self) -> Bools:
+        """Usable and fast enough: the frames of the rate maps."""
+        return np.asarray(self.fate == KEPT)
+
+    @property
+    def usable(self) -> Bools:
+        return np.asarray(self.fate <= SLOW)
+
+    def chosen(self, among: Bools, subset: Bools | Ints | slice | None) -> Ints:
+        """The numbers of the frames in `subset` (all of them if None) for which `among` holds."""
+        numbers = np.arange(len(among))[slice(None) if subset is None else subset]
+        return numbers[among[numbers]]
+
+
+class _Spans(NamedTuple):
+    """The time that belongs to each frame."""
+
+    start: Floats
+    end: Floats
+    gap: Bools  # [frame - 1]
+    typical: float
+
+
+def clean(
+    recording: Recording, arena: Arena, settings: MapSettings, cells: Sequence[str] | None = None
+) -> Frames:
+    """Sort the frames and count their spikes. One of `cells` that the epoch lacks is silent."""
+    time, position = recording.time, recording.position
+    spans = _spans(time, settings.max_gap)
+    duration = spans.end - spans.start
+    fate, linked = _judge(recording, spans, arena, settings)
+    if settings.min_speed > 0:
+        lag = max(1, int(settings.speed_window / spans.typical + 0.01))
+        fate[(fate == KEPT) & ~(_speed(time, position, linked, lag) > settings.min_speed)] = SLOW
+
+    frames_by_fate = np.bincount(fate, minlength=len(FATES))
+    if not frames_by_fate[KEPT]:
+        fates = ", ".join(f"{n:,} {f}" for f, n in zip(FATES, frames_by_fate, strict=True) if n)
+        raise EmptyEpochError(
+            f"{recording.name}: no frame is left for the maps ({fates}); "
+            "check position_scale and maps.min_speed"
+        )
+
+    cells = cell_order(recording.spikes) if cells is None else tuple(cells)
+    counts, per_frame, untracked = _count(recording, cells, spans)
+    tally: dict[str, float] = {
+        "duration": float(time[-1] - time[0] + spans.typical),
+        "kept_time": float(duration[fate == KEPT].sum()),
+        "gap_time": float((spans.start[1:] - spans.end[:-1])[spans.gap].sum()),
+        "frames_repeated": recording.repeated_frames,
+        "frames_outside_window": recording.frames_outside_window,
+        "spikes_outside_window": recording.spikes_outside_window,
+        "spikes_untracked": untracked,
+    }
+    spikes_by_fate = np.bincount(fate, per_frame, len(FATES))
+    for name, frames, spikes in zip(FATES, frames_by_fate, spikes_by_fate, strict=True):
+        tally |= {f"frames_{name}": int(frames), f"spikes_{name}": int(spikes)}
+    return Frames(arena, settings, cells, time, position, duration, fate, linked, counts, tally)
+
+
+def _spans(time: Floats, max_gap: float) -> _Spans:
+    interval = np.diff(time)
+    typical = float(np.median(interval))
+    gap = interval > max(max_gap, 3 * typical) + 1e-4  # slack for the rounding of large clocks
+    middle = time[:-1] + interval / 2
+    start = np.r_[time[0] - typical / 2, np.where(gap, time[1:] - typical / 2, middle)]
+    end = np.r_[np.where(gap, time[:-1] + typical / 2, middle), time[-1] + typical / 2]
+    return _Spans(start, end, gap, typical)
+
+
+def _stretches(joined: Bools) -> tuple[Ints, Ints]:
+    """[frame]: the first and the last frame of its run, given which frames join the next."""
+    first = np.flatnonzero(np.r_[True, ~joined])
+    length = np.diff(first, append=len(joined) + 1)
+    return np.repeat(first, length), np.repeat(first + length - 1, length)
+
+
+def _distance(x: Floats, y: Floats) -> Floats:
+    return np.asarray(np.sqrt(x * x + y * y))
+
+
+def _off_arena(x: Floats, y: Floats, arena: Arena) -> Bools:
+    off = (x < arena.x[0]) | (x > arena.x[1]) | (y < arena.y[0]) | (y > arena.y[1])
+    if arena.shape == "circle":
+        # A bin's slack, since the rim's bins reach past the circle.
+        centre, radius = (arena.low + arena.high) / 2, (arena.high - arena.low) / 2 + arena.bin
+        off |= _distance((x - centre[0]) / radius[0], (y - centre[1]) / radius[1]) > 1
+    return np.asarray(off)
+
+
+def _judge(
+    recording: Recording, spans: _Spans, arena: Arena, settings: MapSettings
+) -> tuple[Ints, Bools]:
+    """Each frame's fate, speed apart, and whether it is linked to the next."""
+    time, (x, y) = recording.time, recording.position.T
+    step = _distance(np.diff(x), np.diff(y))
+    fate = np.zeros(len(time), np.int8)
+    fate[_off_arena(x, y, arena)] = OUTSIDE
+    first, last = _stretches((step == 0) & ~spans.gap)
+    fate[time[last] - time[first] > settings.max_frozen + 1e-4] = FROZEN
+    fate[np.isnan(x) | np.isnan(y)] = LOST
+    tracked = (fate == KEPT) | (fate == OUTSIDE)
+    outside = np.count_nonzero(fate == OUTSIDE) / max(1, np.count_nonzero(tracked))
+    check_positions(recording.name, x[tracked], y[tracked], arena, outside, settings.max_outside)
+
+    joined = (fate[:-1] == KEPT) & (fate[1:] == KEPT) & ~spans.gap
+    jump = joined & (step > np.maximum(settings.max_speed * np.diff(time), MIN_JUMP))
+    first, last = _stretches(joined & ~jump)
+    beside_jump = np.r_[False, jump][first] | np.r_[jump, False][last]
+    fate[beside_jump & (time[last] - time[first] < MAX_EXCURSION - 1e-4)] = JUMP
+    return fate, np.r_[joined & ~jump & (fate[:-1] == KEPT), False]
+
+
+def _speed(time: Floats, position: Floats, linked: Bools, lag: int) -> Floats:
+    """The lower of the speeds over the `lag` frames before and after; NaN for a lone frame.
+
+    A centred window would pass the first moments of every rest, with their bursts, as running.
+    """
+    first, last = _stretches(linked[:-1])
+    frame, (x, y) = np.arange(len(time)), position.T
+    with np.errstate(invalid="ignore"):
+        before, after = (
+            _distance(x[other] - x, y[other] - y) / np.abs(time[other] - time)
+            for other in (np.maximum(frame - lag, first), np.minimum(frame + lag, last))
+        )
+    return np.asarray(np.fmin(before, after))
+
+
+def _count(recording: Recording, cells: Sequence[str], spans: _Spans) -> tuple[Ints, Ints, int]:
+    """Spikes by frame and cell, by frame alone, and the number that fall in no frame."""
+    size = len(spans.start)
+    if size * len(cells) > MAX_COUNTS:
+        raise InputError(
+            f"{recording.name}: {size:,} frames of {len(cells):,} cells are more than "
+            f"{MAX_COUNTS:,} counts; set `window` or `cells`"
+        )
+    counts: Ints = np.zeros((size, len(cells)), np.uint8)
+    per_frame, untracked = np.zeros(size, np.int64), 0
+    end = np.r_[-np.inf, spans.end]  # slot 0 takes the spikes of no frame
+    for first in range(0, len(cells), CELLS_AT_ONCE):
+        group = cells[first : first + CELLS_AT_ONCE]
+        block = np.zeros((len(group), size), np.uint32)
+        for row, cell in zip(block, group, strict=True):
+            spikes = recording.spikes.get(cell, np.empty(0))
+            slot = np.searchsorted(spans.start, spikes, "right")
+            slot[spikes >= end[slot]] = 0
+            found = np.bincount(slot, minlength=size + 1)
+            untracked += int(found[0])
+            row[:] = found[1:]
+            per_frame += found[1:]
+        counts = counts.astype(
+            np.promote_types(counts.dtype, np.min_scalar_type(block.max())), copy=False
+        )
+        counts[:, first : first + len(group)] = block.astype(counts.dtype).T
+    return counts, per_frame, untracked

@@ -1,0 +1,82 @@
+"""The triweight kernel (eq. 2.6 and 2.8), evaluated exactly between samples and nearby bins."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from tdray.arrays import Floats, Ints
+from tdray.tasks.arena import Arena
+
+REACH = 3  # sigmas
+BLOCK_ENTRIES = 200_000  # a block of weights stays in the cache
+
+Window = tuple[slice, slice]
+
+
+def peak(sigma: float, dimensions: int) -> float:
+    """The kernel's value at distance 0, such that it integrates to 1.
+
+    In four dimensions the constant is 20 / pi^2; the 30 / pi of eq. 2.8 integrates to 3 pi / 2.
+    """
+    return {2: 4 / math.pi, 4: 20 / math.pi**2}[dimensions] / (REACH * sigma) ** dimensions
+
+
+def triweight(closeness: Floats) -> Floats:
+    """The kernel over its peak, from 1 - distance^2 / reach^2. Overwrites its argument."""
+    np.maximum(closeness, 0, out=closeness)
+    closeness *= closeness * closeness
+    return closeness
+
+
+def in_bins(position: Floats, arena: Arena) -> Floats:
+    """Centimetres as bins, such that bin centres are whole numbers."""
+    return (position - arena.low) / arena.bin - 0.5
+
+
+def tiles(
+    points: Floats, lattice: tuple[int, int], reach: float, side: int
+) -> Iterator[tuple[Ints, Window]]:
+    """Groups of `points` (in bins) from one square of `side` bins, and the bins within `reach`."""
+    corner = np.maximum(points, 0).astype(np.int64) // side
+    rows = lattice[1] // side + 1
+    number = corner[:, 0] * rows + corner[:, 1]
+    # NumPy sorts 16-bit keys by radix, in linear time.
+    order = np.argsort(number.astype(np.min_scalar_type(number.max(initial=0))), kind="stable")
+    sizes = np.bincount(number)
+    before, after = math.ceil(reach) - 1, side + math.ceil(reach)
+    most = max(32, BLOCK_ENTRIES // (before + after) ** 2)
+    start = 0
+    for tile, size in zip(np.flatnonzero(sizes).tolist(), sizes[sizes > 0].tolist(), strict=True):
+        x, y = tile // rows * side, tile % rows * side
+        window = (
+            slice(max(0, x - before), min(lattice[0], x + after)),
+            slice(max(0, y - before), min(lattice[1], y + after)),
+        )
+        for first in range(start, start + size, most):
+            yield order[first : min(first + most, start + size)], window
+        start += size
+
+
+def blocks(position: Floats, arena: Arena, sigma: float) -> Iterator[tuple[Ints, Window, Floats]]:
+    """Samples, a window of the lattice, and eq. 2.6 over its peak as [bin of the window, sample].
+
+    Dense blocks turn smoothing into matrix products, several times faster than sparse ones.
+    """
+    reach = REACH * sigma / arena.bin
+    points = in_bins(position, arena)
+    x, y = np.ascontiguousarray(points.T) / reach
+    columns, rows = (np.arange(size)[:, None] / reach for size in arena.lattice)
+    for samples, window in tiles(points, arena.lattice, reach, side=max(4, math.ceil(reach))):
+        across, up = columns[window[0]] - x[samples], rows[window[1]] - y[samples]
+        closeness = (1 - across * across)[:, None] - up * up
+        yield samples, window, triweight(closeness).reshape(-1, len(samples))
+
+
+def smooth(position: Floats, values: Floats, arena: Arena, sigma: float) -> Floats:
+    """[bin, k]: the sum over samples of `values` [sample, k], weighted by eq. 2.6 over its peak."""
+    total = np.zeros((*arena.lattice, values.shape[1]))
+    for samples, window, weights in blocks(position, arena, sigma):
+        part = total[window]
+        part += (weights @ values[samples].astype(np.float64, copy=False)).reshape(part.shape)
+    return total.reshape(-1, values.shape[1])

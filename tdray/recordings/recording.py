@@ -1,0 +1,34 @@
+"""The one type that every reader and the simulator give."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from tdray.arrays import Floats
+from tdray.errors import InputError
+
+
+class EmptyEpochError(InputError):
+    """The files are sound, but hold no cell or no ground. A comparison skips such a recording."""
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """One epoch of positions and spikes, in seconds and centimetres."""
+
+    name: str  # what messages call it
+    time: Floats  # [frame], strictly increasing
+    position: Floats  # [frame, xy], NaN where tracking was lost
+    spikes: Mapping[str, Floats]  # spike times by cell id
+    repeated_frames: int = 0  # left out by the reader, as are the next two
+    frames_outside_window: int = 0
+    spikes_outside_window: int = 0
+
+
+def cell_order(cells: Iterable[str]) -> tuple[str, ...]:
+    """The distinct ids in the order a person would list them: T2C9 before T2C10."""
+
+    def key(cell: str) -> tuple[str, str]:
+        return re.sub(r"\d+", lambda digits: digits[0].zfill(20), cell), cell
+
+    return tuple(sorted(set(cells), key=key))

@@ -1,0 +1,1 @@
+"""Synthetic rats on a cheeseboard."""

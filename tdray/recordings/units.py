@@ -1,0 +1,92 @@
+"""Guards against times and positions in another unit, which would give plausible, wrong maps."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from tdray.arrays import Floats
+from tdray.errors import InputError
+from tdray.tasks.arena import Arena
+
+TICKS = {1e3: "milliseconds", 1e6: "microseconds", 1e9: "nanoseconds"}
+SAMPLING_RATES = (20_000, 24_000, 25_000, 30_000, 32_000, 40_000, 48_000)
+USUAL_FRAME = 0.03  # s
+MAX_SPAN_RATIO = 300  # a day's spikes may come with five minutes of positions
+MIN_EXTENT = 0.04  # of the arena; positions in metres cover 0.01
+
+
+def _likely_unit(ratio: float, units: Mapping[float, str]) -> tuple[str, float]:
+    """The unit nearest to `ratio` ticks a second, and its length in seconds."""
+    ticks = min(units, key=lambda known: abs(math.log(ratio / known)))
+    return units[ticks], 1 / ticks
+
+
+def check_frame_times(name: str, time: Floats, scale: float) -> None:
+    interval = float(np.median(np.diff(time)))
+    if interval == 1:
+        raise InputError(
+            f"{name}: the times go up by 1, like frame numbers; set frame_rate, in Hz, to use "
+            "them as such"
+        )
+    if interval > 1:
+        unit, seconds = _likely_unit(interval / scale / USUAL_FRAME, TICKS)
+        raise InputError(
+            f"{name}: frames are {interval:g} s apart, so the times look like {unit}; "
+            f"set time_scale = {seconds:g} (and spike_time_scale, if the spikes' are too)"
+        )
+
+
+def check_spike_times(name: str, spikes: Mapping[str, Floats], time: Floats, scale: float) -> None:
+    trains = [train for train in spikes.values() if len(train)]
+    if not trains:
+        return
+    first, last = min(t.min() for t in trains), max(t.max() for t in trains)
+    spans = (
+        f"{name}: the spikes run from {first:.10g} to {last:.10g} s and the positions from "
+        f"{time[0]:.10g} to {time[-1]:.10g} s"
+    )
+    ratio = (last - first) / (time[-1] - time[0])
+    if ratio > MAX_SPAN_RATIO:
+        samples = {float(rate): f"samples at {rate:,} Hz" for rate in SAMPLING_RATES}
+        unit, seconds = _likely_unit(ratio / scale, TICKS | samples)
+        raise InputError(
+            f"{spans}, so the spike times look like {unit}; set spike_time_scale = {seconds:g}"
+        )
+    if last < time[0] or first > time[-1]:
+        raise InputError(f"{spans}; they should share one clock (see spike_time_scale)")
+    if ratio < 1 / MAX_SPAN_RATIO and sum(map(len, trains)) > 1000:
+        raise InputError(f"{spans}; check spike_time_scale, which should give seconds")
+
+
+def check_positions(
+    name: str, x: Floats, y: Floats, arena: Arena, outside: float, max_outside: float
+) -> None:
+    """`x` and `y` are those of the tracked frames, of which the share `outside` is off the arena."""
+    if not len(x):
+        return
+    stride = len(x) // 2000 + 1
+    low, high = np.percentile([x[::stride], y[::stride]], [1, 99], axis=1)
+    extent = float(((high - low) / (arena.high - arena.low)).max())
+    spans = (
+        f"x spans {low[0]:.4g} to {high[0]:.4g} and y {low[1]:.4g} to {high[1]:.4g} in an arena of "
+        f"x = [{arena.x[0]:g}, {arena.x[1]:g}], y = [{arena.y[0]:g}, {arena.y[1]:g}] cm"
+    )
+    if 0 < extent < MIN_EXTENT:
+        raise InputError(
+            f"{name}: {spans}, so the positions look like metres; set position_scale = 100"
+        )
+    if outside <= max_outside:
+        return
+    if extent > 1:
+        unit = "millimetres or pixels" if 7 < extent < 11 else "pixels"
+        advice = (
+            f"the positions look like {unit}; set position_scale to the centimetres in one unit "
+            f"(multiplying by {1 / extent:.2g} would fit)"
+        )
+    else:
+        advice = "move the [arena] or set position_offset"
+    raise InputError(
+        f"{name}: {outside:.0%} of the frames lie outside the arena: {spans}, so {advice}. "
+        "If the animal really left the arena, raise maps.max_outside"
+    )

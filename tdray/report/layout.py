@@ -26,7 +26,9 @@ class _Decades(Locator):
         powers = range(math.floor(math.log10(vmin)), math.floor(math.log10(vmax)) + 1)
         stride = math.ceil(len(powers) / 8)
         for steps in ((1,), (1, 3), (1, 2, 5)):
-            ticks = [step * 10.0**power for power in powers if power % stride == 0 for step in steps]
+            ticks = [
+                step * 10.0**power for power in powers if power % stride == 0 for step in steps
+            ]
             ticks = [tick for tick in ticks if vmin <= tick <= vmax]
             if len(ticks) >= 3:
                 return ticks

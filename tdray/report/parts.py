@@ -6,6 +6,8 @@ from typing import NamedTuple, TypeAlias
 import pyarrow as pa
 from matplotlib.figure import Figure
 
+MAX_ROWS = 200  # of a table on the page
+
 
 class Plot(NamedTuple):
     """A figure of the page, also saved as figures/NAME.pdf."""

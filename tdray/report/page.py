@@ -1,0 +1,109 @@
+"""One self-contained page, and each of its figures as a PDF."""
+
+import base64
+import io
+import itertools
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jinja2
+import pyarrow as pa
+
+from tdray.report.layout import arrange
+from tdray.report.parts import MAX_ROWS, Details, Facts, Grid, Notice, Plot, Section, plain
+from tdray.report.style import house_style
+
+if TYPE_CHECKING:
+    from tdray.results.reader import Results
+
+MAX_LISTED = 40  # entries of a list among the settings
+_NUMERIC = (pa.types.is_integer, pa.types.is_floating)
+
+
+class _Drawn(NamedTuple):
+    svg: str  # base64
+    pdf: str  # relative to the page
+
+
+def write_report(results: "Results") -> str:
+    """Write report.html and figures/*.pdf, and say where the page is."""
+    kind = results.manifest.kind
+    with house_style():
+        sections = resolve_name(f"tdray.report.{kind}:sections")(results)
+        page = render(results, itertools.chain(sections, _provenance(results)))
+    return results.save("report.html", page.encode())
+
+
+def render(results: "Results", sections: Iterable[Section]) -> str:
+    """The page's HTML. Each figure is drawn and saved when its turn comes."""
+    names: set[str] = set()
+
+    def draw(plot: Plot) -> _Drawn:
+        stem = re.sub(r"[^a-z0-9_]+", "-", plot.name.lower()).strip("-")[:80] or "figure"
+        numbered = (f"{stem}-{number}" for number in itertools.count(2))
+        name = next(name for name in itertools.chain([stem], numbered) if name not in names)
+        names.add(name)
+        arrange(plot.figure)
+        svg, pdf = io.BytesIO(), io.BytesIO()
+        plot.figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+        plot.figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+        results.save(f"figures/{name}.pdf", pdf.getvalue())
+        return _Drawn(base64.b64encode(svg.getvalue()).decode(), f"figures/{name}.pdf")
+
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("tdray.report", "."),
+        autoescape=True,
+        trim_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    templates.filters |= {"plain": plain, "numeric": lambda kind: any(f(kind) for f in _NUMERIC)}
+    for kind in (Plot, Grid, Facts, Notice):
+        templates.tests[kind.__name__.lower()] = kind.__instancecheck__  # type: ignore[assignment]
+    return templates.get_template("page.html.j2").render(
+        title=f"tdray {results.manifest.kind}",
+        location=results.location,
+        summary=results.summary,
+        sections=sections,
+        draw=draw,
+        max_rows=MAX_ROWS,
+    )
+
+
+def _flattened(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
+    """Nested settings as dotted keys and their exact values."""
+    if isinstance(value, Mapping):
+        for name, part in value.items():
+            yield from _flattened(part, f"{key}.{name}" if key else name)
+    elif isinstance(value, list) and any(isinstance(part, Mapping) for part in value):
+        for number, part in enumerate(value):
+            yield from _flattened(part, f"{key}.{number}" if len(value) > 1 else key)
+    elif isinstance(value, list):
+        shown = [text for part in value[:MAX_LISTED] for _, text in _flattened(part)]
+        more = [f"… {len(value):,} in all"] if len(value) > MAX_LISTED else []
+        yield key, shown[0] if len(shown) == 1 and key else f"[{', '.join(shown + more)}]"
+    elif value is not None:
+        yield key, value if isinstance(value, str) else json.dumps(value)
+
+
+def _listing(value: Any, heads: tuple[str, str], caption: str) -> Grid:
+    rows = [dict(zip(heads, pair, strict=True)) for pair in _flattened(value)]
+    return Grid(pa.Table.from_pylist(rows), caption)
+
+
+def _provenance(results: "Results") -> Iterator[Section]:
+    manifest = results.manifest
+    job = _listing(
+        results.job, ("setting", "value"), "The latest job, with its defaults filled in."
+    )
+    inputs = _listing(manifest.inputs, ("input", "SHA-256"), "What the job read.")
+    yield Section("Job", [job, Details("Inputs", [inputs])] if manifest.inputs else [job])
+    yield Section(
+        "Versions",
+        [
+            _listing(run, ("record", "value"), f"Run {len(manifest.runs)}, the latest.")
+            for run in manifest.runs[-1:]
+        ],
+    )

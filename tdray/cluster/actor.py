@@ -1,0 +1,41 @@
+"""One Ray actor: the process that runs calls, and the driver's record of it."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import ray
+from threadpoolctl import threadpool_limits
+
+from tdray.cluster.work import Reply, Ticket
+from tdray.cluster.worker import ONE_THREAD, Worker, describe_device, find_gpu, jax_settings
+
+
+class Evaluator:
+    """Lives as long as the run, so that what it has compiled and been sent is used again."""
+
+    def __init__(self, gpus: float, variables: Mapping[str, str]) -> None:
+        os.environ.update({**ONE_THREAD, **jax_settings(gpus), **variables})
+        threadpool_limits(1)  # for libraries that Ray has loaded already
+        self._gpus = gpus
+        self._worker = Worker()
+
+    def device(self) -> str | None:
+        """None if JAX cannot use the GPU that this actor holds."""
+        if not self._gpus:
+            return describe_device(None)
+        gpu = find_gpu()
+        return None if gpu is None else describe_device(gpu)
+
+    def execute(self, call: bytes, shared: Mapping[int, Any], forget: list[int]) -> Reply:
+        self._worker.forget(forget)
+        return self._worker.execute(call, lambda key: ray.get(shared[key]))
+
+
+@dataclass(eq=False)
+class Actor:
+    handle: Any
+    started: bool = False  # whether it has ever answered
+    ticket: Ticket | None = None
+    holds: set[int] = field(default_factory=set)  # the keys of the shared values that it keeps

@@ -1,0 +1,105 @@
+"""Which Ray a run uses: the caller's own, the cluster that it names or runs in, or a private one."""
+
+import logging
+import os
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from urllib.parse import urlsplit
+
+from tdray.cluster.environment import environment
+from tdray.cluster.private import private_ray, ray_switches
+from tdray.cluster.work import Note, Request
+from tdray.errors import InputError
+
+CONNECT_SECONDS = 10
+TOKEN_ADVICE = "put the cluster's token in RAY_AUTH_TOKEN, or its file in RAY_AUTH_TOKEN_PATH"
+_SET_INSIDE_A_JOB = "RAY_JOB_CONFIG_JSON_ENV_VAR"
+
+
+def check_address(address: str, request: Request) -> None:
+    if request.workers == 0:
+        raise InputError("--workers 0 runs without Ray, so it cannot go with --address")
+    if "://" in address:
+        raise InputError(
+            "--address of `run` is HOST:PORT of the head (often port 6379), or auto, on a machine "
+            "of the cluster; from outside, use `tdray submit --address http://HEAD:8265`"
+        )
+    if address != "auto":
+        check_reachable(f"//{address}")
+
+
+def check_reachable(url: str) -> None:
+    """Ray itself would retry a dead address for minutes."""
+    try:
+        parts = urlsplit(url)
+        host, port = parts.hostname, parts.port or {"http": 80, "https": 443}.get(parts.scheme)
+    except ValueError:
+        host = port = None
+    if not host or not port:
+        raise InputError("--address should have a host and a port, as in head:6379")
+    try:
+        socket.create_connection((host, port), CONNECT_SECONDS).close()
+    except OSError as error:
+        reason = error.strerror or f"no answer in {CONNECT_SECONDS} s"
+        raise InputError(f"--address: nothing answers at {host}:{port} ({reason})") from error
+
+
+@contextmanager
+def connect(address: str | None, request: Request, note: Note) -> Iterator[bool]:
+    """Connect for the length of a run, and yield whether the Ray is a private one."""
+    ray = sys.modules.get("ray")
+    if ray is not None and ray.is_initialized():
+        current = ray.get_runtime_context().gcs_address
+        if address not in (None, "auto", current):
+            raise InputError(
+                f"this process is already connected to the Ray at {current}; "
+                "leave the address out, or call ray.shutdown() first"
+            )
+        note(f"Using the Ray at {current}, to which this process is connected")
+        yield False
+        return
+    if address is None and _SET_INSIDE_A_JOB in os.environ:
+        address = "auto"
+    with ExitStack() as stack:
+        with _keep_handlers():
+            stack.enter_context(private_ray(request) if address is None else _join(address, note))
+        yield address is None
+
+
+@contextmanager
+def _join(address: str, note: Note) -> Iterator[None]:
+    with ray_switches({"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}):
+        import ray
+        from ray.exceptions import AuthenticationError
+
+        try:
+            with environment({"RAY_gcs_server_port_wait_time_s": "1"}):  # one try, not twenty
+                ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
+        except AuthenticationError as error:
+            raise InputError(f"the Ray at {address} refused us: {TOKEN_ADVICE}") from error
+        except (ConnectionError, RuntimeError, ValueError) as error:
+            raise InputError(
+                f"cannot join the Ray at {address}: {str(error).splitlines()[0]}. `run --address` "
+                "works on a machine of the cluster; from outside, use `tdray submit`"
+            ) from error
+        try:
+            note(f"Joined the Ray at {ray.get_runtime_context().gcs_address}")
+            yield
+        finally:
+            ray.shutdown()
+
+
+@contextmanager
+def _keep_handlers() -> Iterator[None]:
+    """`ray.init` takes SIGTERM over, and would print a native stack trace on it."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        with environment({"RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1"}):
+            yield
+    finally:
+        if handler is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)

@@ -1,0 +1,110 @@
+"""The pool: experiments hand it work items and get their outcomes, wherever they ran."""
+
+import pickle
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from tdray.cluster.connection import check_address, connect
+from tdray.cluster.environment import environment
+from tdray.cluster.work import Batch, Note, Outcome, Request, Shared, Ticket, Work, Workers
+from tdray.cluster.worker import ONE_THREAD
+from tdray.errors import InputError, WorkError
+
+__all__ = ["Outcome", "Pool", "Shared", "Work", "open_pool"]
+
+
+class Pool:
+    """Its workers start with the first item, so a run with nothing to do starts none."""
+
+    def __init__(self, start: Callable[[], Workers]) -> None:
+        self._start = start
+        self._workers: Workers | None = None
+        self._batches: list[Batch] = []
+
+    @property
+    def devices(self) -> list[str]:
+        """The kinds of device that have taken work."""
+        return sorted(self._workers.devices) if self._workers else []
+
+    def share(self, value: Any) -> Shared:
+        """Wrap a top-level argument of many items, so that each worker receives it only once."""
+        return Shared(value)
+
+    def run(self, items: Iterable[Work]) -> Iterator[Outcome]:
+        """Pull items as workers come free, and yield their outcomes as they finish."""
+        batch, new = Batch(), iter(items)
+        self._batches.append(batch)
+        try:
+            while True:
+                self._feed(batch, new)
+                if batch.answered:
+                    work, reply = batch.answered.popleft()
+                    if reply.bad_input:
+                        raise InputError(reply.error)
+                    value = None if reply.pickled is None else pickle.loads(reply.pickled)
+                    yield Outcome(work, value, reply.error, reply.seconds)
+                elif batch.unanswered and self._workers:
+                    self._workers.advance()
+                else:
+                    return
+        finally:
+            self._batches.remove(batch)
+
+    def add(self, work: Work) -> None:
+        """Add a follow-up to the run in progress. It is served before that run's new items."""
+        self._batches[-1].follow_ups.append(work)
+
+    def call(self, function: Callable[..., Any], *args: Any, label: str) -> Any:
+        """Run one item and return its value."""
+        [outcome] = self.run([Work(function, args, label)])
+        if outcome.error is not None:
+            raise WorkError(f"{label}: {outcome.error}")
+        return outcome.value
+
+    def _feed(self, batch: Batch, new: Iterator[Work]) -> None:
+        while not (batch.unanswered or batch.answered) or (
+            self._workers and self._workers.has_room()
+        ):
+            work = batch.follow_ups.popleft() if batch.follow_ups else next(new, None)
+            if work is None:
+                return
+            self._workers = self._workers or self._start()
+            self._workers.accept(Ticket(work, batch))
+
+
+@contextmanager
+def open_pool(
+    workers: int | None = None,
+    address: str | None = None,
+    note: Note = lambda message: None,
+    gpus_per_worker: float | None = None,
+    wait: float = Request.wait,
+) -> Iterator[Pool]:
+    """A pool for the length of one run. On leaving, whatever it started is stopped.
+
+    `wait` is the seconds for which it bears a cluster that has no node fit for a worker.
+    """
+    request = Request(workers, gpus_per_worker, wait)
+    if address is not None:
+        check_address(address, request)
+
+    def start() -> Workers:
+        if workers == 0:
+            from tdray.cluster.in_process import InProcess
+
+            return InProcess(request)
+        private = stack.enter_context(connect(address, request, note))
+        from tdray.cluster.actors import Actors
+
+        actors = Actors(request, private, note)
+        stack.callback(actors.close)
+        return actors
+
+    with ExitStack() as stack:
+        # The driver keeps to one thread whatever `workers` is, so that its sums round alike too.
+        stack.enter_context(environment(ONE_THREAD))
+        stack.enter_context(threadpool_limits(1))
+        yield Pool(start)

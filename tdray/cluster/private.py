@@ -1,0 +1,112 @@
+"""A Ray on this machine alone: it listens on loopback, wants a token, and calls nobody.
+
+Several of these switches are undocumented, so Ray's version is bounded and the tests audit them.
+"""
+
+import logging
+import os
+import secrets
+import site
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from unittest import mock
+
+from tdray.cluster.environment import environment
+from tdray.cluster.work import Request
+
+_LONGEST_TEMP_FOLDER = 25  # Ray adds about 80 bytes, and a socket's path must stay under 107
+
+
+@contextmanager
+def private_folder() -> Iterator[Path]:
+    """A home for one private Ray: its token, logs and sockets."""
+    usual = tempfile.gettempdir()
+    parent = usual if len(os.fsencode(usual)) <= _LONGEST_TEMP_FOLDER else "/tmp"
+    with tempfile.TemporaryDirectory(prefix="td", dir=parent, ignore_cleanup_errors=True) as name:
+        folder = Path(name)
+        # Without this file in its HOME, a head probes the cloud providers' metadata addresses.
+        (folder / "ray_bootstrap_config.yaml").write_text("{}")
+        (folder / "token").write_text(secrets.token_hex(32))
+        yield folder
+
+
+def private_switches(folder: Path) -> dict[str, str | None]:
+    """The environment of a private Ray, but for HOME, which is `folder` while its head starts."""
+    return {
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # loopback only, on Linux too
+        "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or `uv run` makes Ray build a second environment
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN_PATH": str(folder / "token"),
+        "RAY_AUTH_TOKEN": None,
+        "RAY_worker_niceness": "0",  # or any other program starves the run
+        "PYTHONUSERBASE": site.getuserbase(),  # which would otherwise follow HOME
+    }
+
+
+@contextmanager
+def ray_switches(switches: dict[str, str | None]) -> Iterator[None]:
+    """Put Ray under these switches for a while, even if it was imported before."""
+    try:
+        with environment(switches):
+            _reread_switches()
+            yield
+    finally:
+        _reread_switches()
+
+
+def _reread_switches() -> None:
+    from ray._private import ray_constants as constants
+    from ray._raylet import AuthenticationTokenLoader, Config
+
+    constants.ENABLE_RAY_CLUSTER = constants.env_bool(
+        constants.ENABLE_RAY_CLUSTERS_ENV_VAR, not constants.IS_WINDOWS_OR_OSX
+    )
+    constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = constants.env_bool(
+        "RAY_ENABLE_UV_RUN_RUNTIME_ENV", True
+    )
+    Config.initialize("")
+    AuthenticationTokenLoader.instance().reset_cache()
+
+
+@contextmanager
+def private_ray(request: Request) -> Iterator[None]:
+    """Start a private Ray and connect to it. The kernel ends it if this process is killed."""
+    with ExitStack() as stack:
+        folder = stack.enter_context(private_folder())
+        stack.enter_context(ray_switches(private_switches(folder)))
+        import ray
+        from ray._private.node import Node
+
+        stack.callback(ray.shutdown, wait_for_processes=True)
+        # Nothing here needs the dashboard, the autoscaler or the log monitor, each a slow import.
+        unused = dict.fromkeys(
+            ("start_api_server", "start_monitor", "start_log_monitor"), lambda *_, **__: None
+        )
+        inherited = {"HOME": str(folder), "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+        with environment(inherited), mock.patch.multiple(Node, **unused):
+            ray.init(
+                address="local",
+                num_cpus=request.workers or usable_cores(),
+                num_gpus=0 if request.gpus_per_worker == 0 else None,
+                resources={"TPU": 0},
+                include_dashboard=False,
+                log_to_driver=False,
+                logging_level=logging.ERROR,
+                _temp_dir=str(folder),
+            )
+        yield
+
+
+def usable_cores() -> int:
+    """Ray's count knows a container's quota, but not the affinity that taskset or Slurm sets."""
+    from ray._private.utils import get_num_cpus
+
+    cores = int(get_num_cpus(override_docker_cpu_warning=True))
+    if hasattr(os, "sched_getaffinity"):
+        cores = min(cores, len(os.sched_getaffinity(0)))
+    return max(cores, 1)

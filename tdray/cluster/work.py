@@ -1,0 +1,117 @@
+"""What passes between an experiment, the pool and its workers."""
+
+import itertools
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+import cloudpickle
+
+from tdray.errors import InputError
+
+Note: TypeAlias = Callable[[str], None]
+
+_keys = itertools.count()
+
+
+@dataclass(frozen=True)
+class Work:
+    """One call of a module-level function. `tag` stays on the driver."""
+
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+    label: str
+    tag: Any = None
+
+
+class Outcome(NamedTuple):
+    """`error` is set if the function raised, or kept killing its actor."""
+
+    work: Work
+    value: Any
+    error: str | None
+    seconds: float
+
+
+class Shared:
+    """An argument that each worker fetches once, and keeps for as long as this handle lives."""
+
+    def __init__(self, value: Any) -> None:
+        self.key = next(_keys)
+        self.pickled: bytes = cloudpickle.dumps(value)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SharedKey, (self.key,)
+
+
+class SharedKey(int):
+    """What is left of a `Shared` in a pickled call."""
+
+
+class Reply(NamedTuple):
+    """A worker's answer to one call."""
+
+    pickled: bytes | None = None
+    error: str | None = None
+    bad_input: bool = False
+    seconds: float = 0.0
+
+
+@dataclass(eq=False)
+class Batch:
+    """The state of one `Pool.run`."""
+
+    follow_ups: deque[Work] = field(default_factory=deque)
+    answered: deque[tuple[Work, Reply]] = field(default_factory=deque)
+    unanswered: int = 0
+
+
+class Ticket:
+    """A work item on its way through a worker."""
+
+    def __init__(self, work: Work, batch: Batch) -> None:
+        self.work = work
+        self.batch = batch
+        self.call: bytes = cloudpickle.dumps((work.function, work.args))
+        self.shared = [arg for arg in work.args if isinstance(arg, Shared)]
+        self.losses = 0
+        batch.unanswered += 1
+
+    def answer(self, reply: Reply) -> None:
+        self.batch.unanswered -= 1
+        self.batch.answered.append((self.work, reply))
+
+
+class Workers(Protocol):
+    """Whatever answers tickets: the calling process, or Ray actors."""
+
+    devices: list[str]
+
+    def has_room(self) -> bool: ...
+
+    def accept(self, ticket: Ticket) -> None: ...
+
+    def advance(self) -> None:
+        """Block until a ticket is answered, or for about a second."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """The workers that the user asked for. None leaves the choice to the pool."""
+
+    workers: int | None = None
+    gpus_per_worker: float | None = None
+    wait: float = 300.0
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and self.workers < 0:
+            raise InputError(f"--workers should be 0 or more, not {self.workers}")
+        if self.gpus_per_worker is not None and not (
+            self.gpus_per_worker == 0 or 0.01 <= self.gpus_per_worker <= 1
+        ):
+            raise InputError(
+                f"--gpus-per-worker should be 0, or from 0.01 to 1, not {self.gpus_per_worker:g}"
+            )
+        if not self.wait > 0:
+            raise InputError(f"--wait should be more than 0 seconds, not {self.wait:g}")

@@ -1,0 +1,90 @@
+"""The one way in which a call is run, on an actor and in the calling process alike."""
+
+import os
+import pickle
+import platform
+import re
+import time
+import traceback
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from tdray.cluster.work import Reply, SharedKey
+from tdray.errors import InputError
+
+# Sums that are split over threads round differently, and each core has its own worker anyway.
+ONE_THREAD = dict.fromkeys(
+    (
+        "PJRT_NPROC",
+        "OMP_NUM_THREADS",
+        "OPENBLAS_NUM_THREADS",
+        "MKL_NUM_THREADS",
+        "VECLIB_MAXIMUM_THREADS",
+    ),
+    "1",
+)
+
+
+class Worker:
+    """Runs pickled calls, and keeps their shared arguments between calls."""
+
+    def __init__(self) -> None:
+        self._kept: dict[int, Any] = {}
+
+    def execute(self, call: bytes, fetch: Callable[[int], bytes]) -> Reply:
+        start = time.perf_counter()
+        try:
+            function, args = pickle.loads(call)
+            value = function(*(self._resolve(arg, fetch) for arg in args))
+            return Reply(cloudpickle.dumps(value), seconds=time.perf_counter() - start)
+        except InputError as error:
+            return Reply(error=str(error), bad_input=True)
+        except Exception as error:
+            return Reply(error=_describe(error), seconds=time.perf_counter() - start)
+
+    def forget(self, keys: Iterable[int]) -> None:
+        for key in keys:
+            self._kept.pop(key, None)
+
+    def _resolve(self, arg: Any, fetch: Callable[[int], bytes]) -> Any:
+        if not isinstance(arg, SharedKey):
+            return arg
+        if arg not in self._kept:
+            self._kept[arg] = pickle.loads(fetch(int(arg)))
+        return self._kept[arg]
+
+
+def _describe(error: Exception) -> str:
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {error} (at {Path(frame.filename).name}:{frame.lineno})"
+
+
+def jax_settings(gpus: float) -> Mapping[str, str]:
+    """The environment of an actor that holds this share of a GPU. JAX reads it on import."""
+    return {
+        "JAX_PLATFORMS": "cuda,cpu" if gpus else "cpu",
+        "JAX_ENABLE_X64": "0",
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+        "XLA_PYTHON_CLIENT_MEM_FRACTION": f"{0.9 * (gpus or 1):.3f}",
+    }
+
+
+def find_gpu() -> Any:
+    """This process's GPU as a JAX device, or None."""
+    import jax
+
+    try:
+        return jax.devices("gpu")[0]
+    except (RuntimeError, AssertionError):
+        return None
+
+
+def describe_device(gpu: Any) -> str:
+    if gpu is not None:
+        return f"gpu: {gpu.device_kind}"
+    info = Path("/proc/cpuinfo").read_text() if os.path.exists("/proc/cpuinfo") else ""
+    model = re.search(r"^model name\s*: (.+)$", info, re.MULTILINE)
+    return f"cpu: {model[1] if model else platform.machine()}"

@@ -1,1 +1,32 @@
 """Temporal-difference learning experiments on Ray and JAX."""
+
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
+
+from tdray.errors import InputError, WorkError
+
+if TYPE_CHECKING:
+    from tdray.api import open_results, run, run_all
+    from tdray.job import load_job
+    from tdray.results.reader import Results
+
+__all__ = ["InputError", "Results", "WorkError", "load_job", "open_results", "run", "run_all"]
+
+# Imported at first use, so that `tdray --help` and an actor's start pay for none of them.
+_MODULES = {
+    "Results": "results.reader",
+    "load_job": "job",
+    "open_results": "api",
+    "run": "api",
+    "run_all": "api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'tdray' has no attribute {name!r}")
+    return resolve_name(f"tdray.{_MODULES[name]}:{name}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Table schemas, the Parquet store, and queries over it."""

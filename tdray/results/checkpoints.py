@@ -1,0 +1,51 @@
+"""The state of unfinished units, as one .npz file each."""
+
+import io
+import zipfile
+from collections.abc import Callable, Mapping, Set
+from typing import Any
+from urllib.parse import quote, unquote
+
+import numpy as np
+
+from tdray.results.folder import Folder
+
+
+class Checkpoints:
+    def __init__(self, folder: Folder, note: Callable[[str], None]) -> None:
+        self._folder, self._note = folder, note
+        names = folder.files("checkpoints")
+        self._saved = {unquote(n.removeprefix("checkpoints/").removesuffix(".npz")) for n in names}
+        self._spent: set[str] = set()
+
+    def save(self, key: str, arrays: Mapping[str, Any]) -> None:
+        stream = io.BytesIO()
+        np.savez(stream, allow_pickle=False, **arrays)
+        self._folder.write(_name(key), stream.getvalue())
+        self._saved.add(key)
+        self._spent.discard(key)
+
+    def load(self, key: str) -> dict[str, Any] | None:
+        data = self._folder.read(_name(key)) if key in self._saved else None
+        if data is None:
+            return None
+        try:
+            with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
+                return dict(arrays)
+        except (ValueError, EOFError, zipfile.BadZipFile):
+            self._note(f"{self._folder.location(_name(key))} is damaged: its work starts again")
+            return None
+
+    def spend(self, keys: Set[str]) -> None:
+        """Mark each KEY and KEY/... for `sweep`, which must wait until their rows are safe."""
+        self._spent |= {key for key in self._saved if key in keys or key.partition("/")[0] in keys}
+
+    def sweep(self) -> None:
+        for key in list(self._spent):
+            self._folder.delete(_name(key))
+            self._saved.discard(key)
+            self._spent.discard(key)
+
+
+def _name(key: str) -> str:
+    return f"checkpoints/{quote(key, safe='')}.npz"

@@ -1,0 +1,107 @@
+"""A ledger's units on their way to the folder."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tdray.results import upkeep
+from tdray.results.batches import Batch
+from tdray.results.folder import Folder
+from tdray.results.parquet import read_part, write_part
+from tdray.results.schema import Ledger, Rows
+
+
+@dataclass
+class _Draft:
+    """A batch in memory. It is named from the start, so writing it twice doubles no row."""
+
+    batch: Batch
+    begun: float = field(default_factory=time.monotonic)
+    additions: list[dict[str, pa.Table]] = field(default_factory=list)
+    bytes: int = 0
+    sealed: bool = False  # a write has begun, so it takes no more rows
+
+
+class Journal:
+    def __init__(self, folder: Folder, ledger: Ledger, note: Callable[[str], None]) -> None:
+        self._folder, self.ledger = folder, ledger
+        self._sizes = upkeep.recover(folder, ledger, note)
+        self._number = max((batch.last for batch in self._sizes), default=0)
+        self._drafts: list[_Draft] = []
+        self._failed: set[str] = set()
+        self.done: set[str] = set()
+        for batch in self._sizes:
+            ids = read_part(folder, batch.part(batch.commit), [ledger.key])
+            self.done.update(ids[0].to_pylist())
+        if not self._sizes:  # parts without rows, from which any reader can learn the columns
+            self._drafts.append(_Draft(Batch(ledger.commit.name)))
+            self.flush()
+
+    @property
+    def waiting_bytes(self) -> int:
+        return sum(draft.bytes for draft in self._drafts)
+
+    @property
+    def waiting_seconds(self) -> float:
+        return time.monotonic() - self._drafts[0].begun if self._drafts else 0.0
+
+    def add(self, rows: Mapping[str, Rows]) -> None:
+        """Buffer whole units. One that is already here is left as it is."""
+        name = self.ledger.commit.name
+        declared = {table.name: table for table in self.ledger.tables}
+        if name not in rows or not rows.keys() <= declared.keys():
+            raise ValueError(f"ledger {name!r} has the tables {list(declared)}, not {list(rows)}")
+        tables = {table: declared[table].conform(given) for table, given in rows.items()}
+        ids = tables[name][self.ledger.key].to_pylist()
+        if len(set(ids)) != len(ids):
+            raise ValueError(f"table {name!r} was given the same {self.ledger.key} twice")
+        failed = set()
+        if "status" in tables[name].column_names:
+            statuses = tables[name]["status"].to_pylist()
+            failed = {
+                unit for unit, status in zip(ids, statuses, strict=True) if status == "failed"
+            }
+        new = {unit for unit in ids if unit not in self.done and unit not in self._failed}
+        for units, known in ((new - failed, self.done), (new & failed, self._failed)):
+            if units:
+                chosen = tables if len(units) == len(ids) else self._select(tables, units)
+                draft = self._draft(failed=known is self._failed)
+                draft.additions.append(chosen)
+                draft.bytes += sum(table.get_total_buffer_size() for table in chosen.values())
+                known.update(units)
+
+    def flush(self) -> None:
+        while self._drafts:
+            draft = self._drafts[0]
+            draft.sealed = True
+            size = 0
+            for table in self.ledger.tables:
+                pieces = [rows[table.name] for rows in draft.additions if table.name in rows]
+                joined = pa.concat_tables(pieces) if pieces else table.schema.empty_table()
+                write_part(self._folder, draft.batch.part(table.name), joined)
+                size += joined.num_rows * joined.num_columns
+            if not draft.batch.failed:
+                self._sizes[draft.batch] = size
+            del self._drafts[0]
+
+    def merge_small(self) -> None:
+        upkeep.merge_small(self._folder, self.ledger, self._sizes)
+
+    def _draft(self, failed: bool) -> _Draft:
+        for draft in self._drafts:
+            if not draft.sealed and draft.batch.failed == failed:
+                return draft
+        self._number += 1
+        batch = Batch(self.ledger.commit.name, self._number, self._number, failed)
+        self._drafts.append(_Draft(batch))
+        return self._drafts[-1]
+
+    def _select(self, tables: dict[str, pa.Table], units: set[str]) -> dict[str, pa.Table]:
+        wanted = pa.array(units, pa.string())
+        return {
+            name: rows.filter(pc.is_in(rows[self.ledger.key], value_set=wanted))
+            for name, rows in tables.items()
+        }

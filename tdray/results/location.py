@@ -1,0 +1,84 @@
+"""What users may give as the place of results: a path, a file:// URI or an s3:// URI."""
+
+import os
+import posixpath
+import re
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+from urllib.parse import parse_qsl, unquote
+
+from tdray.errors import InputError
+from tdray.results.folder import Folder, LocalFolder
+
+Location: TypeAlias = str | os.PathLike[str]
+
+_URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://(.*)", re.DOTALL)
+_S3_OPTIONS = ("endpoint_override", "region", "scheme")  # as pyarrow spells them
+
+
+class S3Address(NamedTuple):
+    bucket: str
+    prefix: str
+    endpoint: str | None  # a URL; None for Amazon's own service
+    region: str | None
+    query: str
+
+
+def parse(location: Location) -> Path | S3Address:
+    """Check a location without touching it. No message repeats what could be a credential."""
+    text = os.fspath(location)
+    if text.lower().startswith("s3:/") and not isinstance(location, str):
+        raise InputError("give an s3:// URI as a string: pathlib.Path drops its second slash")
+    uri = _URI.fullmatch(text)
+    if uri is None:
+        return Path(text)
+    scheme, rest = uri[1].lower(), uri[2]
+    if scheme == "file":
+        return Path(unquote(rest.removeprefix("localhost")))
+    if scheme != "s3":
+        raise InputError(f"results go to a folder or an s3:// URI, not to {scheme}://")
+    return _parse_s3(rest)
+
+
+def open_folder(location: Location) -> Folder:
+    place = parse(location)
+    if isinstance(place, Path):
+        return LocalFolder(place)
+    from tdray.results.s3 import S3Folder  # pyarrow and boto3 are slow to import
+
+    return S3Folder(place)
+
+
+def subfolder(location: Location, name: str) -> str:
+    place = parse(location)
+    if isinstance(place, Path):
+        return str(place / name)
+    return f"s3://{posixpath.join(place.bucket, place.prefix, name)}{place.query}"
+
+
+def _parse_s3(rest: str) -> S3Address:
+    path, mark, query = rest.partition("?")
+    bucket, _, prefix = path.partition("/")
+    options = dict(parse_qsl(query, keep_blank_values=True))
+    # A secret key may hold slashes, so any colon or @ where the bucket should be is suspect.
+    if ":" in bucket or "@" in bucket or "@" in unquote(query) or set(options) - set(_S3_OPTIONS):
+        raise InputError(
+            f"an S3 URI is s3://BUCKET/FOLDER, with no options but {', '.join(_S3_OPTIONS)}. "
+            "Credentials would end up in logs: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+        )
+    if not bucket:
+        raise InputError("the S3 URI names no bucket: write s3://BUCKET/FOLDER")
+    endpoint = (
+        options.get("endpoint_override")
+        or os.environ.get("AWS_ENDPOINT_URL_S3")
+        or os.environ.get("AWS_ENDPOINT_URL")
+    )
+    if endpoint and "://" not in endpoint:
+        endpoint = f"{options.get('scheme', 'https')}://{endpoint}"
+    region = (
+        options.get("region")
+        or os.environ.get("AWS_REGION")
+        or os.environ.get("AWS_DEFAULT_REGION")
+    )
+    prefix = "/".join(filter(None, prefix.split("/")))
+    return S3Address(bucket, prefix, endpoint or None, region or None, mark + query)

@@ -1,0 +1,131 @@
+"""A results folder on S3."""
+
+import posixpath
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import Any
+
+import boto3
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+from pyarrow import fs
+
+from tdray.errors import InputError
+from tdray.results.folder import LOCK, Folder
+from tdray.results.lease import Lease
+from tdray.results.location import S3Address
+
+_CONNECT_SECONDS = 5
+_ATTEMPTS = 4
+_FAULTS = (BotoCoreError, ClientError)
+
+
+class S3Folder(Folder):
+    """Listed and read through pyarrow.fs, but written by single PUTs through boto3.
+
+    A pyarrow stream that is interrupted commits what it has, and has no conditional put.
+    """
+
+    def __init__(self, address: S3Address) -> None:
+        self._address = address
+        self._lease: Lease | None = None
+        try:
+            self._region = address.region or (
+                "us-east-1" if address.endpoint else fs.resolve_s3_region(address.bucket)
+            )
+            self.filesystem = fs.S3FileSystem(
+                region=self._region,
+                endpoint_override=address.endpoint,
+                connect_timeout=_CONNECT_SECONDS,
+                request_timeout=60,
+                retry_strategy=fs.AwsDefaultS3RetryStrategy(max_attempts=_ATTEMPTS),
+            )
+            self.filesystem.get_file_info(fs.FileSelector(self.path(""), allow_not_found=True))
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"cannot open {self.location()}: {error}. Check the bucket, AWS_ENDPOINT_URL "
+                "and the credentials"
+            ) from error
+
+    def location(self, name: str = "") -> str:
+        return f"s3://{self.path(name)}{'' if name else self._address.query}"
+
+    def path(self, name: str) -> str:
+        return posixpath.join(self._address.bucket, self._key(name)).rstrip("/")
+
+    def entries(self) -> list[str]:
+        return [found.base_name for found in self._list("", recursive=False)]
+
+    def files(self, under: str) -> dict[str, int]:
+        root = self.path("") + "/"
+        listed = self._list(under, recursive=True)
+        return {found.path.removeprefix(root): found.size for found in listed if found.is_file}
+
+    def read(self, name: str) -> bytes | None:
+        with (
+            self.naming("read", name),
+            suppress(FileNotFoundError),
+            self.filesystem.open_input_stream(self.path(name), compression=None) as stream,
+        ):
+            return bytes(stream.read())
+        return None
+
+    def write(self, name: str, data: bytes) -> None:
+        with self._changing("write", name) as target:
+            self._client.put_object(**target, Body=data)
+
+    def delete(self, name: str) -> None:
+        with self._changing("remove", name) as target:
+            self._client.delete_object(**target)
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        lease = self._new_lease()
+        try:
+            lease.take()
+        except _FAULTS as error:
+            raise InputError(f"cannot write results to {self.location()}: {error}") from error
+        self._lease = lease
+        try:
+            yield
+        finally:
+            self._lease = None
+            lease.release()
+
+    def locked(self) -> bool:
+        with self.naming("read", LOCK, *_FAULTS):
+            return self._new_lease().is_held()
+
+    @cached_property
+    def _client(self) -> Any:
+        config = Config(
+            connect_timeout=_CONNECT_SECONDS,
+            retries={"mode": "standard", "total_max_attempts": _ATTEMPTS},
+            ignore_configured_endpoint_urls=True,  # pyarrow would not follow ~/.aws/config there
+            request_checksum_calculation="when_required",  # which other S3 servers expect
+        )
+        return boto3.Session().client(
+            "s3", endpoint_url=self._address.endpoint, region_name=self._region, config=config
+        )
+
+    @contextmanager
+    def _changing(self, verb: str, name: str) -> Iterator[dict[str, str]]:
+        with self.naming(verb, name, *_FAULTS):
+            if self._lease is not None:
+                self._lease.confirm()
+            yield self._object(name)
+
+    def _new_lease(self) -> Lease:
+        return Lease(self._client, self._object(LOCK), self.location())
+
+    def _object(self, name: str) -> dict[str, str]:
+        return {"Bucket": self._address.bucket, "Key": self._key(name)}
+
+    def _key(self, name: str) -> str:
+        return posixpath.join(self._address.prefix, name)
+
+    def _list(self, under: str, recursive: bool) -> list[fs.FileInfo]:
+        selector = fs.FileSelector(self.path(under), allow_not_found=True, recursive=recursive)
+        with self.naming("list", under):
+            return list(self.filesystem.get_file_info(selector))

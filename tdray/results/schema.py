@@ -1,0 +1,47 @@
+"""How an experiment declares its tables."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import pyarrow as pa
+
+Rows: TypeAlias = Any  # a pyarrow.Table, or a mapping from column name to values
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    schema: pa.Schema
+    description: str
+
+    def conform(self, rows: Rows) -> pa.Table:
+        """`rows` with exactly the declared columns and types. An empty mapping is no rows."""
+        given = list(rows) if isinstance(rows, Mapping) else rows.column_names
+        if not given:
+            return self.schema.empty_table()
+        if sorted(given) != sorted(self.schema.names):
+            raise ValueError(
+                f"table {self.name!r} has the columns {self.schema.names}, but was given {given}"
+            )
+        if isinstance(rows, Mapping):
+            rows = pa.table(dict(rows), schema=self.schema)
+        return rows.select(self.schema.names).cast(self.schema)
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """Tables that grow a unit at a time: a learner, an evolution, a recording.
+
+    The string column `key` names the unit in every table. A unit exists once its row in `commit`
+    does. If that row's `status` is "failed", the next run forgets the unit and so tries it again.
+    """
+
+    commit: Table
+    key: str
+    members: tuple[Table, ...] = ()
+
+    @property
+    def tables(self) -> tuple[Table, ...]:
+        """In the order in which they are written."""
+        return (*self.members, self.commit)

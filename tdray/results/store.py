@@ -1,0 +1,207 @@
+"""The driver's side of a results folder: commit rows as they come, and lose none."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from tdray.errors import InputError, WorkError
+from tdray.results.batches import Batch, Listing
+from tdray.results.checkpoints import Checkpoints
+from tdray.results.folder import Folder
+from tdray.results.journal import Journal
+from tdray.results.location import Location, open_folder
+from tdray.results.manifest import JOB, Manifest, write_json
+from tdray.results.parquet import write_part
+from tdray.results.provenance import Provenance, new_run, now
+from tdray.results.reader import Results
+from tdray.results.schema import Ledger, Rows, Table
+
+FLUSH_BYTES = 64 * 2**20
+# Rows wait for a quarter of the run's age, within these bounds: few files, and little to lose.
+FLUSH_SECONDS = (2.0, 20.0)
+_TICK_SECONDS = 0.5
+
+
+@contextmanager
+def open_store(
+    location: Location, provenance: Provenance, note: Callable[[str], None] = lambda _: None
+) -> Iterator["Store"]:
+    """Lock a folder for one run. However the run ends, buffered rows are written."""
+    folder = open_folder(location)
+    admit(folder, provenance)  # before the lock leaves a file in a folder that is not ours
+    with folder.lock():
+        store = Store(folder, provenance, note)
+        try:
+            yield store
+        except BaseException as error:
+            with suppress(WorkError):  # the first fault is the one to report
+                store.close(error)
+            raise
+        store.close(None)
+
+
+def admit(folder: Folder, provenance: Provenance) -> Manifest | None:
+    """The manifest of the results to add to, if there are any. Refuses a folder that won't do."""
+    manifest = Manifest.read(folder)
+    if manifest is None:
+        if others := sorted(name for name in folder.entries() if not name.startswith(".")):
+            raise InputError(
+                f"{folder.location()} holds other files, such as {others[0]}, and no tdray "
+                "results; choose a new or empty folder with --out"
+            )
+        return None
+    ever_finished = any(run["state"] == "finished" for run in manifest.runs)
+    if not ever_finished and not any(b.last and not b.failed for b in Listing(folder).committed):
+        return None  # a false start binds nothing
+    provenance.refuse_changes(manifest.conditions, folder.location())
+    return manifest
+
+
+class Store:
+    """Made by `open_store`. A thread of its own flushes rows while the driver waits for work."""
+
+    def __init__(self, folder: Folder, provenance: Provenance, note: Callable[[str], None]) -> None:
+        self._folder, self._note = folder, note
+        self._manifest = manifest = admit(folder, provenance) or self._start_afresh()
+        for earlier in manifest.runs:
+            if earlier["state"] == "running":
+                earlier["state"] = "killed"
+        self._run = new_run()
+        manifest.runs.append(self._run)
+        manifest.kind, manifest.summary = provenance.job["kind"], ""
+        manifest.inputs |= provenance.inputs
+        manifest.conditions |= provenance.conditions
+        manifest.write(folder)
+        write_json(folder, JOB, provenance.job)
+        self._checkpoints = Checkpoints(folder, note)
+        self._journals: dict[str, Journal] = {}
+        self._opened = self._recorded = time.monotonic()
+        self._progress: Mapping[str, object] | None = None
+        self._busy = threading.RLock()
+        self._closed = threading.Event()
+        threading.Thread(target=self._keep_flushing, name="tdray-store", daemon=True).start()
+
+    def resume(self, ledger: Ledger) -> set[str]:
+        """The ids of the committed units, once orphaned and failed ones are removed."""
+        with self._busy:
+            return set(self._journal(ledger).done)
+
+    def add(self, ledger: Ledger, rows: Mapping[str, Rows]) -> None:
+        """Store whole units, given by table name. Their arrays must not change afterwards."""
+        with self._busy:
+            self._journal(ledger).add(rows)
+            self._flush_if_due()
+
+    def flush(self) -> None:
+        with self._busy:
+            for journal in self._journals.values():
+                journal.flush()
+            self._checkpoints.sweep()
+
+    def replace(self, table: Table, rows: Rows) -> None:
+        """Write a derived table anew, atomically."""
+        with self._busy:
+            write_part(self._folder, Batch(table.name).part(table.name), table.conform(rows))
+            if self._manifest.tables.get(table.name) != _describe(table):
+                self._manifest.tables[table.name] = _describe(table)
+                self._manifest.write(self._folder)
+
+    def save_checkpoint(self, key: str, arrays: Mapping[str, Any]) -> None:
+        with self._busy:
+            self._checkpoints.save(key, arrays)
+
+    def load_checkpoint(self, key: str) -> dict[str, Any] | None:
+        with self._busy:
+            return self._checkpoints.load(key)
+
+    def drop_checkpoint(self, key: str) -> None:
+        """It goes after the next flush, so call this once the rows that replace it are added."""
+        with self._busy:
+            self._checkpoints.spend({key})
+
+    def results(self) -> Results:
+        self.flush()
+        return Results(self._folder)
+
+    def record_progress(self, progress: Mapping[str, object]) -> None:
+        """For `tdray status`. It is written within seconds, and this call never waits."""
+        self._progress = progress
+
+    def finish(self, summary: str, devices: list[str], failed: bool = False) -> None:
+        """Record that the job has run to its end, whether or not all of its work succeeded."""
+        with self._busy:
+            self.flush()
+            for journal in self._journals.values():
+                journal.merge_small()
+            self._manifest.summary = summary
+            self._run["devices"] = devices
+            self._end("failed" if failed else "finished")
+
+    def close(self, error: BaseException | None) -> None:
+        self._closed.set()
+        with self._busy:
+            self.flush()
+            if self._run["state"] == "running":
+                if isinstance(error, Exception):
+                    self._manifest.summary = str(error)
+                    self._end("failed")
+                else:
+                    self._end("finished" if error is None else "interrupted")
+
+    def _end(self, state: str) -> None:
+        self._run.update(state=state, ended=now())
+        self._manifest.write(self._folder)
+
+    def _start_afresh(self) -> Manifest:
+        manifest = Manifest()
+        manifest.write(self._folder)
+        for batch, tables in Listing(self._folder).sizes.items():
+            for table in tables:
+                self._folder.delete(batch.part(table))
+        return manifest
+
+    def _journal(self, ledger: Ledger) -> Journal:
+        name = ledger.commit.name
+        if name not in self._journals:
+            described = {table.name: _describe(table) for table in ledger.tables}
+            for table, new in described.items():
+                if self._manifest.tables.get(table, new)["columns"] != new["columns"]:
+                    raise InputError(
+                        f"table {table!r} of {self._folder.location()} has other columns than "
+                        "this tdray writes; choose another --out"
+                    )
+            self._journals[name] = journal = Journal(self._folder, ledger, self._note)
+            self._checkpoints.spend(journal.done)
+            self._manifest.tables |= described
+            self._manifest.ledgers[name] = [member.name for member in ledger.members]
+            self._manifest.write(self._folder)
+        return self._journals[name]
+
+    def _patience(self) -> float:
+        shortest, longest = FLUSH_SECONDS
+        return min(max((time.monotonic() - self._opened) / 4, shortest), longest)
+
+    def _flush_if_due(self) -> None:
+        journals = self._journals.values()
+        full = sum(journal.waiting_bytes for journal in journals) >= FLUSH_BYTES
+        if full or any(journal.waiting_seconds >= self._patience() for journal in journals):
+            self.flush()
+
+    def _keep_flushing(self) -> None:
+        while not self._closed.wait(_TICK_SECONDS):
+            # The rows stay buffered, so the driver's next `add` meets the fault and reports it.
+            with self._busy, suppress(WorkError):
+                if self._closed.is_set():
+                    return
+                self._flush_if_due()
+                stale = time.monotonic() - self._recorded >= self._patience()
+                if stale and self._progress != self._run.get("progress"):
+                    self._run["progress"], self._recorded = self._progress, time.monotonic()
+                    self._manifest.write(self._folder)
+
+
+def _describe(table: Table) -> dict[str, Any]:
+    columns = {field.name: str(field.type) for field in table.schema}
+    return {"description": table.description, "columns": columns}

@@ -1,0 +1,1 @@
+"""The tables that each job kind declares."""

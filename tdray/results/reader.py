@@ -80,12 +80,13 @@ class Results:
     def sql(self, query: str, parameters: Parameters = None) -> "pa.Table":
         """The answer to a DuckDB SELECT. Pass values as `?` or `$name` parameters."""
         return self._reading(
-            lambda parts: self._execute(query, parameters, parts).to_arrow_table(), query
+            lambda parts: self._cursor(query, parts).sql(query, params=parameters).to_arrow_table(),
+            query,
         )
 
     def rows(self, query: str) -> tuple[list[str], Iterator[tuple[Any, ...]]]:
         """`sql` as column names and a stream of tuples, for answers of any size."""
-        answer = self._reading(lambda parts: self._execute(query, None, parts).execute(), query)
+        answer = self._reading(lambda parts: self._cursor(query, parts).execute(query), query)
 
         def stream() -> Iterator[tuple[Any, ...]]:
             try:
@@ -94,7 +95,7 @@ class Results:
             except duckdb.Error as error:
                 raise InputError(f"the query failed: {error}") from error
 
-        return answer.columns, stream()
+        return [column[0] for column in answer.description], stream()
 
     def save(self, name: str, data: bytes) -> str:
         """Write a file such as "figures/curves.pdf" beside the tables, and say where it is."""
@@ -147,9 +148,8 @@ class Results:
             }
         )
 
-    def _execute(
-        self, query: str, parameters: Parameters, parts: dict[str, list[str]]
-    ) -> duckdb.DuckDBPyRelation:
+    def _cursor(self, query: str, parts: dict[str, list[str]]) -> duckdb.DuckDBPyConnection:
+        """A connection on which `query` may run."""
         cursor = self._database.cursor()
         _refuse_writes(cursor, query)
         # A derived table is replaced under the same name, faster than the cache can tell.
@@ -166,7 +166,7 @@ class Results:
                 from pyarrow.dataset import dataset
 
                 cursor.register(table, dataset(paths, filesystem=self._folder.filesystem))
-        return cursor.sql(query, params=parameters)
+        return cursor
 
 
 def _mentioned(query: str, parts: dict[str, list[str]]) -> dict[str, list[str]]:

@@ -7,10 +7,12 @@ from typing import Annotated, Any, NamedTuple, TypeAlias
 import pyarrow as pa
 from pydantic import BeforeValidator, Field
 
+from tdray.errors import InputError
 from tdray.settings import Axis, Settings
 from tdray.tasks.base import TaskSettings
 
 MAX_SEEDS = 1_000_000
+MAX_BATCH_STEPS = 4_000_000
 
 
 def _count_as_range(seeds: Any) -> Any:
@@ -48,7 +50,7 @@ class TDGrid(Settings):
     decay: Axis[Annotated[float, Field(ge=0, le=1)]] = [0.0]
     batch_size: Axis[Annotated[int, Field(ge=1, le=65_536)]] = [1]
     discount: Axis[Annotated[float, Field(ge=0, lt=1)]] | None = None
-    episode_length: Axis[Annotated[int, Field(ge=1, le=100_000)]] | None = None
+    episode_length: Axis[Annotated[int, Field(ge=1)]] | None = None
     updates: Axis[Annotated[int, Field(ge=1, le=1_000_000_000)]]
 
     def size(self) -> int:
@@ -56,6 +58,11 @@ class TDGrid(Settings):
 
     def points(self, task: TaskSettings) -> list[TDSetting]:
         """The grid, with the task's own discount and episode length where none is given."""
+        if max(self.episode_length or [0]) > task.max_episode_length:
+            raise InputError(
+                f"td.episode_length: a {task.type} episode has at most "
+                f"{task.max_episode_length:,} steps"
+            )
         axes = (
             self.learning_rate,
             self.decay,
@@ -64,4 +71,10 @@ class TDGrid(Settings):
             self.episode_length or [task.default_episode_length],
             self.updates,
         )
+        steps = max(axes[2]) * max(axes[4])
+        if steps > MAX_BATCH_STEPS:
+            raise InputError(
+                f"td: batch_size x episode_length is {steps:,} steps in one update; "
+                f"the limit is {MAX_BATCH_STEPS:,}"
+            )
         return list(itertools.starmap(TDSetting, itertools.product(*axes)))

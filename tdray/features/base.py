@@ -4,7 +4,10 @@ from abc import abstractmethod
 from typing import Protocol
 
 from tdray.arrays import Floats, Ints, Matrix
+from tdray.errors import InputError
 from tdray.settings import Settings
+
+MAX_ENTRIES = 500_000_000
 
 
 class Sites(Protocol):
@@ -36,3 +39,11 @@ class FeatureSettings(Settings):
     def factor(self, sites: Sites) -> Matrix:
         """The cheapest known matrix with the same Psi Psi^T, which is all that TD depends on."""
         return self.matrix(sites)
+
+
+def check_size(states: int, features: int, name: str) -> None:
+    if states * int(features) > MAX_ENTRIES:
+        raise InputError(
+            f"{name}: {states:,} states x {features:,} features is past the limit of "
+            f"{MAX_ENTRIES:,} entries"
+        )

@@ -32,6 +32,8 @@ class Flow(NamedTuple):
 class Process(ABC):
     """The distribution of a task's episodes at one length. It pickles as NumPy arrays."""
 
+    step_seconds: float = 1e-5  # roughly what one step of `sample` costs; this is an environment's
+
     states: States
     episode_length: int
     flow: Flow
@@ -73,12 +75,23 @@ class TaskSettings(Settings):
 
     default_discount: ClassVar[float] = 0.9
     default_episode_length: ClassVar[int] = 350
+    max_episode_length: ClassVar[int] = 100_000
 
     type: str
 
     @abstractmethod
     def build(self, arena: Arena | None) -> Task:
         """Read and check the inputs, on the driver and without JAX. Raises InputError."""
+
+
+def flow_of(episodes: Episodes, probability: Floats, state_count: int) -> Flow:
+    """The flow of `episodes`, each of which has the given probability."""
+    episode, step = np.nonzero(episodes.live)
+    source, target = episodes.states[episode, step], episodes.states[episode, step + 1]
+    weight = probability[episode] / episodes.live.shape[1]
+    moves = sparse.csr_array((weight, (source, target)), shape=(state_count, state_count + 1))
+    reward = np.bincount(source, weight * episodes.rewards[episode, step], state_count)
+    return Flow(np.bincount(source, weight, state_count), moves[:, :state_count], reward)
 
 
 def solve_values(transitions: Sparse, rewards: Floats, discount: float) -> Floats:

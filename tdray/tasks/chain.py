@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
 
 from tdray.arrays import Floats, Sparse
 from tdray.tasks.base import Episodes, Flow, Process, Task, solve_values
+from tdray.tasks.choices import Choices, choices_of, rounded_up
 from tdray.tasks.states import States
 
 
@@ -31,6 +33,8 @@ class Chain(Task):
 
 
 class ChainProcess(Process):
+    step_seconds = 5e-9
+
     def __init__(self, chain: Chain, episode_length: int) -> None:
         self.chain = chain
         self.states = chain.states
@@ -53,24 +57,27 @@ class ChainProcess(Process):
         return self._values[discount]
 
     @cached_property
-    def _cumulative(self) -> Floats:
-        return np.cumsum(self.chain.transitions.data)
+    def _tables(self) -> tuple[Choices, Choices, Floats]:
+        import jax
+
+        chain = self.chain
+        tables = choices_of(chain.start[None]), choices_of(chain.transitions)
+        return cast(Any, jax.device_put((*tables, rounded_up(chain.rewards.astype(np.float32)))))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_tables"}
+
+    def walk(
+        self, seeds: list[int], stream: int, first: int, shape: tuple[int, int]
+    ) -> tuple[Any, Any]:
+        """States and rewards of episodes `first` onward, [seed, *shape, step], on the device."""
+        from tdray.tasks import sampling
+
+        position = sampling.position(seeds, stream, first)
+        states, rewards = sampling.walk(*position, self._tables, shape, self.episode_length)
+        return states, rewards
 
     def sample(self, seed: int, first: int, count: int, stream: int = 0) -> Episodes:
-        draws = np.stack(
-            [
-                np.random.default_rng([seed, stream, first + i]).random(self.episode_length + 1)
-                for i in range(count)
-            ]
-        )
-        rows = self.chain.transitions
-        states = np.empty(draws.shape, np.int32)
-        starts = np.searchsorted(np.cumsum(self.chain.start), draws[:, 0], "right")
-        states[:, 0] = np.minimum(starts, len(self.states) - 1)
-        for step in range(self.episode_length):
-            here = states[:, step]
-            entry = np.searchsorted(self._cumulative, here + draws[:, step + 1], "right")
-            entry = np.clip(entry, rows.indptr[here], rows.indptr[here + 1] - 1)
-            states[:, step + 1] = rows.indices[entry]
+        states = np.asarray(self.walk([seed], stream, first, (1, count))[0])[0, 0]
         rewards = self.chain.rewards[states[:, :-1]]
         return Episodes(states, rewards, np.ones(rewards.shape, bool))

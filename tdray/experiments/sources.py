@@ -1,0 +1,60 @@
+"""A task's episodes, handed to the evaluator by the fastest way that the task has."""
+
+from weakref import WeakKeyDictionary
+
+import jax
+import numpy as np
+
+from tdray.tasks.base import Episodes, Process
+from tdray.tasks.catalogue import CatalogueProcess
+from tdray.tasks.chain import ChainProcess
+from tdray.td.paths import Batches, Paths, masked_paths, merge_repeats
+
+_CATALOGUES: WeakKeyDictionary[Process, Paths] = WeakKeyDictionary()
+
+
+class EpisodeSource:
+    """Episodes `first` to `end` (exclusive) of some seeds, where update 0 begins at `origin`."""
+
+    def __init__(
+        self,
+        process: Process,
+        seeds: list[int],
+        first: int,
+        end: int,
+        stream: int = 0,
+        origin: int = 0,
+    ) -> None:
+        self._process, self._seeds, self._stream, self._origin = process, seeds, stream, origin
+        self._first, self._end = first, end
+        self._stepped: Paths | None = None
+        self.seed_count, self.episode_length = len(seeds), process.episode_length
+        self.catalogue: Paths | None = None
+        if isinstance(process, CatalogueProcess):
+            if process not in _CATALOGUES:
+                _CATALOGUES[process] = jax.device_put(merge_repeats(self._masked(process.episodes)))
+            self.catalogue = _CATALOGUES[process]
+
+    def _masked(self, episodes: Episodes) -> Paths:
+        return masked_paths(*episodes, terminal=len(self._process.states))
+
+    def batches(self, first: int, updates: int, batch_size: int) -> Batches:
+        process, episode = self._process, self._origin + first * batch_size
+        request = self._seeds, self._stream, episode, (updates, batch_size)
+        if isinstance(process, CatalogueProcess):
+            return Batches(None, process.pick(*request))
+        if isinstance(process, ChainProcess):
+            return Batches(Paths(*process.walk(*request)))
+        if self._stepped is None:
+            self._stepped = self._step_all()
+        # A chunk may reach past the episodes that were asked for; those updates are not run.
+        numbers = episode - self._first + np.arange(updates * batch_size).reshape(updates, -1)
+        return Batches(jax.tree.map(lambda part: part.take(numbers, 1, mode="clip"), self._stepped))
+
+    def _step_all(self) -> Paths:
+        """An environment is slow, so it is stepped once, for all who read this source."""
+        count = self._end - self._first
+        each = [
+            self._process.sample(seed, self._first, count, self._stream) for seed in self._seeds
+        ]
+        return self._masked(Episodes(*map(np.stack, zip(*each, strict=True))))

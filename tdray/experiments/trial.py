@@ -1,0 +1,131 @@
+"""TD learners on a task: where the tasks, the features and the evaluator meet. Runs on an actor."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tdray.arrays import Floats, Ints, Matrix
+from tdray.experiments.sources import EpisodeSource
+from tdray.tasks.base import Process
+from tdray.td.evaluator import Evaluator, Feed, on_gpu, to_device
+from tdray.td.schedule import first_divergence
+from tdray.td.structure import Method, choose, needs_float64, structure_of
+from tdray.td.update import Basis
+
+POPULATION_ENTRIES = 2**25  # of the candidates' features at a time
+POPULATION_WIDTH = 32
+WIDE_POPULATION_ENTRIES = 2**29
+
+
+class Curves(NamedTuple):
+    value_error: Floats  # [learner, recorded update]; NaN once diverged
+    summed_error: Floats
+    values: Floats  # [learner, state], after the last update
+    diverged_at: Ints  # [learner]: -1 if it did not
+
+
+def error_weights(process: Process) -> Floats:
+    return np.stack([process.visits, process.valid])
+
+
+def curves_of(errors: Floats, measured: Ints, values: Floats, initial: Floats) -> Curves:
+    """`errors` are [2, learner, measurement]. Whatever follows a divergence is blanked."""
+    diverged_at = first_divergence(errors[0], measured, initial)
+    diverged = diverged_at[:, None] >= 0
+    value_error, summed_error = np.where(
+        diverged & (measured >= diverged_at[:, None]), np.nan, errors
+    )
+    return Curves(value_error, summed_error, np.where(diverged, np.nan, values), diverged_at)
+
+
+@jax.jit
+def _population(function: Callable[[Any], Any], parameters: Any) -> Any:
+    return jax.vmap(function, out_axes=1)(parameters).astype(jnp.float32)
+
+
+class Trial:
+    """One seed's episodes, on which any number of feature sets can learn."""
+
+    def __init__(
+        self,
+        process: Process,
+        *,
+        seed: int,
+        discount: float,
+        batch_size: int,
+        updates: int,
+        record: Sequence[int] | Ints | None = None,
+        stream: int = 0,
+        first_episode: int = 0,
+        wide: bool | None = None,
+    ) -> None:
+        self._process, self._discount, self._updates = process, discount, updates
+        self._record = np.array([updates] if record is None else record)
+        self._steps = batch_size * process.episode_length
+        end = first_episode + updates * batch_size
+        source = EpisodeSource(process, [seed], first_episode, end, stream, first_episode)
+        self._feed = Feed(source, batch_size, updates, on_gpu() if wide is None else wide)
+        self._true_value = cache(process.true_value)
+
+    def run(
+        self,
+        features: Matrix,
+        learning_rates: Sequence[float] | Floats,
+        decays: float | Sequence[float] | Floats = 0.0,
+    ) -> Curves:
+        """A learner for each learning rate, all with the same `features` [state, feature]."""
+        rates, powers = np.broadcast_arrays(
+            np.array(learning_rates, float), np.array(decays, float)
+        )
+        structure = structure_of(features, self._steps * self._updates * len(rates))
+        visits = self._process.visits
+        method = choose(structure, visits, self._steps, len(rates), self._feed.wide).method
+        double = needs_float64(structure, visits, rates, powers, self._updates)
+        with jax.enable_x64(double):
+            basis = to_device(structure, np.float64 if double else np.float32)
+            return self._learn(method, basis, structure.width, rates, powers)
+
+    def run_population(
+        self,
+        function: Callable[[Any], Any],
+        parameters: Floats,
+        learning_rate: float,
+        decay: float = 0.0,
+    ) -> Curves:
+        """A learner for each row of `parameters`, with the features that `function` makes of it."""
+        states, width = _population.eval_shape(function, parameters[:1]).shape[::2]
+        most = min(POPULATION_WIDTH, POPULATION_ENTRIES // (states * width))
+        method = Method.SUPPORT
+        if self._feed.wide:
+            most = WIDE_POPULATION_ENTRIES // (states * width)
+            method = Method.STEPS if self._steps < states else Method.ALL_STATES
+        passes = -(-len(parameters) // max(1, most))
+        size = -(-len(parameters) // passes)
+        # The last pass repeats candidates, to keep the shape that is already compiled.
+        chosen = np.arange(passes * size).reshape(passes, size) % len(parameters)
+        rates, decays = np.full(size, learning_rate), np.full(size, decay)
+        parts = [
+            self._learn(
+                method, Basis(_population(function, parameters[some])), width, rates, decays
+            )
+            for some in chosen
+        ]
+        return Curves(
+            *(np.concatenate(part)[: len(parameters)] for part in zip(*parts, strict=True))
+        )
+
+    def _learn(
+        self, method: Method, basis: Basis, width: int, rates: Floats, decays: Floats
+    ) -> Curves:
+        weighting = error_weights(self._process)
+        discounts = np.full(len(rates), self._discount)
+        evaluator = Evaluator(
+            method, basis, width, self._feed, rates, decays, discounts, self._true_value, weighting
+        )
+        weights, errors = evaluator.run(evaluator.start(), 0, self._updates, self._record)
+        initial = np.full(len(rates), weighting[0] @ self._true_value(self._discount) ** 2)
+        return curves_of(errors[:, 0], self._record, evaluator.values(weights)[0], initial)

@@ -1,0 +1,38 @@
+"""The Fourier basis of the states' lattice (eq. 1.4)."""
+
+import math
+from typing import Literal
+
+import numpy as np
+from pydantic import NonNegativeInt
+from scipy import sparse
+
+from tdray.arrays import Floats, Matrix
+from tdray.features.base import FeatureSettings, Sites, check_size
+
+
+class Fourier(FeatureSettings):
+    type: Literal["fourier"] = "fourier"
+    order: NonNegativeInt | None = None  # the most cycles across each axis; None for all
+
+    def _frequencies(self, sites: Sites) -> list[np.ndarray]:
+        """Along an axis of n bins, frequency n - c is frequency -c."""
+        most = math.inf if self.order is None else self.order
+        return [
+            np.flatnonzero(np.minimum(np.arange(n), n - np.arange(n)) <= most) for n in sites.shape
+        ]
+
+    def matrix(self, sites: Sites) -> Floats:
+        axes = self._frequencies(sites)
+        check_size(len(sites.bins), 2 * math.prod(map(len, axes)), f"features {self.label!r}")
+        waves = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))
+        places = np.column_stack(np.unravel_index(sites.bins, sites.shape))
+        phases = 2 * np.pi * places @ (waves / sites.shape).T
+        return np.concatenate([np.cos(phases), np.sin(phases)], axis=1)
+
+    def factor(self, sites: Sites) -> Matrix:
+        """The full basis is orthogonal: Psi Psi^T is the number of bins times the identity."""
+        bins = math.prod(sites.shape)
+        if math.prod(map(len, self._frequencies(sites))) < bins:
+            return self.matrix(sites)
+        return math.sqrt(bins) * sparse.eye_array(len(sites.bins), format="csr")

@@ -1,0 +1,165 @@
+"""Feed episodes to the kernel chunk by chunk, and collect the errors. Memory is bounded."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import jax
+import numpy as np
+
+from tdray.arrays import Floats, Ints
+from tdray.td import kernel
+from tdray.td.paths import Array, Batches, Paths, with_support
+from tdray.td.structure import Method, Structure
+from tdray.td.update import Basis
+
+CHUNK_ENTRIES = 2**19  # of sampled episodes at a time: they stay in a CPU's cache
+SNAPSHOT_ENTRIES = 2**22
+WIDE_FACTOR = 32  # a GPU wants larger calls
+SHARED_BLOCK, POPULATION_BLOCK = 32, 16
+
+
+def on_gpu() -> bool:
+    return jax.default_backend() != "cpu"
+
+
+class Source(Protocol):
+    """The episodes of some seeds."""
+
+    @property
+    def seed_count(self) -> int: ...
+    @property
+    def episode_length(self) -> int: ...
+    @property
+    def catalogue(self) -> Paths | None: ...
+
+    def batches(self, first: int, updates: int, batch_size: int) -> Batches:
+        """The episodes of `updates` updates, from update `first` (counted from 0)."""
+
+
+class Feed:
+    """A source cut into chunks of one shape. The last chunk is kept, for the next learners."""
+
+    def __init__(self, source: Source, batch_size: int, updates: int, wide: bool) -> None:
+        self.source, self.batch_size, self.wide = source, batch_size, wide
+        self._most = max(1, CHUNK_ENTRIES * (WIDE_FACTOR if wide else 1) // source.seed_count)
+        self._updates = updates
+        self._kept: tuple[tuple[int, int], Batches] | None = None
+
+    def chunk(self, block: int) -> int:
+        """The number of updates in a chunk."""
+        picked = self.source.catalogue is not None and not block
+        entries = self.batch_size * (8 if picked else self.source.episode_length + 1)
+        chunks = -(-self._updates // max(1, self._most // entries))
+        return -(-self._updates // chunks)
+
+    def at(self, first: int, block: int, state_count: int) -> Batches:
+        if self._kept is None or self._kept[0] != (first, block):
+            batches = self.source.batches(first, self.chunk(block), self.batch_size)
+            if block:
+                paths = batches.paths or jax.tree.map(
+                    lambda part: part[batches.picks], self.source.catalogue
+                )
+                batches = with_support(paths, state_count, block)
+            self._kept = (first, block), jax.device_put(batches)
+        return self._kept[1]
+
+
+def to_device(structure: Structure, dtype: type[np.floating[Any]]) -> Basis:
+    entries = structure.entries
+    if entries.ndim == 1 and np.ptp(entries) <= 1e-9 * entries.max():
+        entries = entries[0]
+    basis: Basis = jax.device_put(Basis(np.asarray(entries, dtype), structure.columns))
+    return basis
+
+
+@dataclass
+class Evaluator:
+    """Learners that share features (or are a population), a batch size and their episodes."""
+
+    method: Method
+    basis: Basis
+    width: int
+    feed: Feed
+    learning_rates: Floats  # [learner], as are the next two
+    decays: Floats
+    discounts: Floats
+    true_value: Callable[[float], Floats]
+    error_weights: Floats  # [2, state]
+
+    def __post_init__(self) -> None:
+        self._count = len(self.learning_rates)
+        self._by_rows = self.method in (Method.DIAGONAL, Method.SPARSE)
+        self._lanes = self._count
+        if self._by_rows and self._count > 2:  # whole vectors: 8 learners run faster than 5
+            self._lanes = 4 if self._count <= 4 else -(-self._count // 8) * 8
+
+    def _padded(self, settings: Floats) -> Floats:
+        return np.resize(settings, self._lanes).astype(self.basis.entries.dtype)
+
+    def start(self) -> Floats:
+        """w = 0, for every seed."""
+        shape = (self.width, self._lanes) if self._by_rows else (self._lanes, self.width)
+        return np.zeros((self.feed.source.seed_count, *shape), self.basis.entries.dtype)
+
+    def values(self, weights: Array) -> Floats:
+        """[seed, learner, state]"""
+        return np.asarray(kernel.learned_values(self.method, self.basis, weights))[:, : self._count]
+
+    def run(self, weights: Array, start: int, end: int, stops: Ints) -> tuple[Array, Floats]:
+        """Go from update `start` to `end`. Gives the weights and the errors after each of `stops`.
+
+        The errors are [2, seed, learner, stop]: `value_error`, then `summed_error`.
+        """
+        feed, dtype = self.feed, self.basis.entries.dtype
+        seeds, state_count = feed.source.seed_count, self.error_weights.shape[1]
+        block = 0
+        if self.method is Method.SUPPORT:
+            block = POPULATION_BLOCK if self.basis.entries.ndim == 3 else SHARED_BLOCK
+        rates, targets = jax.device_put((self._rates(), self._targets()))
+        room = SNAPSHOT_ENTRIES * (WIDE_FACTOR if feed.wide else 1)
+        room //= self._lanes * max(seeds * self.width, state_count * (seeds if feed.wide else 1))
+        rounds = max(1, -(-len(stops) // max(1, room)))
+        slots = max(1, -(-len(stops) // rounds))
+        snapshots = np.zeros((seeds, slots + 1, *weights.shape[1:]), dtype)
+        chunk, done, errors = feed.chunk(block), start, []
+        for first in range(0, max(1, len(stops)), slots):
+            ahead = stops[first : first + slots]
+            goal = end if first + slots >= len(stops) else int(ahead[-1])
+            padded, slot = np.resize(ahead, slots + 1).astype(np.int32), 0
+            while done < goal or slot < len(ahead):
+                origin = max(0, min(done, end - 1)) // chunk * chunk
+                until = min(goal, origin + chunk)
+                end_slot = int(np.searchsorted(ahead, until, "right"))
+                batches = feed.at(origin, block, state_count)
+                # Dispatch is asynchronous: without a wait, sampled chunks would pile up.
+                jax.block_until_ready(weights)  # type: ignore[no-untyped-call]
+                weights, snapshots = kernel.advance(
+                    self.method,
+                    feed.wide,
+                    self.basis,
+                    feed.source.catalogue,
+                    rates,
+                    weights,
+                    snapshots,
+                    batches,
+                    padded,
+                    np.array([origin, done, until, slot, end_slot], np.int32),
+                )
+                done, slot = until, end_slot
+            measured = kernel.measure(self.method, feed.wide, self.basis, targets, snapshots)
+            errors.append(np.asarray(measured)[:, : len(ahead), :, : self._count])
+        return weights, np.concatenate(errors, axis=1).transpose(2, 0, 3, 1).astype(np.float64)
+
+    def _rates(self) -> kernel.Rates:
+        steps = self.feed.batch_size * self.feed.source.episode_length
+        decays = self._padded(self.decays) if self.decays.any() else None
+        return kernel.Rates(
+            self._padded(self.learning_rates / steps), decays, self._padded(self.discounts)
+        )
+
+    def _targets(self) -> kernel.Targets:
+        discounts = np.resize(self.discounts, self._lanes if np.ptp(self.discounts) else 1)
+        values = np.stack([self.true_value(float(discount)) for discount in discounts], axis=1)
+        dtype = self.basis.entries.dtype
+        return kernel.Targets(values.astype(dtype), self.error_weights.astype(dtype))

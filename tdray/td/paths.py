@@ -1,0 +1,93 @@
+"""Episodes in the shape that an update reads, and two exact ways to shorten them."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from tdray.arrays import Bools, Floats, Ints
+
+Array: TypeAlias = Any  # NumPy's on the host, JAX's on the device
+
+
+class Paths(NamedTuple):
+    """Node t adds rewards + discount (moves V[t + 1] + stays V[t]) - steps V[t] to the update.
+
+    The weights are None where every node is one plain step: steps = moves = 1 and stays = 0.
+    """
+
+    states: Array  # [..., node + 1]
+    rewards: Array  # [..., node]
+    steps: Array = None
+    moves: Array = None
+    stays: Array = None
+
+
+class Support(NamedTuple):
+    """The distinct states of an update. Its paths then hold positions in this list."""
+
+    states: Array  # [..., block, slot]
+    blocks: Array  # [...]: how many blocks are in use
+
+
+class Batches(NamedTuple):
+    """The episodes of a run of updates. Leading axes are [seed, update, episode of the batch]."""
+
+    paths: Paths | None  # None where `picks` names rows of a catalogue
+    picks: Array = None
+    support: Support | None = None
+
+
+def masked_paths(states: Ints, rewards: Floats, live: Bools, terminal: int) -> Paths:
+    """Paths in which the terminal state is worth 0, and the steps after an end add nothing."""
+    moves = live & (states[..., 1:] != terminal)
+    return Paths(
+        np.where(states == terminal, 0, states).astype(np.int32),
+        np.where(live, rewards, 0).astype(np.float32),
+        live.astype(np.float32),
+        moves.astype(np.float32),
+    )
+
+
+def merge_repeats(paths: Paths) -> Paths:
+    """Make one node of each run of steps in the same state. Takes masked paths, [episode, node]."""
+    count = len(paths.states)
+    changed = paths.states[:, 1:] != paths.states[:, :-1]
+    node = np.concatenate([np.zeros((count, 1), int), np.cumsum(changed, axis=1)], axis=1)
+    width = int(node.max()) + 1
+    states = np.zeros((count, width + 1), np.int32)
+    np.put_along_axis(states, node, paths.states, axis=1)
+    slots = (node[:, :-1] + width * np.arange(count)[:, None]).ravel()
+    weights = (paths.rewards, paths.steps, paths.moves * changed, paths.moves * ~changed)
+    totals = (np.bincount(slots, weight.ravel(), count * width) for weight in weights)
+    return Paths(states, *(total.reshape(count, width).astype(np.float32) for total in totals))
+
+
+def with_support(paths: Paths, state_count: int, block: int) -> Batches:
+    """List each update's distinct states, so that a row of features is read once, not per visit."""
+    *leading, batch, nodes = paths.states.shape
+    visits = batch * nodes
+    shift = visits.bit_length()
+    # One sort of (state, time) packed in an integer is several times faster than an argsort.
+    kind = np.int32 if state_count.bit_length() + shift < 32 else np.int64
+    keys = np.asarray(paths.states, kind).reshape(-1, visits) << shift
+    keys |= np.arange(visits, dtype=kind)
+    keys.sort(axis=1)
+    states, rows = keys >> shift, np.arange(len(keys))[:, None]
+    fresh = np.ones(keys.shape, bool)
+    np.not_equal(states[:, 1:], states[:, :-1], out=fresh[:, 1:])
+
+    firsts = np.flatnonzero(fresh)
+    sizes = np.count_nonzero(fresh, axis=1)
+    slots = np.arange(-(-min(visits, state_count) // block) * block, dtype=np.int32)
+    used = slots < sizes[:, None]
+    support = np.zeros(used.shape, np.int32)
+    support[used] = states.ravel()[firsts]
+    positions = np.empty(keys.size, np.int32)
+    positions[((keys & (1 << shift) - 1) + rows * visits).ravel()] = np.repeat(
+        np.broadcast_to(slots, used.shape)[used], np.diff(firsts, append=keys.size)
+    )
+    blocks = (-(-sizes // block)).astype(np.int32).reshape(leading)
+    return Batches(
+        paths._replace(states=positions.reshape(paths.states.shape)),
+        support=Support(support.reshape(*leading, -1, block), blocks),
+    )

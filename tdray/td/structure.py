@@ -1,0 +1,101 @@
+"""Choose the cheapest exact form of TD from the structure of the features and the size of the job."""
+
+from enum import Enum
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from tdray.arrays import Floats, Matrix
+
+SPARSE_SHARE = 1 / 16  # of a row, below which gathering its entries beats reading it whole
+ROUNDING = 1e-6  # what features saved as float32 keep of their orthogonality
+SMALLEST_STEP = 2e-4  # the share of its error that an update takes from a typical state
+
+
+class Method(Enum):
+    DIAGONAL = "diagonal"  # Psi Psi^T is diagonal: tabular TD with a gain for each state
+    SPARSE = "sparse"  # a few features for each state
+    STEPS = "steps"  # a row of Psi for each step
+    SUPPORT = "support"  # a row for each distinct state of the batch
+    ALL_STATES = "all states"  # the whole of Psi: a large batch visits most of it anyway
+    MOMENTS = "moments"  # the batch's N x N matrices, made once for many learners
+
+
+class Structure(NamedTuple):
+    """Features with the same Psi Psi^T as the user's. Rows are states."""
+
+    entries: Floats  # [state]: the diagonal; [state, entry]: sparse rows; [state, feature]: dense
+    columns: np.ndarray | None  # [state, entry], for sparse rows
+    width: int  # weights for each learner
+    power: Floats  # [state]: |psi|^2
+
+
+def structure_of(features: Matrix, steps: float = 0) -> Structure:
+    """`steps`, over all learners, says whether it pays to factorise more features than states."""
+    count, width = features.shape
+    if sparse.issparse(features):
+        power = np.asarray(features.multiply(features).sum(axis=1)).ravel()
+        longest = int(np.diff(sparse.csr_array(features).indptr).max())
+    else:
+        power = np.einsum("sn,sn->s", features, features)
+        longest = int(np.count_nonzero(features, axis=1).max())
+    if np.count_nonzero(power) <= width and _rows_are_orthogonal(features, power):
+        return Structure(power, None, count, power)
+    if longest <= SPARSE_SHARE * width:
+        rows = sparse.csr_array(features)
+        used = np.arange(longest) < np.diff(rows.indptr)[:, None]
+        entries, columns = np.zeros(used.shape), np.zeros(used.shape, np.int32)
+        entries[used], columns[used] = rows.data, rows.indices
+        return Structure(entries, columns, width, power)
+    dense = features.toarray() if sparse.issparse(features) else features
+    if steps * (width - count) > 4 * width * count**2:
+        dense = np.linalg.qr(dense.T, mode="r").T
+    return Structure(dense, None, dense.shape[1], power)
+
+
+def _rows_are_orthogonal(features: Matrix, power: Floats) -> bool:
+    """Freivalds's test, on rows scaled to length 1: O(S N), where the product costs O(S^2 N)."""
+    scale = np.divide(1, np.sqrt(power), out=np.zeros(len(power)), where=power > 0)[:, None]
+    probes = np.random.default_rng(0).standard_normal((len(power), 4)) * (scale > 0)
+    images = scale * (features @ (features.T @ (scale * probes)))
+    return bool(np.abs(images - probes).max() < ROUNDING)
+
+
+class Choice(NamedTuple):
+    method: Method
+    seconds: float  # of one core, roughly, for one update of all the learners
+
+
+def choose(structure: Structure, visits: Floats, steps: int, learners: int, wide: bool) -> Choice:
+    """The method for updates of `steps` steps. A formula, so that no result depends on a timing.
+
+    The constants are nanoseconds on a recent x86 core. `wide` is for a GPU, which wants fixed
+    shapes and no sorting on the host.
+    """
+    count, width = len(structure.power), structure.width
+    scatter = steps * (1.5 + 0.45 * learners)
+    if structure.entries.ndim == 1:
+        return Choice(Method.DIAGONAL, 1e-9 * (100 + scatter))
+    if structure.columns is not None:
+        return Choice(Method.SPARSE, 1e-9 * (100 + scatter * structure.columns.shape[1]))
+    # Walks double back, so they meet about as many states as half as many independent draws.
+    distinct = float(-np.expm1(-steps / 2 * visits).sum())
+    products = 0.06 * learners
+    costs = {
+        Method.STEPS: steps * (width * (0.3 + products) + 0.3 * learners),
+        Method.ALL_STATES: count * width * (0.15 + products) + scatter,
+        Method.MOMENTS: steps * width * (1 + 0.08 * width) + products * width**2 + 1000,
+    }
+    if not wide:
+        costs[Method.SUPPORT] = (distinct + 16) * width * (0.4 + products) + scatter + 8 * steps
+    method = min(costs, key=costs.__getitem__)
+    return Choice(method, 1e-9 * (100 + costs[method]))
+
+
+def needs_float64(
+    structure: Structure, visits: Floats, rates: Floats, decays: Floats, updates: int
+) -> bool:
+    """Whether steps are so small, and so many, that float32 would round a share of them away."""
+    share = float((rates * float(updates) ** -decays).min() * (visits**2 @ structure.power))
+    return share < SMALLEST_STEP and updates > 1 / SMALLEST_STEP

@@ -1,0 +1,154 @@
+"""One TD update (eq. 1.15) of many learners, in each of its exact forms.
+
+Weights are [state or feature, learner] for diagonal and sparse features, whose updates gather and
+scatter whole rows, and [learner, feature] for dense ones.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import lax
+
+from tdray.td.paths import Array, Paths, Support
+from tdray.td.structure import Method
+
+contract = partial(jnp.einsum, precision="highest")  # a GPU would otherwise round to TF32
+
+
+class Basis(NamedTuple):
+    """`Structure` on the device. A population's entries are [state, learner, feature]."""
+
+    entries: Array
+    columns: Array = None
+
+
+def rows(table: Array, index: Array) -> Array:
+    return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def row(table: Array, index: Array) -> Array:
+    return lax.dynamic_index_in_dim(table, index, keepdims=False, allow_negative_indices=False)
+
+
+def set_row(table: Array, index: Array, value: Array) -> Array:
+    return lax.dynamic_update_index_in_dim(table, value, index, 0, allow_negative_indices=False)
+
+
+def _add_rows(table: Array, index: Array, amounts: Array) -> Array:
+    flat = amounts.reshape(-1, amounts.shape[-1])
+    return table.at[index.ravel()].add(flat, mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def values_of(method: Method, basis: Basis, weights: Array) -> Array:
+    """[state, learner]"""
+    if method is Method.DIAGONAL:
+        return weights
+    if method is Method.SPARSE:
+        return (basis.entries[..., None] * rows(weights, basis.columns)).sum(axis=1)
+    return _read(basis.entries, weights)
+
+
+def _read(features: Array, weights: Array) -> Array:
+    if features.ndim == 3:
+        return (features * weights).sum(axis=-1)
+    return contract("sn,ln->sl", features, weights)
+
+
+def _write(features: Array, amounts: Array) -> Array:
+    return contract("sl,sln->ln" if features.ndim == 3 else "sl,sn->ln", amounts, features)
+
+
+def _td_errors(paths: Paths, here: Array, ahead: Array, discount: Array) -> Array:
+    """Eq. 1.10, [episode, node, learner]."""
+    if paths.steps is None:
+        return paths.rewards[..., None] + discount * ahead - here
+    future = paths.moves[..., None] * ahead
+    if paths.stays is not None:
+        future += paths.stays[..., None] * here
+    return paths.rewards[..., None] + discount * future - paths.steps[..., None] * here
+
+
+def _errors_from_table(paths: Paths, values: Array, discount: Array) -> Array:
+    here, ahead = rows(values, paths.states[:, :-1]), rows(values, paths.states[:, 1:])
+    return _td_errors(paths, here, ahead, discount)
+
+
+def _errors_by_state(paths: Paths, values: Array, discount: Array) -> Array:
+    errors = _errors_from_table(paths, values, discount)
+    return _add_rows(jnp.zeros_like(values), paths.states[:, :-1], errors)
+
+
+def update(
+    method: Method,
+    basis: Basis,
+    weights: Array,
+    paths: Paths,
+    support: Support | None,
+    rate: Array,
+    discount: Array,
+) -> Array:
+    """`rate` and `discount` are [learner], and `rate` is already divided by B T."""
+    sources = paths.states[:, :-1]
+    if method is Method.DIAGONAL:
+        gain = basis.entries if basis.entries.ndim == 0 else rows(basis.entries, sources)[..., None]
+        errors = _errors_from_table(paths, weights, discount)
+        return _add_rows(weights, sources, gain * rate * errors)
+    if method is Method.SPARSE:
+        visited = Basis(*(rows(part, paths.states.ravel()) for part in basis))
+        values = values_of(method, visited, weights).reshape(*paths.states.shape, -1)
+        errors = rate * _td_errors(paths, values[:, :-1], values[:, 1:], discount)
+        amounts = rows(basis.entries, sources)[..., None] * errors[:, :, None]
+        return _add_rows(weights, rows(basis.columns, sources), amounts)
+    if method is Method.SUPPORT:
+        assert support is not None
+        return _update_on_support(basis.entries, weights, paths, support, rate, discount)
+    if method is Method.ALL_STATES:
+        errors = _errors_by_state(paths, _read(basis.entries, weights), discount)
+        return weights + rate[:, None] * _write(basis.entries, errors)
+    if method is Method.MOMENTS:
+        return weights + rate[:, None] * _moment_step(basis.entries, weights, paths, discount)
+    features = rows(basis.entries, paths.states.ravel())
+    values = _read(features, weights).reshape(*paths.states.shape, -1)
+    errors = _td_errors(paths, values[:, :-1], values[:, 1:], discount)
+    # A zero for each last state lets both products share one gathered matrix.
+    errors = jnp.pad(errors, ((0, 0), (0, 1), (0, 0))).reshape(len(features), -1)
+    return weights + rate[:, None] * _write(features, errors)
+
+
+def _moment_step(features: Array, weights: Array, paths: Paths, discount: Array) -> Array:
+    """b - A w. The TD error is linear in V, so it applies to the features as it does to values."""
+    here, ahead = rows(features, paths.states[:, :-1]), rows(features, paths.states[:, 1:])
+    unrewarded = paths._replace(rewards=jnp.zeros_like(paths.rewards))
+    present = _td_errors(unrewarded, here, ahead, 0.0)
+    future = _td_errors(unrewarded, here, ahead, 1.0) - present
+    parts = jnp.concatenate([present, future, paths.rewards[..., None].astype(here.dtype)], axis=-1)
+    extended = [weights, discount[:, None] * weights, jnp.ones_like(weights[:, :1])]
+    moments = contract("btm,btn->mn", parts, here)
+    return contract("lm,mn->ln", jnp.concatenate(extended, axis=1), moments)
+
+
+def _update_on_support(
+    features: Array, weights: Array, paths: Paths, support: Support, rate: Array, discount: Array
+) -> Array:
+    """Block by block, so that the cost follows this batch's support and not the widest possible."""
+
+    def read(block: Array, values: Array) -> Array:
+        return set_row(values, block, _read(rows(features, row(support.states, block)), weights))
+
+    empty = jnp.zeros((*support.states.shape, len(weights)), weights.dtype)
+    values = lax.fori_loop(0, support.blocks, read, empty)
+    errors = _errors_by_state(paths, values.reshape(-1, len(weights)), discount)
+    errors = errors.reshape(values.shape)
+
+    def write(block: Array, total: Array) -> Array:
+        states, amounts = row(support.states, block), row(errors, block)
+        if features.ndim == 2:
+            return total + _write(rows(features, states), amounts)
+        # Unrolled, XLA fuses this into one vectorised pass that copies no rows.
+        terms = (amounts[i, :, None] * row(features, states[i]) for i in range(len(states)))
+        return total + sum(terms)
+
+    return weights + rate[:, None] * lax.fori_loop(
+        0, support.blocks, write, jnp.zeros_like(weights)
+    )

@@ -1,0 +1,1 @@
+"""Predicted curves, plateaus and spectra, in float64 NumPy."""

@@ -1,0 +1,167 @@
+"""Expected learning curves: the recursions for the weights' mean and covariance."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from tdray.arrays import Floats, Ints, Matrix
+from tdray.theory.dynamics import Dynamics
+from tdray.theory.noise import Noise
+from tdray.theory.strides import TOLERANCE, follow
+
+DIVERGED = 1e30  # times the initial error
+RESOLVED = 1e-8  # times the initial error: strides keep their relative accuracy down to here
+MAX_SWEEPS = 25
+
+
+class Prediction(NamedTuple):
+    """[learner, record], infinite once a learner has diverged."""
+
+    mean_error: Floats  # of the mean weights
+    noise_error: Floats  # what the weights' covariance adds
+
+    @property
+    def value_error(self) -> Floats:
+        return self.mean_error + self.noise_error
+
+
+def times(matrix: Matrix, stack: Floats) -> Floats:
+    """matrix @ each matrix of a stack."""
+    if sparse.issparse(matrix):
+        return np.stack([matrix @ member for member in stack])
+    return np.asarray(matrix @ stack)
+
+
+class _Moments:
+    """A state is the mean m and then, with noise, the covariance M. With u = (m, 1):
+
+    m += eta (b - A m)
+    M += -eta (A M + M A^T) + eta^2 (A M A^T + noise(u u^T + M) / B)
+    """
+
+    def __init__(
+        self,
+        dynamics: Dynamics,
+        noise: Noise | None,
+        rates: Floats,
+        decays: Floats,
+        batches: Floats,
+    ) -> None:
+        self.dynamics, self.noise = dynamics, noise
+        self.rates, self.decays, self.batches = rates, decays, batches
+        self.alive = np.ones(len(rates), bool)
+        self.size = dynamics.size
+        self.start = np.zeros((len(rates), self.size * (1 + self.size if noise else 1)))
+
+    def _split(self, state: Floats) -> tuple[Floats, Floats]:
+        rows = self.size if self.noise else 0
+        return state[:, : self.size], state[:, self.size :].reshape(len(state), rows, self.size)
+
+    def _rates(self, step: int) -> Floats:
+        return np.asarray(self.rates * (step + 1.0) ** -self.decays)
+
+    def _second_order(self, noise: Noise, mean: Floats, spread: Floats, pulled: Floats) -> Floats:
+        extended = np.column_stack([mean, np.ones(len(mean))])
+        moment = extended[:, :, None] * extended[:, None]
+        moment[:, :-1, :-1] += spread
+        return times(self.dynamics.drift, pulled.mT) + noise(moment) / self.batches[:, None, None]
+
+    def change(self, step: int, state: Floats) -> Floats:
+        mean, spread = self._split(state)
+        drift, rates = self.dynamics.drift, self._rates(step)[:, None]
+        moved = rates * (self.dynamics.pull - (drift @ mean.T).T)
+        if self.noise is None:
+            return np.asarray(moved)
+        pulled = times(drift, spread)
+        half = rates[:, None] / 2 * self._second_order(self.noise, mean, spread, pulled) - pulled
+        return np.hstack([moved, rates * (half + half.mT).reshape(len(state), -1)])
+
+    def _settle_mean(self, shifts: Floats, targets: Floats) -> Floats:
+        drift = self.dynamics.drift
+        if not sparse.issparse(drift):
+            return np.array(list(map(self.dynamics.schur.solve, targets, shifts)))
+        blocks = sparse.kron(sparse.eye_array(len(shifts)), drift, format="csc")
+        system = blocks + sparse.diags_array(np.repeat(shifts, self.size))
+        return np.asarray(splu(system).solve(targets.ravel()).reshape(targets.shape))
+
+    def settle(self, step: int, shift: float, target: Floats, guess: Floats) -> Floats | None:
+        live, rates = np.flatnonzero(self.alive), self._rates(step)
+        shifts = shift / rates[live]
+        mean_target, spread_target = self._split(target[live] / rates[live, None])
+        state = guess.copy()
+        mean, spread = self._split(state)
+        mean[live] = self._settle_mean(shifts, mean_target + self.dynamics.pull)
+        if self.noise is None:
+            return state
+        # The terms in eta^2 are iterated on. That converges wherever learning is stable.
+        size, last = self.gauge(state), np.inf
+        for _ in range(MAX_SWEEPS):
+            pulled = times(self.dynamics.drift, spread)
+            second = rates[:, None, None] * self._second_order(self.noise, mean, spread, pulled)
+            previous = state.copy()
+            spread[live] = list(
+                map(self.dynamics.schur.lyapunov, spread_target + second[live], shifts)
+            )
+            moved = size(state - previous)
+            ratio = moved / last if np.isfinite(last) else 0.9
+            if moved * ratio <= 0.3 * TOLERANCE * (1 - ratio) or moved < 1e-3 * TOLERANCE:
+                return state
+            last = moved
+        return None
+
+    def gauge(self, state: Floats) -> Callable[[Floats], float]:
+        mean_error, noise_error = self._errors(state)
+        least = RESOLVED * self.dynamics.initial_error + np.finfo(float).tiny
+        power = self.dynamics.power
+
+        def size(deviation: Floats) -> float:
+            mean, spread = self._split(deviation)
+            squares = ((power @ mean.T).T * mean).sum(axis=1) / (mean_error + noise_error + least)
+            if self.noise:
+                weighted = times(power, spread) / (noise_error + least)[:, None, None]
+                squares += (weighted * weighted.mT).sum(axis=(1, 2))
+            return float(np.sqrt(np.nan_to_num(np.abs(squares), nan=np.inf).max()))
+
+        return size
+
+    def _errors(self, state: Floats) -> Floats:
+        mean, spread = self._split(state)
+        noise = np.maximum(self.dynamics.spread(spread), 0) if self.noise else np.zeros(len(state))
+        return np.array([self.dynamics.error(mean), noise])
+
+    def observe(self, state: Floats) -> Floats:
+        errors = self._errors(state)
+        bounded = errors.sum(axis=0) <= DIVERGED * self.dynamics.initial_error
+        return np.where(self.alive & bounded, errors, np.inf)
+
+    def retire(self, state: Floats) -> Ints:
+        stopped = np.flatnonzero(self.alive & np.isinf(self.observe(state)[0]))
+        self.alive[stopped], self.rates[stopped] = False, 0
+        return stopped
+
+
+def predict_curves(
+    dynamics: Dynamics,
+    learning_rates: ArrayLike,
+    record: ArrayLike,
+    decays: ArrayLike = 0.0,
+    batch_sizes: ArrayLike = 1,
+    noise: Noise | None = None,
+) -> Prediction:
+    """The expected `value_error` after each of the sorted updates in `record`, from w = 0.
+
+    Rates, decays and batch sizes broadcast to one axis of learners. Without `noise` this is the
+    mean model: eq. 2.10, corrected.
+    """
+    settings = np.array(np.broadcast_arrays(np.ravel(learning_rates), decays, batch_sizes), float)
+    updates = np.asarray(record, np.int64)
+    if not dynamics.size:
+        shape = settings.shape[1], len(updates)
+        return Prediction(np.full(shape, dynamics.initial_error), np.zeros(shape))
+    moments = _Moments(dynamics, noise, *settings)
+    with np.errstate(over="ignore", invalid="ignore"):  # divergence is an answer
+        return Prediction(*follow(moments, moments.start, updates).transpose(1, 2, 0))

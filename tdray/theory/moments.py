@@ -1,0 +1,58 @@
+"""What the noise models need to know of one episode's update.
+
+An episode moves the weights by eta G u, where u = (w, 1), G is the mean over its T steps of
+psi_t d_t^T, and d_t = (gamma psi_t+1 - psi_t, r_t).
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from tdray.arrays import Floats, Ints, Matrix
+from tdray.theory.dynamics import Dynamics
+
+
+class Moves(NamedTuple):
+    """The distinct steps that episodes take. The state after the last is the terminal one."""
+
+    sources: Ints
+    targets: Ints
+    rewards: Floats
+
+    def differences(self, features: Matrix, discount: float) -> Matrix:
+        """[move, feature + 1]: d."""
+        stack = sparse if sparse.issparse(features) else np
+        padded = stack.vstack([features, 0 * features[:1]])
+        change = discount * padded[self.targets] - padded[self.sources]
+        if stack is np:
+            return np.column_stack([change, self.rewards])
+        return sparse.hstack([change, sparse.csr_array(self.rewards[:, None])], format="csr")
+
+
+class Moments(ABC):
+    moves: Moves
+
+    def __init__(self, dynamics: Dynamics) -> None:
+        self.features = dynamics.features
+        self.discount = dynamics.discount
+        self.size = dynamics.size
+        self.length = dynamics.process.episode_length
+
+    @abstractmethod
+    def update_covariance(self, weights: Floats) -> Floats:
+        """[feature, feature]: Cov(G u) at fixed weights."""
+
+    @abstractmethod
+    def move_covariance(self) -> Floats:
+        """[move, move]: the covariance of how often an episode takes each, over T^2."""
+
+    @abstractmethod
+    def table(self) -> Floats:
+        """Cov(G_ia, G_jb), as [packed ij, packed ab]."""
+
+    @abstractmethod
+    def wick_terms(self) -> Iterator[tuple[Floats, Floats]]:
+        """Blocks L, R whose L^T R sum to that of <psi_t psi_t'^T>_ij <d_t d_t'^T>_ab / T^2."""

@@ -1,0 +1,53 @@
+"""The fewest features that learn exactly as the given ones do."""
+
+import numpy as np
+from scipy import linalg, sparse
+
+from tdray.arrays import Floats, Matrix
+
+# A direction this much weaker than the strongest feature needs over 1e12 updates to be learned.
+NEGLIGIBLE_POWER = 1e-12
+MAX_DENSE = 3000  # sparse features beyond this number never enter a dense square matrix
+
+
+def dense(matrix: Matrix) -> Floats:
+    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
+
+
+def scale_rows(weights: Floats, matrix: Matrix) -> Matrix:
+    if sparse.issparse(matrix):
+        return sparse.csr_array(sparse.diags_array(weights) @ matrix)
+    return weights[:, None] * matrix
+
+
+def _factor(gram: Floats, tolerance: float) -> Floats:
+    """L with L L^T = gram, and as many columns as its rank."""
+    lower, pivots, rank, _ = linalg.lapack.dpstrf(gram, tolerance * gram.diagonal().max(), lower=1)
+    return np.asarray(np.tril(lower)[np.argsort(pivots), :rank])
+
+
+def learnable_features(features: Matrix, occupancy: Floats) -> Matrix:
+    """Psi Q, for an orthonormal basis Q of the span of the visited states' features.
+
+    Weights start at 0 and never leave that span, so silent cells, twins and any excess of
+    features over states drop out. Features that are independent already come back as they are.
+    """
+    features = sparse.csr_array(features) if sparse.issparse(features) else np.asarray(features)
+    features = features.astype(np.float64, copy=False)
+    power = occupancy @ (features * features)
+    active = power > NEGLIGIBLE_POWER * power.max()
+    if not active.any():
+        return np.zeros((features.shape[0], 0))
+    if not active.all():
+        features = features[:, np.flatnonzero(active)]
+    if sparse.issparse(features):
+        disjoint = np.diff(features.indptr).max() <= 1
+        if disjoint or min(features.shape) > MAX_DENSE:
+            return features
+    if features.shape[1] > features.shape[0]:  # value space is the smaller
+        features = _factor(dense(features @ features.T), np.finfo(float).eps * features.shape[0])
+    weighted = scale_rows(np.sqrt(occupancy), features)
+    span = _factor(dense(weighted.T @ weighted), NEGLIGIBLE_POWER)
+    if span.shape[1] == features.shape[1]:
+        return features
+    return features @ linalg.qr(span, mode="economic")[0]

@@ -8,8 +8,9 @@ from typing import Any
 import ray
 from threadpoolctl import threadpool_limits
 
+from tdray.cluster.threads import ONE_THREAD
 from tdray.cluster.work import Reply, Ticket
-from tdray.cluster.worker import ONE_THREAD, Worker, describe_device, find_gpu, jax_settings
+from tdray.cluster.worker import Worker, describe_device, find_gpu, jax_settings
 
 
 class Evaluator:

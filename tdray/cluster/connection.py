@@ -1,6 +1,5 @@
-"""Which Ray a run uses: the caller's own, the cluster that it names or runs in, or a private one."""
+"""Which Ray a run uses: the caller's own, a cluster that it names or runs in, or a private one."""
 
-import logging
 import os
 import signal
 import socket
@@ -11,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from urllib.parse import urlsplit
 
 from tdray.cluster.environment import environment
-from tdray.cluster.private import private_ray, ray_switches
+from tdray.cluster.private import private_ray, quiet_init, ray_switches
 from tdray.cluster.work import Note, Request
 from tdray.errors import InputError
 
@@ -65,7 +64,7 @@ def connect(address: str | None, request: Request, note: Note) -> Iterator[bool]
     if address is None and _SET_INSIDE_A_JOB in os.environ:
         address = "auto"
     with ExitStack() as stack:
-        with _keep_handlers():
+        with _keep_sigterm():
             stack.enter_context(private_ray(request) if address is None else _join(address, note))
         yield address is None
 
@@ -78,7 +77,7 @@ def _join(address: str, note: Note) -> Iterator[None]:
 
         try:
             with environment({"RAY_gcs_server_port_wait_time_s": "1"}):  # one try, not twenty
-                ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
+                quiet_init(address=address)
         except AuthenticationError as error:
             raise InputError(f"the Ray at {address} refused us: {TOKEN_ADVICE}") from error
         except (ConnectionError, RuntimeError, ValueError) as error:
@@ -94,12 +93,11 @@ def _join(address: str, note: Note) -> Iterator[None]:
 
 
 @contextmanager
-def _keep_handlers() -> Iterator[None]:
+def _keep_sigterm() -> Iterator[None]:
     """`ray.init` takes SIGTERM over, and would print a native stack trace on it."""
     handler = signal.getsignal(signal.SIGTERM)
     try:
-        with environment({"RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1"}):
-            yield
+        yield
     finally:
         if handler is not None and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, handler)

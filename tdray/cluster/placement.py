@@ -14,7 +14,7 @@ from tdray.cluster.actor import Evaluator
 from tdray.cluster.work import Note, Request
 from tdray.errors import InputError, WorkError
 
-PACKAGE = Path(__file__).parent.parent
+_PACKAGE = Path(__file__).parent.parent
 _LOOK_SECONDS = 1.0
 _FIRST_NOTE_SECONDS = 10.0
 _NOTE_SECONDS = 30.0
@@ -108,7 +108,7 @@ def _ship_package() -> dict[str, Any]:
     inherited = ray.get_runtime_context().runtime_env.get("py_modules", [])
     with tempfile.TemporaryDirectory() as scratch:
         return upload_py_modules_if_needed(
-            {"py_modules": [*inherited, str(PACKAGE)], "excludes": ["__pycache__"]},
+            {"py_modules": [*inherited, str(_PACKAGE)], "excludes": ["__pycache__"]},
             include_gitignore=False,
             scratch_dir=scratch,
         )

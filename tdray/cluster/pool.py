@@ -5,12 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
 from tdray.cluster.connection import check_address, connect
-from tdray.cluster.environment import environment
+from tdray.cluster.threads import one_thread
 from tdray.cluster.work import Batch, Note, Outcome, Request, Shared, Ticket, Work, Workers
-from tdray.cluster.worker import ONE_THREAD
 from tdray.errors import InputError, WorkError
 
 __all__ = ["Outcome", "Pool", "Shared", "Work", "open_pool"]
@@ -105,6 +102,5 @@ def open_pool(
 
     with ExitStack() as stack:
         # The driver keeps to one thread whatever `workers` is, so that its sums round alike too.
-        stack.enter_context(environment(ONE_THREAD))
-        stack.enter_context(threadpool_limits(1))
+        stack.enter_context(one_thread())
         yield Pool(start)

@@ -12,6 +12,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 from tdray.cluster.environment import environment
@@ -80,26 +81,40 @@ def private_ray(request: Request) -> Iterator[None]:
         folder = stack.enter_context(private_folder())
         stack.enter_context(ray_switches(private_switches(folder)))
         import ray
-        from ray._private.node import Node
 
         stack.callback(ray.shutdown, wait_for_processes=True)
-        # Nothing here needs the dashboard, the autoscaler or the log monitor, each a slow import.
-        unused = dict.fromkeys(
-            ("start_api_server", "start_monitor", "start_log_monitor"), lambda *_, **__: None
-        )
         inherited = {"HOME": str(folder), "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-        with environment(inherited), mock.patch.multiple(Node, **unused):
-            ray.init(
+        with environment(inherited), without_services():
+            quiet_init(
                 address="local",
                 num_cpus=request.workers or usable_cores(),
                 num_gpus=0 if request.gpus_per_worker == 0 else None,
                 resources={"TPU": 0},
                 include_dashboard=False,
-                log_to_driver=False,
-                logging_level=logging.ERROR,
                 _temp_dir=str(folder),
             )
         yield
+
+
+@contextmanager
+def without_services() -> Iterator[None]:
+    """Nodes start with no dashboard, autoscaler, log monitor or metrics, each a slow import."""
+    services = ("start_api_server", "start_monitor", "start_log_monitor")
+    with (
+        environment({"RAY_enable_metrics_collection": "0"}),
+        mock.patch.multiple("ray._private.node.Node", **dict.fromkeys(services, mock.DEFAULT)),
+        # A node's agent then starts as it does where Ray's extras are not installed.
+        mock.patch("ray._private.utils.get_dashboard_dependency_error", return_value=ImportError()),
+    ):
+        yield
+
+
+def quiet_init(**options: Any) -> None:
+    """Ray would print each lost worker to standard output, which is for results."""
+    import ray
+
+    with mock.patch("ray._private.worker.listen_error_messages"):
+        ray.init(log_to_driver=False, logging_level=logging.ERROR, **options)
 
 
 def usable_cores() -> int:

@@ -15,18 +15,6 @@ import cloudpickle
 from tdray.cluster.work import Reply, SharedKey
 from tdray.errors import InputError
 
-# Sums that are split over threads round differently, and each core has its own worker anyway.
-ONE_THREAD = dict.fromkeys(
-    (
-        "PJRT_NPROC",
-        "OMP_NUM_THREADS",
-        "OPENBLAS_NUM_THREADS",
-        "MKL_NUM_THREADS",
-        "VECLIB_MAXIMUM_THREADS",
-    ),
-    "1",
-)
-
 
 class Worker:
     """Runs pickled calls, and keeps their shared arguments between calls."""

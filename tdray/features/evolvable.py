@@ -10,8 +10,6 @@ from tdray.arrays import Floats, Ints
 from tdray.errors import InputError
 from tdray.features.base import FeatureSettings, Sites
 
-MAX_ENTRIES = 500_000_000  # states x features
-
 
 class Parameter(NamedTuple):
     """A group of parameters. The other members broadcast against `value`."""
@@ -33,6 +31,7 @@ class Code(NamedTuple):
     parameters: Mapping[str, Parameter]
     features: int
     owners: Ints | None = None  # [field]: its feature. None for a code that has no fields
+    digest: str | None = None  # of a formula that the settings do not determine
 
     @property
     def values(self) -> dict[str, Floats]:
@@ -58,11 +57,3 @@ class Evolvable(FeatureSettings):
             )
         code = self.code(sites)
         return np.asarray(code.formula(code.layout, code.values), np.float64)
-
-
-def check_entries(states: int, features: int) -> None:
-    if states * features > MAX_ENTRIES:
-        raise InputError(
-            f"features.count: {features:,} features on {states:,} states are more than "
-            f"{MAX_ENTRIES:,} entries"
-        )

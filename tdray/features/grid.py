@@ -8,8 +8,8 @@ from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_v
 
 from tdray.arrays import Bools, Floats, Ints
 from tdray.errors import InputError
-from tdray.features.base import Sites
-from tdray.features.evolvable import Code, check_entries
+from tdray.features.base import Sites, check_size
+from tdray.features.evolvable import Code
 from tdray.features.fields import FieldFamily, Lattice, field_parameters, gaussian_factors, walls
 
 WIDTHS_PER_SPACING = 6
@@ -89,7 +89,7 @@ class Grid(FieldFamily):
             raise InputError("features.type: grid cells need a task with two coordinates")
         spacings, cells = np.array(self.spacing), len(self.spacing) * self.count
         ratio = self.width[0] / spacings[0] if self.width else 1 / WIDTHS_PER_SPACING
-        check_entries(sites.shape[0] * sites.shape[1], cells)
+        check_size(sites.shape[0] * sites.shape[1], cells, "features.count")
         low, high = walls(sites)
         if self.count * ((max(high - low) / spacings + 2 * REACH * ratio) ** 2).sum() > MAX_FIELDS:
             raise InputError(

@@ -10,8 +10,8 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from tdray.arrays import Floats
 from tdray.errors import InputError
-from tdray.features.base import Sites
-from tdray.features.evolvable import Code, check_entries
+from tdray.features.base import Sites, check_size
+from tdray.features.evolvable import Code
 from tdray.features.fields import (
     FieldFamily,
     Lattice,
@@ -67,7 +67,7 @@ class Place(FieldFamily):
 
     def _drawn(self, sites: Sites, seed: int | None) -> Floats:
         states, count = len(sites.coordinates), self.count or DEFAULT_COUNT
-        check_entries(states, count)
+        check_size(states, count, "features.count")
         chosen = self.generator(seed).choice(states, count, replace=count > states)
         return sites.coordinates[chosen]
 
@@ -79,5 +79,5 @@ class Place(FieldFamily):
             raise InputError(f"features.centres: should be rows of {axes} coordinates")
         if self.count not in (None, len(rows)):
             raise InputError(f"features.count is {self.count}, but there are {len(rows)} centres")
-        check_entries(len(sites.coordinates), len(rows))
+        check_size(len(sites.coordinates), len(rows), "features.count")
         return np.array(rows, float)

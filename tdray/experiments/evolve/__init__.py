@@ -1,0 +1,1 @@
+"""Evolutions: a search moves the parameters of features so that TD learns better."""

@@ -1,0 +1,88 @@
+"""The first and the last features on fresh episodes, also at each one's own best learning rate."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tdray.arrays import Floats, Ints
+from tdray.experiments.evolve.evolution import Evolution, Stream
+from tdray.experiments.evolve.generations import Scorer, new_trial
+from tdray.experiments.evolve.space import evaluate, power
+from tdray.features.grid import summed_fields
+from tdray.features.grid_score import grid_score
+from tdray.tasks.base import Process
+from tdray.td.schedule import recorded_updates
+
+TUNING_RUNS, SCORING_RUNS = 2, 4
+RATES = 32
+FASTEST = 128.0  # learning rate x power; the slowest is 1 / updates
+
+
+class Tuned(NamedTuple):
+    rates: Floats  # [stage, rate]
+    scores: Floats  # [stage, rate]
+
+
+class Assessment(NamedTuple):
+    """Means over the scoring runs. The two rates are the job's and the best."""
+
+    scores: Floats  # [stage, rate]
+    best_rates: Floats  # [stage]
+    powers: Floats  # [stage]
+    updates: Ints  # [record]
+    value_error: Floats  # [stage, rate, record]
+    summed_error: Floats  # [stage, rate, record]
+    grid_scores: Floats | None  # [stage, feature]
+    reward_sites: Floats | None  # [reward, axis]
+
+
+def tune(process: Process, evolution: Evolution, vectors: Floats, run: int) -> Tuned:
+    """The rates are in units of each stage's power, so both stages get the same choice."""
+    scorer, td = Scorer(process, evolution), evolution.td
+    trial = new_trial(scorer.process, evolution, scorer.goal.updates, Stream.TUNING, run)
+    rates, scores = [], []
+    for vector in vectors:
+        matrix = evaluate(scorer.function, vector)
+        unit = 1 / np.fmax(power(matrix, process.visits), 1e-20)
+        rates.append(np.r_[td.learning_rate, unit * np.geomspace(1 / td.updates, FASTEST, RATES)])
+        scores.append(scorer.goal.score(trial.run(matrix, rates[-1], td.decay).summed_error))
+    return Tuned(np.array(rates), np.array(scores))
+
+
+def best_rates(runs: list[Tuned]) -> Floats:
+    """[stage]: of the rates that diverged in no run."""
+    scores = np.nan_to_num(np.mean([run.scores for run in runs], axis=0), nan=np.inf)
+    return np.asarray(runs[0].rates[np.arange(len(scores)), scores.argmin(axis=1)])
+
+
+def assess(process: Process, evolution: Evolution, vectors: Floats, best: Floats) -> Assessment:
+    scorer, td = Scorer(process, evolution), evolution.td
+    matrices = [evaluate(scorer.function, vector) for vector in vectors]
+    shown = recorded_updates(td.updates)
+    record = np.union1d(shown, scorer.goal.updates)
+    errors = np.zeros((2, len(vectors), 2, len(record)))
+    for run in range(SCORING_RUNS):
+        trial = new_trial(scorer.process, evolution, record, Stream.SCORING, run)
+        for stage, matrix in enumerate(matrices):
+            curves = trial.run(matrix, np.array([td.learning_rate, best[stage]]), td.decay)
+            errors[:, stage] += curves.value_error, curves.summed_error
+    errors /= SCORING_RUNS
+    value_error, summed_error = errors[..., np.searchsorted(record, shown)]
+    gridded = evolution.space.code.formula is summed_fields
+    return Assessment(
+        scorer.goal.score(errors[1][..., np.searchsorted(record, scorer.goal.updates)]),
+        best,
+        np.array([power(matrix, process.visits) for matrix in matrices]),
+        shown,
+        value_error,
+        summed_error,
+        np.array([_grid_scores(process, matrix) for matrix in matrices]) if gridded else None,
+        scorer.process.states.reward_sites,
+    )
+
+
+def _grid_scores(process: Process, matrix: Floats) -> list[float]:
+    states = process.states
+    images = np.full((matrix.shape[1], *states.shape), np.nan)
+    images.reshape(len(images), -1)[:, states.bins] = matrix.T
+    return [grid_score(image) for image in images]

@@ -1,0 +1,73 @@
+"""One evolution: all that its rows depend on, and what its work costs."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from tdray.experiments.evolve.search import CONTROLS, NO_CONTROL, Search
+from tdray.experiments.evolve.space import Space
+from tdray.experiments.td_grid import TDSetting
+from tdray.features.evolvable import Evolvable
+
+
+class Stream(IntEnum):
+    """Episodes: the best rate is tuned, and solutions are scored, on some that no search saw."""
+
+    SEARCH = 0
+    TUNING = 1
+    SCORING = 2
+
+
+class Condition(NamedTuple):
+    """One point of a grid of evolutions."""
+
+    condition_id: str
+    features: Evolvable
+    width: float | None
+    td: TDSetting
+
+
+class Unit(NamedTuple):
+    evolution_id: str
+    condition: Condition
+    control: str
+    seed: int
+
+
+@dataclass(frozen=True, eq=False)
+class Evolution:
+    """What a worker needs to know. Controls start from their seed's own features."""
+
+    seed: int
+    control: str
+    td: TDSetting
+    search: Search
+    space: Space
+
+    @property
+    def blind(self) -> bool:
+        """Whether its scores are random numbers."""
+        return self.control == "random_scores" or self.search.score == "random"
+
+    def generator(self, generation: int, scores: bool = False) -> np.random.Generator:
+        """Keyed by the generation, so a checkpoint needs no generator's state."""
+        key = ((NO_CONTROL, *CONTROLS).index(self.control), generation, int(scores))
+        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=key))
+
+    def candidate_seconds(self, states: int) -> float:
+        """Roughly, on one core. It cuts the work into items, so it must never be a measurement."""
+        td, features = self.td, self.space.code.features
+        steps = td.updates * min(td.batch_size * td.episode_length, 4 * states)
+        return 2e-4 + 2e-10 * steps * (features + 10) + 1e-9 * states * features
+
+    def generation_seconds(self, states: int) -> float:
+        if self.blind:
+            return 1e-3
+        method, td, features = self.search.method_class, self.td, self.space.code.features
+        sampling = 4e-8 * td.updates * td.batch_size * td.episode_length
+        scoring = method.population(self.search) * self.candidate_seconds(states)
+        products = td.updates if td.decay else features * td.updates.bit_length()
+        slope = 1e-3 + 1e-10 * features**2 * (states + products) + 2e-8 * states * features
+        return sampling + scoring + method.uses_slope * self.search.steps * slope

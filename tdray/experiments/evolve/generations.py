@@ -1,0 +1,113 @@
+"""Generations of a search. Workers score candidates, and for small populations do the rest too."""
+
+from functools import cached_property, lru_cache, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tdray.arrays import Floats, Ints
+from tdray.experiments.evolve.evolution import Evolution, Stream
+from tdray.experiments.evolve.history import History
+from tdray.experiments.evolve.objective import objective
+from tdray.experiments.evolve.shifted import process_of
+from tdray.search.base import Method, Slope, State
+from tdray.tasks.base import Process
+
+if TYPE_CHECKING:
+    from tdray.experiments.trial import Trial
+
+
+def new_trial(
+    process: Process, evolution: Evolution, record: Ints, stream: Stream, number: int
+) -> "Trial":
+    """A stream's learning run `number`. No two share an episode."""
+    from tdray.experiments.trial import Trial
+
+    td = evolution.td
+    return Trial(
+        process,
+        seed=evolution.seed,
+        discount=td.discount,
+        batch_size=td.batch_size,
+        updates=td.updates,
+        record=record,
+        stream=int(stream),
+        first_episode=number * td.updates * td.batch_size,
+    )
+
+
+@lru_cache(maxsize=2)
+def _model(process: Process, discount: float) -> Any:
+    import jax
+
+    from tdray.experiments.evolve.predicted import Model
+
+    return jax.device_put(Model.of(process, discount))
+
+
+class Scorer:
+    """The scores and gradients of one evolution, on a worker."""
+
+    def __init__(self, process: Process, evolution: Evolution) -> None:
+        self.evolution = evolution
+        self.process = process_of(evolution, process)
+        self.goal = objective(evolution.search.score, evolution.td.updates)
+        self._trial: Trial | None = None
+
+    @cached_property
+    def function(self) -> Any:
+        return self.evolution.space.function(self.process.visits)
+
+    def scores(self, generation: int, candidates: Floats) -> Floats:
+        """Each generation has new episodes, unless they only check steps along a gradient."""
+        evolution, td = self.evolution, self.evolution.td
+        if evolution.blind:
+            return 1 + evolution.generator(generation, scores=True).random(len(candidates))
+        number = 0 if evolution.search.method_class.uses_slope else generation
+        if number or self._trial is None:
+            updates = self.goal.updates
+            self._trial = new_trial(self.process, evolution, updates, Stream.SEARCH, number)
+        vectors = candidates.astype(np.float32)
+        curves = self._trial.run_population(self.function, vectors, td.learning_rate, td.decay)
+        return self.goal.score(curves.summed_error)
+
+    def slope(self, rng: np.random.Generator) -> Slope | None:
+        if not self.evolution.search.method_class.uses_slope:
+            return None
+        if self.evolution.blind:
+            return lambda vector: rng.standard_normal(len(vector))
+        from tdray.experiments.evolve.predicted import slope
+
+        td = self.evolution.td
+        return partial(slope, self.function, _model(self.process, td.discount), self.goal, td)
+
+
+def method_of(evolution: Evolution) -> Method:
+    return evolution.search.method_class(evolution.search, evolution.space.box)
+
+
+def tell(
+    evolution: Evolution, asked: State, candidates: Floats, scores: Floats
+) -> tuple[State, History]:
+    state, elite = method_of(evolution).tell(asked, candidates, scores)
+    spread = evolution.space.mean_spread(asked["spread"])
+    parts = candidates.astype(np.float32), scores, elite, spread, state["solution"]
+    return state, History(*(np.asarray(part)[None] for part in parts))
+
+
+def run_generations(
+    process: Process, evolution: Evolution, state: State, generations: range
+) -> tuple[State, History]:
+    scorer, method, parts = Scorer(process, evolution), method_of(evolution), []
+    for generation in generations:
+        rng = evolution.generator(generation)
+        asked, candidates = method.ask(state, rng, scorer.slope(rng))
+        state, part = tell(evolution, asked, candidates, scorer.scores(generation, candidates))
+        parts.append(part)
+    return state, History.joined(parts)
+
+
+def score_candidates(
+    process: Process, evolution: Evolution, generation: int, candidates: Floats
+) -> Floats:
+    return Scorer(process, evolution).scores(generation, candidates)

@@ -1,0 +1,95 @@
+"""`kind = "evolve"`: the job file, and everything that can be refused before work starts."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from tdray.errors import InputError
+from tdray.experiments.base import NUMERICS_VERSION, Experiment, Job
+from tdray.experiments.catalogue import AnyTask, FeatureSets
+from tdray.experiments.evolve.evolution import Condition
+from tdray.experiments.evolve.experiment import EvolveExperiment
+from tdray.experiments.evolve.search import NO_CONTROL, Search
+from tdray.experiments.evolve.space import Space
+from tdray.experiments.td_grid import Seeds, TDGrid
+from tdray.features.evolvable import Evolvable
+from tdray.settings import fingerprint
+from tdray.tasks.arena import Arena
+from tdray.tasks.base import Task
+from tdray.tasks.chain import Chain
+
+MAX_EVOLUTIONS = 1_000_000
+MAX_STORED = 250_000_000  # parameters in one evolution's `candidates`
+MAX_GRADIENT_FEATURES = 5_000
+MAX_GRADIENT_PATH = 100_000_000  # updates x features, where the rate decays
+
+
+class EvolveJob(Job):
+    kind: Literal["evolve"] = "evolve"
+    seeds: Seeds = [0]
+    arena: Arena | None = None
+    task: AnyTask
+    features: FeatureSets
+    td: TDGrid
+    search: Search = Search()
+
+    def plan(self) -> Experiment:
+        families = [self._evolvable(features) for features in self.features]
+        controls = list(dict.fromkeys([NO_CONTROL, *self.search.controls]))
+        count = len(self.seeds) * len(controls) * self.td.size()
+        count *= sum(len(family.variants()) for family in families)
+        if count > MAX_EVOLUTIONS:
+            raise InputError(f"the grid has {count:,} evolutions; the limit is {MAX_EVOLUTIONS:,}")
+        task = self.task.build(self.arena)
+        movable = isinstance(task, Chain) and task.states.reward_sites is not None
+        if "shifted_rewards" in controls and not movable:
+            raise InputError(
+                "search.controls: 'shifted_rewards' needs a task with rewards in an arena; "
+                "list the other controls by name"
+            )
+
+        search = self.search.under(NO_CONTROL)
+        binding: dict[str, object] = {"arena": self.arena, "task": self.task, "search": search}
+        conditions: list[Condition] = []
+        for family in families:
+            digest = family.variants()[0][1].code(task.states, self.seeds[0]).digest
+            kept = {name: value for name, value in family if name not in ("width", "function")}
+            binding[f"features.{family.label}"] = kept | ({"function": digest} if digest else {})
+            identity = fingerprint(NUMERICS_VERSION, self.arena, self.task, search, digest)
+            conditions += self._conditions(task, family, identity)
+        return EvolveExperiment(task, self.search, conditions, controls, self.seeds, binding)
+
+    @staticmethod
+    def _evolvable(features: object) -> Evolvable:
+        if not isinstance(features, Evolvable):
+            raise InputError(
+                "features.type: only features with parameters can evolve: place, grid or custom"
+            )
+        return features
+
+    def _conditions(self, task: Task, family: Evolvable, identity: str) -> Iterator[Condition]:
+        for width, features in family.variants():
+            # Only the centres differ from seed to seed.
+            for seed in self.seeds if "centres" in self.search.bounds else self.seeds[:1]:
+                self._check_size(Space.of(features.code(task.states, seed), self.search))
+            for td in self.td.points(self.task):
+                yield Condition(fingerprint(identity, features, td), features, width, td)
+
+    def _check_size(self, space: Space) -> None:
+        search, features = self.search, space.code.features
+        stored = search.generations * search.method_class.evaluations(search) * len(space.box.start)
+        if stored > MAX_STORED:
+            raise InputError(
+                f"search: generations x population x parameters is {stored:,}; "
+                f"the limit is {MAX_STORED:,}"
+            )
+        if not search.method_class.uses_slope:
+            return
+        if features > MAX_GRADIENT_FEATURES:
+            raise InputError(
+                f"features.count: the gradient method takes up to {MAX_GRADIENT_FEATURES:,} features"
+            )
+        if max(self.td.decay) and max(self.td.updates) * features > MAX_GRADIENT_PATH:
+            raise InputError(
+                "td.decay: with a decaying rate the gradient method takes updates x features "
+                f"of up to {MAX_GRADIENT_PATH:,}"
+            )

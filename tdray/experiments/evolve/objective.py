@@ -1,0 +1,32 @@
+"""Scores, each a weighted mean of `summed_error` along the learning curve."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tdray.arrays import Floats, Ints
+from tdray.experiments.evolve.search import Score
+
+AREA_POINTS = 33
+PLATEAU_POINTS = 10
+
+
+class Objective(NamedTuple):
+    updates: Ints  # [record], sorted
+    weights: Floats  # [record], summing to 1
+
+    def score(self, errors: Floats) -> Floats:
+        """[..., record] -> [...]: NaN for a learner that diverged."""
+        scores = (np.asarray(errors, np.float64) * self.weights).sum(axis=-1)
+        return np.where(np.isfinite(scores), scores, np.nan)
+
+
+def objective(score: Score, updates: int) -> Objective:
+    """A search with random scores is still judged, in the end, by the final error."""
+    if score == "area":  # by trapezoids, the narrowest where the curve falls fastest
+        points = np.unique(np.rint(updates * np.linspace(0, 1, AREA_POINTS) ** 2).astype(int))
+        gaps = np.diff(points) / updates
+        return Objective(points, (np.r_[0, gaps] + np.r_[gaps, 0]) / 2)
+    span = (updates - 1) // 10 if score == "plateau" else 0
+    points = np.unique(updates - np.rint(np.linspace(0, span, PLATEAU_POINTS)).astype(int))
+    return Objective(points, np.full(len(points), 1 / len(points)))

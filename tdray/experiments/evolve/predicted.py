@@ -1,0 +1,126 @@
+"""The score that TD's mean dynamics predict (eq. 2.10), differentiable in the features."""
+
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from scipy import sparse
+
+from tdray.arrays import Sparse
+from tdray.experiments.evolve.objective import Objective
+from tdray.experiments.td_grid import TDSetting
+from tdray.tasks.base import Process
+
+UNROLLED_ENTRIES = 16  # of a sparse row, gathered in one pass
+
+
+class Rows(NamedTuple):
+    """A sparse matrix whose rows are padded to one length. It multiplies by gathers alone."""
+
+    columns: Any  # [entry, row]
+    entries: Any  # [entry, row]
+
+    @classmethod
+    def of(cls, matrix: Sparse) -> Self:
+        matrix = sparse.csr_array(matrix)
+        lengths = np.diff(matrix.indptr)
+        filled = np.arange(lengths.max()) < lengths[:, None]
+        columns, entries = np.zeros(filled.shape, np.int32), np.zeros(filled.shape)
+        columns[filled], entries[filled] = matrix.indices, matrix.data
+        return cls(columns.T, entries.T)
+
+    def times(self, dense: Array) -> Array:
+        def add(total: Array, entry: tuple[Array, Array]) -> tuple[Array, None]:
+            return total + entry[1][:, None] * dense.at[entry[0]].get(
+                mode="promise_in_bounds"
+            ), None
+
+        return lax.scan(add, jnp.zeros_like(dense), tuple(self), unroll=UNROLLED_ENTRIES)[0]
+
+
+class Model(NamedTuple):
+    """With L = occupancy - discount x moves, the mean update is Psi^T (reward - L Psi w)."""
+
+    bellman: Rows  # L
+    transposed: Rows
+    reward: Any  # [state]
+    true_value: Any  # [state]
+    valid: Any  # [state]
+
+    @classmethod
+    def of(cls, process: Process, discount: float) -> Self:
+        flow = process.flow
+        bellman = sparse.diags_array(flow.occupancy) - discount * flow.moves
+        truth = process.true_value(discount)
+        return cls(Rows.of(bellman), Rows.of(bellman.T), flow.reward, truth, process.valid)
+
+
+@jax.custom_vjp
+def _bellman(model: Model, features: Array) -> Array:
+    """L Psi. Its own derivative would be a scatter, which is slow and not reproducible on a GPU."""
+    return model.bellman.times(features)
+
+
+_bellman.defvjp(
+    lambda model, features: (model.bellman.times(features), model),
+    lambda model, cotangent: (None, model.transposed.times(cotangent)),
+)
+
+
+def _by_squaring(step: Array, record: Array, updates: int) -> Array:
+    """(I + step)^n applied to (0, 1) for each recorded n, in log(updates) products.
+
+    The identity is kept apart, or float32 would round small steps away.
+    """
+
+    def double(carry: tuple[Array, Array], bit: Array) -> tuple[tuple[Array, Array], None]:
+        step, weights = carry
+        weights += (record >> bit & 1) * (step @ weights)
+        return (2 * step + step @ step, weights), None
+
+    first = jnp.zeros((len(step), len(record)), step.dtype).at[-1].set(1)
+    top = updates.bit_length() - 1
+    (step, weights), _ = lax.scan(double, (step, first), jnp.arange(top))
+    return weights + (record >> top & 1) * (step @ weights)
+
+
+def _by_stepping(step: Array, record: Array, updates: int, decay: float) -> Array:
+    def update(weights: Array, number: Array) -> tuple[Array, Array]:
+        return weights + number**-decay * (step @ weights), weights
+
+    first = jnp.zeros(len(step), step.dtype).at[-1].set(1)
+    _, path = lax.scan(update, first, jnp.arange(1, updates + 2, dtype=step.dtype))
+    return path[record].T
+
+
+def predicted_score(
+    features: Array, model: Model, goal: Objective, learning_rate: Any, decay: float, updates: int
+) -> Array:
+    with jax.default_matmul_precision("highest"):
+        pull = features.T @ _bellman(model, features)  # A
+        affine = jnp.column_stack([-pull, model.reward @ features])
+        step = learning_rate * jnp.pad(affine, ((0, 1), (0, 0)))  # acts on (w, 1)
+        record = jnp.asarray(goal.updates)
+        if decay:
+            weights = _by_stepping(step, record, updates, decay)
+        else:
+            weights = _by_squaring(step, record, updates)
+        errors = (features @ weights[:-1] - model.true_value[:, None]) ** 2
+        return jnp.asarray(model.valid @ errors @ goal.weights)
+
+
+@partial(jax.jit, static_argnames=("decay", "updates"))
+def _gradient(vector: Array, function: Any, *given: Any, decay: float, updates: int) -> Array:
+    def loss(vector: Array) -> Array:
+        return jnp.log(predicted_score(function(vector), *given, decay, updates))
+
+    return jnp.asarray(jax.grad(loss)(vector))
+
+
+def slope(function: Any, model: Model, goal: Objective, td: TDSetting, vector: Any) -> Any:
+    """The gradient of the score's logarithm, which stays moderate where the score explodes."""
+    given = vector, function, model, goal, td.learning_rate
+    return np.asarray(_gradient(*given, decay=td.decay, updates=td.updates))

@@ -1,0 +1,65 @@
+"""What an evolution prints when it ends."""
+
+from typing import TYPE_CHECKING, Any
+
+from tdray.experiments.td_grid import TDSetting
+
+if TYPE_CHECKING:
+    from tdray.results.reader import Results
+
+MAX_CONDITIONS = 12
+_SETTINGS = ("feature_set", "width", *TDSetting._fields)
+_BASELINES = {
+    "start": "from the start",
+    "random_scores": "beyond drift",
+    "shifted_rewards": "beyond shifted rewards",
+    "random_search": "beyond random search",
+}
+_CONDITIONS = f"""
+    select condition_id, {", ".join(_SETTINGS)}, count(*) as seeds,
+        avg(a.score) as first, avg(b.score) as last,
+        avg(a.best_rate_score) as first_tuned, avg(b.best_rate_score) as last_tuned
+    from evolutions e
+    join solutions a using (evolution_id) join solutions b using (evolution_id)
+    where e.control = 'none' and status = 'ok' and a.stage = 'initial' and b.stage = 'final'
+    group by all order by {", ".join(_SETTINGS)}
+"""
+_TOTALS = """
+    select count(*) as evolutions, count(*) filter (status = 'diverged') as diverged,
+        sum(short_generations)::bigint as short, sum(lost_generations)::bigint as lost
+    from evolutions
+"""
+
+
+def _score(value: float | None) -> str:
+    return "diverged" if value is None else f"{value:.4g}"
+
+
+def _shift(row: dict[str, Any]) -> str:
+    interval = "no interval" if row["low"] is None else f"{row['low']:.1f} to {row['high']:.1f}"
+    return (
+        f"  shift toward rewards {_BASELINES[row['baseline']]}: {row['shift']:.1f} cm ({interval})"
+    )
+
+
+def summary(results: "Results") -> str:
+    (totals,) = results.sql(_TOTALS).to_pylist()
+    lines = [f"Evolutions: {totals['evolutions']:,}, of which {totals['diverged']:,} diverged."]
+    if totals["short"] or totals["lost"]:
+        lines.append(
+            f"Generations with fewer finite candidates than elites: {totals['short']:,}; "
+            f"with none: {totals['lost']:,}. A lower td.learning_rate avoids this."
+        )
+    conditions, shifts = results.sql(_CONDITIONS).to_pylist(), results.table("shifts").to_pylist()
+    varied = [name for name in _SETTINGS[1:] if len({row[name] for row in conditions}) > 1]
+    for row in conditions[:MAX_CONDITIONS]:
+        settings = [f"{name} {row[name]:g}" for name in varied if row[name] is not None]
+        lines += [
+            ", ".join([row["feature_set"], *settings, f"seeds: {row['seeds']}"]),
+            f"  score on fresh episodes: {_score(row['first'])} -> {_score(row['last'])}; "
+            f"each at its best rate: {_score(row['first_tuned'])} -> {_score(row['last_tuned'])}",
+            *(_shift(shift) for shift in shifts if shift["condition_id"] == row["condition_id"]),
+        ]
+    if len(conditions) > MAX_CONDITIONS:
+        lines.append(f"The report has the other {len(conditions) - MAX_CONDITIONS:,} conditions.")
+    return "\n".join(lines)

@@ -1,0 +1,115 @@
+"""A user's own JAX function from parameters to features."""
+
+import hashlib
+import inspect
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import cloudpickle
+import numpy as np
+from pydantic import field_serializer, field_validator
+
+from tdray.arrays import Floats
+from tdray.errors import InputError
+from tdray.features.base import Sites, check_size
+from tdray.features.evolvable import Code, Evolvable, Parameter
+from tdray.inputs import Input, finite
+
+LONE = "parameters"  # the name of parameters that are given as one array
+SPREAD = 0.25  # of a group's standard deviation, or of its size if it has none
+
+
+@dataclass(frozen=True)
+class Formula:
+    """Equal wherever it traces to the same program, so that an actor compiles it once."""
+
+    digest: str
+    pickled: bytes = field(compare=False, repr=False)
+    lone: bool
+
+    def __call__(self, coordinates: Any, values: Mapping[str, Any]) -> Any:
+        return cloudpickle.loads(self.pickled)(values[LONE] if self.lone else values, coordinates)
+
+
+def _pickled(function: Callable[..., Any]) -> bytes:
+    """By value if it is from one of the user's own modules, which other machines lack."""
+    module = inspect.getmodule(getattr(function, "func", function))
+    source = Path(getattr(module, "__file__", None) or sys.prefix)
+    if any(source.is_relative_to(prefix) for prefix in (sys.prefix, sys.base_prefix)):
+        return bytes(cloudpickle.dumps(function))
+    cloudpickle.register_pickle_by_value(module)
+    try:
+        return bytes(cloudpickle.dumps(function))
+    finally:
+        cloudpickle.unregister_pickle_by_value(module)
+
+
+def _group(value: Floats) -> Parameter:
+    scale = value.std() or np.abs(value).max() or 1
+    return Parameter(value, SPREAD * float(scale), -np.inf, np.inf)
+
+
+class Custom(Evolvable):
+    """`function(parameters, coordinates[state, axis])` gives Psi, [state, feature]."""
+
+    type: Literal["custom"] = "custom"
+    function: Callable[..., Any]
+    parameters: Input
+
+    @field_validator("function", mode="before")
+    @classmethod
+    def _check_callable(cls, given: Any) -> Any:
+        if not callable(given):
+            raise ValueError("should be a Python function, so pass this job to tdray.run")
+        return given
+
+    @field_serializer("function")
+    def _name(self, function: Callable[..., Any]) -> str:
+        return getattr(function, "__name__", type(function).__name__)
+
+    def code(self, sites: Sites, seed: int | None = None) -> Code:
+        arrays = self.parameters.arrays()
+        lone = list(arrays) == ["arr_0"]
+        values = {
+            LONE if lone else name: finite(array, f"features.parameters, {name}")
+            for name, array in arrays.items()
+        }
+        if not values or not all(isinstance(v, np.ndarray) and v.size for v in values.values()):
+            raise InputError("features.parameters: should be dense arrays that are not empty")
+        digest, shape = self._trace(values[LONE] if lone else values, sites.coordinates)
+        if shape is None or len(shape) != 2 or shape[0] != len(sites.coordinates) or not shape[1]:
+            raise InputError(
+                f"features.function: should return one real array of shape "
+                f"({len(sites.coordinates)}, features), not {shape or 'what it does'}"
+            )
+        check_size(shape[0], shape[1], "features.function")
+        try:
+            formula = Formula(digest, _pickled(self.function), lone)
+        except Exception as error:
+            raise InputError(f"features.function: cannot be sent to workers: {error}") from error
+        groups = {name: _group(value) for name, value in values.items()}
+        return Code(formula, sites.coordinates, groups, shape[1], digest=digest)
+
+    def matrix(self, sites: Sites) -> Floats:
+        raise InputError(
+            "features.type: 'custom' is for evolutions; in a sweep, give the function's "
+            "result as type = 'matrix'"
+        )
+
+    def _trace(self, *arguments: Any) -> tuple[str, tuple[int, ...] | None]:
+        """A hash of the program with the constants that it closes over, and its result's shape."""
+        import jax
+
+        try:
+            # A fresh wrapper, since JAX would remember the trace of a function whose globals change.
+            traced = jax.jit(lambda *given: self.function(*given)).trace(*arguments)
+            program = traced.lower(lowering_platforms=("cpu",)).as_text()
+        except Exception as error:
+            cause = f"{type(error).__name__}: {error}".splitlines()[0]
+            raise InputError(f"features.function: fails under jax.jit with {cause}") from error
+        result = traced.out_info
+        real = isinstance(result, jax.ShapeDtypeStruct) and np.dtype(result.dtype).kind == "f"
+        return hashlib.sha256(program.encode()).hexdigest(), result.shape if real else None

@@ -27,8 +27,10 @@ class S3Address(NamedTuple):
 def parse(location: Location) -> Path | S3Address:
     """Check a location without touching it. No message repeats what could be a credential."""
     text = os.fspath(location)
-    if text.lower().startswith("s3:/") and not isinstance(location, str):
-        raise InputError("give an s3:// URI as a string: pathlib.Path drops its second slash")
+    if not text:
+        raise InputError("the name of the results folder is empty")
+    if re.match("(?i)s3:/[^/]", text):
+        raise InputError("write s3:// with two slashes, and as a string: pathlib.Path drops one")
     uri = _URI.fullmatch(text)
     if uri is None:
         return Path(text)

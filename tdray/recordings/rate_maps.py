@@ -1,6 +1,6 @@
 """Rate maps (eq. 2.5), the bins in which they are valid, and their normalisation as features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy import ndimage
 from tdray.arrays import Bools, Floats, Ints
 from tdray.recordings import kernel
 from tdray.recordings.frames import Frames
+from tdray.recordings.recording import EmptyEpochError
 from tdray.recordings.settings import MapSettings
 from tdray.tasks.arena import Arena
 
@@ -84,3 +85,12 @@ def normalise(rates: Floats, how: Normalisation, visits: Floats | None = None) -
     else:
         scale = np.sqrt(np.average(np.square(rates).sum(axis=1), weights=visits))
     return np.asarray(rates / np.where(scale > 0, scale, 1))
+
+
+def valid_bins(frames: Frames) -> Bools:
+    """[bin]: where the whole epoch's maps are valid, at a cost that is the same for any cells."""
+    sums = map_sums(replace(frames, cells=(), counts=frames.counts[:, :0]))
+    valid = sums.valid(frames.arena, frames.settings)
+    if not valid.any():
+        raise EmptyEpochError("no bin has maps.min_time seconds of running near it")
+    return valid

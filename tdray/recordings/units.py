@@ -26,8 +26,8 @@ def check_frame_times(name: str, time: Floats, scale: float) -> None:
     interval = float(np.median(np.diff(time)))
     if interval == 1:
         raise InputError(
-            f"{name}: the times go up by 1, like frame numbers; set frame_rate, in Hz, to use "
-            "them as such"
+            f"{name}: the times go up by 1, like frame numbers; set time_scale to the seconds "
+            "in one frame"
         )
     if interval > 1:
         unit, seconds = _likely_unit(interval / scale / USUAL_FRAME, TICKS)
@@ -62,7 +62,7 @@ def check_spike_times(name: str, spikes: Mapping[str, Floats], time: Floats, sca
 def check_positions(
     name: str, x: Floats, y: Floats, arena: Arena, outside: float, max_outside: float
 ) -> None:
-    """`x` and `y` are those of the tracked frames, of which the share `outside` is off the arena."""
+    """`x` and `y` are the tracked frames, of which the share `outside` is off the arena."""
     if not len(x):
         return
     stride = len(x) // 2000 + 1

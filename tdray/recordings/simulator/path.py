@@ -1,4 +1,4 @@
-"""A rat that runs from waypoint to waypoint: at random when foraging, by the rewards once taught."""
+"""A rat that runs between waypoints: at random when foraging, by the rewards once taught."""
 
 import cmath
 import itertools

@@ -1,0 +1,117 @@
+"""Neurosuite: NAME.whl, with NAME.res and NAME.clu, or a pair NAME.res.N for each group N."""
+
+import re
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+
+from tdray.arrays import Floats
+from tdray.errors import InputError
+from tdray.inputs import Input
+from tdray.recordings.readers.base import Format, ReadOptions, Track, by_cell
+from tdray.recordings.readers.text import Text
+from tdray.settings import suggest
+
+SAMPLING_RATE = 20_000.0
+FRAME_RATE = 39.0625
+MISSING = (-1, 1023)
+FIRST_CELL = 2  # clusters 0 and 1 are artefacts and noise
+
+
+class Neurosuite(Format):
+    options = ("sampling_rate", "labels")
+
+    def _beside(self, ending: str) -> Path:
+        return self.path.with_name(f"{self.path.stem}.{ending}")
+
+    def _groups(self) -> list[str]:
+        """The endings after "res": "" alone if there is a merged file, else ".1", ".2"..."""
+        pattern = re.compile(re.escape(self.path.stem) + r"\.(?:res|clu)(|\.\d+)")
+        found = {m[1] for file in self.path.parent.iterdir() if (m := pattern.fullmatch(file.name))}
+        return [""] if "" in found else sorted(found)
+
+    def files(self) -> list[Path]:
+        endings = [kind + group for group in self._groups() for kind in ("res", "clu", "des")]
+        return [self.path, *filter(Path.is_file, map(self._beside, [*endings, "xml"]))]
+
+    def track(self, options: ReadOptions) -> Track:
+        """The first two columns, which are the first LED's."""
+        position = _numbers(self.path, columns=2)
+        position[np.isin(position, MISSING).any(axis=1)] = np.nan
+        rate = (options.frame_rate or FRAME_RATE) * options.time_scale
+        return Track(np.arange(len(position)) / rate, position)
+
+    def spikes(self, options: ReadOptions, track: Track) -> dict[str, Floats]:
+        groups = self._groups()
+        if not groups:
+            raise InputError(f"{self.name}: no {self._beside('res').name} lies beside it")
+        rate = options.sampling_rate or self._declared_rate()
+        trains, labels = {}, set[str]()
+        for group in groups:
+            res, clu = self._beside(f"res{group}"), self._beside(f"clu{group}")
+            # The header, a count of clusters, is often wrong.
+            samples, clusters = _numbers(res)[:, 0], _numbers(clu)[1:, 0]
+            if len(samples) != len(clusters):
+                raise InputError(
+                    f"{res} has {len(samples):,} spikes, but {clu.name} has {len(clusters):,} "
+                    "after its header line; is one cut short?"
+                )
+            samples /= rate
+            found = by_cell(samples, clusters.astype(np.int32), str(clu))
+            cells = {int(c): train for c, train in found.items() if int(c) >= FIRST_CELL}
+            if options.labels:
+                kinds = self._labels(group, max(cells, default=0))
+                labels |= set(kinds)
+                cells = {c: t for c, t in cells.items() if kinds[c - FIRST_CELL] in options.labels}
+            prefix = f"T{group[1:]}C" if group else ""
+            trains |= {f"{prefix}{cell}": train for cell, train in cells.items()}
+        for label in options.labels or ():
+            if label not in labels and not trains:
+                raise InputError(
+                    f"{self.name}: no cell is labelled {label!r}; {suggest(label, labels)}"
+                )
+        return trains
+
+    def _labels(self, group: str, last_cluster: int) -> list[str]:
+        """A line for each cluster, from 2."""
+        des = self._beside(f"des{group}")
+        try:
+            labels = des.read_text(encoding="utf-8-sig").split()
+        except (OSError, UnicodeError) as error:
+            raise InputError(f"{des}: `labels` needs this file, as text") from error
+        if len(labels) <= last_cluster - FIRST_CELL:
+            raise InputError(
+                f"{des}: has {len(labels)} labels, for clusters {FIRST_CELL} to {last_cluster}"
+            )
+        return labels
+
+    def _declared_rate(self) -> float:
+        xml = self._beside("xml")
+        if not xml.is_file():
+            return SAMPLING_RATE
+        try:
+            rate = float(ElementTree.parse(xml).findtext("acquisitionSystem/samplingRate", ""))
+        except (ElementTree.ParseError, ValueError, OSError):
+            rate = 0.0
+        if not rate > 0:
+            raise InputError(f"{xml}: states no samplingRate; set sampling_rate, in Hz")
+        return rate
+
+
+def _numbers(path: Path, columns: int = 1) -> Floats:
+    """[line, column]. Only positions, which have two columns, may be NaN."""
+    source = Input(path, Path(), "")
+    text = Text(source, source.files()[0])
+    width = text.without_header()
+    if not width:
+        return np.empty((0, columns))
+    if width < columns or (columns == 1 and width > 1):
+        raise InputError(f"{path}: has {width} numbers on its first line, not {columns}")
+    required = "number" if columns == 1 else ""
+    return np.concatenate(
+        [
+            np.column_stack([text.numbers(batch, column, required) for column in range(columns)])
+            for batch in text.batches(range(columns))
+        ]
+    )

@@ -1,0 +1,202 @@
+"""The report of a maps job: what each epoch holds, then each recording's paths and cells."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+from matplotlib.collections import LineCollection
+
+from tdray.report.images import CENTIMETRES, lattice, mosaic, reward_markers, state_map
+from tdray.report.parts import Block, Details, Grid, Notice, Plot, Section, counted
+from tdray.report.style import BLUE, GREEN, INK, PINK, new_figure
+
+if TYPE_CHECKING:
+    from tdray.results.reader import Results
+
+OPEN_RECORDINGS = 3  # with more, each is folded away
+MAX_RECORDINGS = 40
+MAX_MAPS = 2400  # on one page
+MAPS_A_FIGURE = 120
+_IN_ORDER = "order by list_position($names, recording), recording, epoch desc"
+
+
+def sections(results: "Results") -> Iterator[Section]:
+    yield epochs_section(results)
+    yield recordings_section(results)
+
+
+def _ordered(results: "Results", select: str) -> pa.Table:
+    names = [recording["name"] for recording in results.job["recording"]]
+    return results.sql(f"{select} {_IN_ORDER}", {"names": names})
+
+
+def epochs_section(results: "Results") -> Section:
+    held = _ordered(
+        results,
+        """select recording, epoch, data_points as "data points",
+            filtered_data_points as "while running", cells, silent_cells as "silent",
+            round(100 * coverage)::int as "% covered", strong_components as "strong components",
+            weak_components as "weak components", closed_classes as "closed classes",
+            rewards_reachable as "rewards reachable"
+        from epochs""",
+    )
+    fates = ("slow", "lost", "outside", "frozen", "jump", "outside_window")
+    counts = ", ".join(
+        f"format('{{:,}} ({{:,}})', frames_{fate}, spikes_{fate}) as \"{fate.replace('_', ' ')}\""
+        for fate in fates
+    )
+    dropped = _ordered(
+        results,
+        f"""select recording, epoch, {counts}, frames_repeated as "repeated",
+            round(gap_time, 1) as "gaps (s)", spikes_untracked as "spikes in no frame"
+        from epochs""",
+    )
+    blocks: list[Block] = [
+        Grid(
+            held,
+            "Data points are the usable frames; the rate maps use those while running. Components "
+            "and closed classes are those of the behaviour chain over the valid bins.",
+        ),
+        Details(
+            "What was dropped, and why",
+            [Grid(dropped, "Frames, and in brackets the spikes that fell in them.")],
+        ),
+    ]
+    cut_off = _ordered(
+        results,
+        'select recording, epoch, x, y, round(100 * reach, 1) as "% of bins" from rewards '
+        "where reach < 1",
+    )
+    if len(cut_off):
+        blocks.append(Grid(cut_off, "Rewards that the chain cannot reach from every valid bin."))
+    return Section("Epochs", blocks)
+
+
+def recordings_section(results: "Results") -> Section:
+    return Section("Paths and rate maps", _recordings(results))
+
+
+def _recordings(results: "Results") -> Iterator[Block]:
+    epochs: dict[str, list[str]] = {}
+    cells = {}
+    for row in _ordered(results, "select recording, epoch, cells from epochs").to_pylist():
+        epochs.setdefault(row["recording"], []).append(row["epoch"])
+        cells[row["recording"]] = row["cells"]
+    maps = np.cumsum([cells[name] * len(epochs[name]) for name in epochs])
+    shown = min(MAX_RECORDINGS, max(1, int((maps <= MAX_MAPS).sum())))
+    for name in list(epochs)[:shown]:
+        blocks = _Recording(results, name, epochs[name]).blocks()
+        if len(epochs) > OPEN_RECORDINGS:
+            yield Details(f"{name}: {counted(cells[name], 'cell')}", blocks)
+        else:
+            yield from blocks
+    if shown < len(epochs):
+        yield Notice(f"{counted(len(epochs) - shown, 'more recording')} are in the tables only.")
+
+
+class _Recording:
+    def __init__(self, results: "Results", name: str, epochs: list[str]) -> None:
+        self.results, self.name, self.epochs = results, name, epochs
+        self.arena = results.job["arena"]
+        rewards = self.select("distinct x, y from rewards", "x, y")
+        self.rewards = np.column_stack([rewards["x"], rewards["y"]])
+
+    def select(self, columns: str, order: str) -> dict[str, Any]:
+        """This recording's rows as NumPy columns."""
+        table = self.results.sql(
+            f"select {columns} where recording = $name order by {order}", {"name": self.name}
+        )
+        return {name: table[name].to_numpy() for name in table.column_names}
+
+    def blocks(self) -> Iterator[Block]:
+        yield self._behaviour()
+        yield from self._cells()
+
+    def _behaviour(self) -> Plot:
+        paths = self.select("epoch, source, piece, x, y from paths", "epoch, source, piece, step")
+        occupancy = self.select("epoch, x, y, seconds from occupancy", "x, y")
+        aspect = np.clip(np.ptp(self.arena["y"]) / np.ptp(self.arena["x"]), 0.25, 1.6)
+        figure, axes = new_figure(len(self.epochs), 3, size=(2.4, 2.4 * aspect))
+        for (recorded, dwell, sampled), epoch in zip(axes, self.epochs, strict=True):
+            styles = (
+                (recorded, "recorded", {"colors": INK, "linewidths": 0.25}),
+                (sampled, "sampled", {"colors": [BLUE, GREEN, PINK], "linewidths": 0.7}),
+            )
+            for ax, source, style in styles:
+                rows = (paths["epoch"] == epoch) & (paths["source"] == source)
+                points = np.column_stack([paths["x"][rows], paths["y"][rows]])
+                pieces = np.split(points, np.flatnonzero(np.diff(paths["piece"][rows])) + 1)
+                ax.add_collection(LineCollection(pieces, rasterized=True, **style))
+            x, y, seconds = (
+                occupancy[k][occupancy["epoch"] == epoch] for k in ("x", "y", "seconds")
+            )
+            top = np.percentile(seconds, 99)
+            state_map(dwell, x, y, seconds, "seconds", step=self.arena["bin"], vmin=0, vmax=top)
+            titles = ("recorded path", "time in each bin", "paths from the chain")
+            for ax, title in zip((recorded, dwell, sampled), titles, strict=True):
+                reward_markers(ax, self.rewards)
+                ax.set(xlim=self.arena["x"], ylim=self.arena["y"], aspect="equal")
+                ax.set(title=f"{epoch}: {title}", xlabel=CENTIMETRES[0], ylabel=CENTIMETRES[1])
+                ax.locator_params(nbins=4)
+                ax.spines[:].set_visible(True)
+        caption = (
+            f"{self.name}: the path while running, the time spent in each valid bin (the colours "
+            "stop at the 99th percentile), and three paths of 1,000 steps from the behaviour chain."
+        )
+        if len(self.rewards):
+            caption += " Stars are rewards."
+        return Plot(f"behaviour-{self.name}", figure, caption)
+
+    def _cells(self) -> Iterator[Block]:
+        """A cell's epochs stand side by side."""
+        order = "number, epoch desc"
+        cells = self.select("cell, epoch, peak_rate, reliability from cells", order)
+        rates = self.select(
+            f"{len(self.epochs)} * number + (epoch = 'post')::int as map, x, y, rate "
+            "from rate_maps join cells using (recording, epoch, cell)",
+            "map",
+        )
+        count, step = min(len(cells["cell"]), MAX_MAPS), self.arena["bin"]
+        corners = [
+            np.array([low + step / 2, high - step / 2])
+            for low, high in (self.arena["x"], self.arena["y"])
+        ]
+        for first in range(0, count, MAPS_A_FIGURE):
+            last = min(first + MAPS_A_FIGURE, count)
+            rows = slice(*np.searchsorted(rates["map"], [first, last]))
+            bins = lattice(
+                *(np.r_[rates[k][rows], c] for k, c in zip("xy", corners, strict=True)), step
+            )
+            images = np.full((last - first, *bins.shape), np.nan)
+            images[rates["map"][rows] - first, bins.rows[:-2], bins.columns[:-2]] = rates["rate"][
+                rows
+            ]
+            labels = [self._label(cells, index) for index in range(first, last)]
+            figure = mosaic(
+                images, labels, "rate over the map's peak", rewards=self.rewards, extent=bins.extent
+            )
+            span = f"{cells['cell'][first]} to {cells['cell'][last - 1]}"
+            plot = Plot(
+                f"rate-maps-{self.name}-{first // MAPS_A_FIGURE + 1}",
+                figure,
+                f"{self.name}: rate maps, each with its peak and its split-half reliability r, the "
+                "correlation between the maps of the earlier and the later half. White is ground "
+                "that the path did not cover.",
+            )
+            yield Details(f"Cells {span}", [plot]) if first else plot
+        if count < len(cells["cell"]):
+            yield Notice(
+                f"{counted(len(cells['cell']) - count, 'more map')} are in the tables only."
+            )
+
+    def _label(self, cells: dict[str, Any], index: int) -> str:
+        name, peak, reliability = (
+            cells[key][index] for key in ("cell", "peak_rate", "reliability")
+        )
+        if len(self.epochs) > 1:
+            name = f"{name} {cells['epoch'][index]}"
+        if peak == 0:
+            return f"{name}\nsilent"
+        rate = f"{peak:.0f}" if peak >= 9.95 else f"{peak:.1f}"
+        return f"{name}\n{rate} Hz" + (f" r {reliability:.2f}" if np.isfinite(reliability) else "")

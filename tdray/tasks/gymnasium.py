@@ -60,6 +60,11 @@ class Gymnasium(TaskSettings):
                 f"the id {self.id!r} would import a module, which runs its code; if you mean "
                 f"that, write id = {name!r} and module = {module!r}"
             )
+        path = self.policy.path if isinstance(self.policy, Input) else None
+        if path and not path.suffix and not path.exists():
+            raise ValueError(
+                f'policy should be "random", "q_learning" or the file of a Q table, not {path.name!r}'
+            )
         if self.q_learning is not None and self.policy != "q_learning":
             raise ValueError('[task.q_learning] needs policy = "q_learning"')
         if self.epsilon and self.policy == "random":
@@ -135,7 +140,7 @@ class Gymnasium(TaskSettings):
         if not all(np.array_equal(*pair) for pair in pairs):
             raise InputError("its episodes depend on more than the seed that reset() is given")
         if table is not None and not table.allows(episodes):
-            table = None
+            table = start = None
         if start is not None and not start[episodes.states[:, 0]].all():
             start = None
         return GymnasiumTask(self, environment, states, table, start)
@@ -162,12 +167,13 @@ class GymnasiumTask(Task):
 
     def process(self, episode_length: int) -> Process:
         count, steps = self.settings.reference_episodes, self.environment.steps(episode_length)
-        table = None if self.table is None else self.table.under(self.policy)
-        if table is not None and self.start is not None:
-            return TableProcess(self.states, table, self.start, episode_length, steps, count)
-        if count * steps > MAX_REFERENCE_STEPS:
+        if self.start is None and count * steps > MAX_REFERENCE_STEPS:
             raise InputError(
                 f"task.reference_episodes: {count:,} episodes of up to {steps:,} steps are past "
                 f"the limit of {MAX_REFERENCE_STEPS:,} steps"
             )
-        return SteppedProcess(self.environment, self.policy, table, episode_length, count)
+        table = None if self.table is None else self.table.under(self.policy)
+        if table is None or self.start is None:
+            return SteppedProcess(self.environment, self.policy, table, episode_length, count)
+        count = min(count, MAX_REFERENCE_STEPS // episode_length)
+        return TableProcess(self.states, table, self.start, episode_length, steps, count)

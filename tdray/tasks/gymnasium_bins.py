@@ -105,7 +105,7 @@ def bin_space(
     for axis, (bottom, top) in enumerate(zip(lows, highs, strict=True)):
         if max(-bottom, top) > UNBOUNDED:
             raise InputError(
-                f"observation {axis} has no bounds: set task.low and task.high, {count} numbers each"
+                f"observation {axis} has no bounds: set task.low and high, {count} numbers each"
             )
         if bottom >= top:
             raise InputError(f"observation {axis}: task.low {bottom:g} is not below high {top:g}")

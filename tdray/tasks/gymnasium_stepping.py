@@ -1,16 +1,17 @@
 """Environments that have to be stepped, whose true value and flow come from counts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from itertools import pairwise
+from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
-from scipy import sparse
 
-from tdray.arrays import Floats, Ints
+from tdray.arrays import Floats
 from tdray.errors import InputError
-from tdray.tasks.base import Episodes, Flow, Process, solve_values, values_from_flow
+from tdray.tasks.base import Episodes, Flow, Process, flow_of, solve_values, values_from_flow
 from tdray.tasks.gymnasium_acrobot import swing
 from tdray.tasks.gymnasium_bins import Binning
 from tdray.tasks.gymnasium_episodes import (
@@ -37,6 +38,10 @@ class Environment:
     states: States
     actions: int
 
+    @property
+    def is_acrobot(self) -> bool:
+        return self.spec.entry_point == ACROBOT and not self.spec.additional_wrappers
+
     def steps(self, episode_length: int) -> int:
         """The most live steps that an episode can have."""
         return min(episode_length, self.spec.max_episode_steps or episode_length)
@@ -58,7 +63,7 @@ class Environment:
         """An episode for each row of `draws`."""
         episodes = ended_episodes(len(draws), episode_length, len(self.states))
         with gymnasium.make(self.spec) as env:
-            if self.spec.entry_point == ACROBOT and not self.spec.additional_wrappers:
+            if self.is_acrobot:
                 swing(env.unwrapped, self.binning, policy, draws, episodes)
             else:
                 self._step(env, policy, draws, episodes)
@@ -89,26 +94,8 @@ def _first_action(env: Any) -> int:
     return int(env.action_space.start)
 
 
-class Steps(NamedTuple):
-    """The live steps of some episodes, end to end."""
-
-    episode: Ints
-    source: Ints
-    target: Ints
-    reward: Floats
-
-    @classmethod
-    def of(cls, episodes: Episodes, first: int) -> Self:
-        states, rewards, live = episodes
-        numbers = (first + np.nonzero(live)[0]).astype(np.int32)
-        return cls(numbers, states[:, :-1][live], states[:, 1:][live], rewards[live])
-
-    def flow(self, count: int, slots: int) -> Flow:
-        """Counts among `count` states, over `slots` steps, live or not."""
-        entries = np.full(len(self.source), 1 / slots), (self.source, self.target)
-        moves = sparse.csr_array(entries, (count, count + 1))[:, :count]
-        visits = np.bincount(self.source, minlength=count)
-        return Flow(visits / slots, moves, np.bincount(self.source, self.reward, count) / slots)
+def _total(flows: Sequence[Flow]) -> Flow:
+    return Flow(*(sum(parts[1:], parts[0]) for parts in zip(*flows, strict=True)))
 
 
 class SteppedProcess(Process):
@@ -123,27 +110,39 @@ class SteppedProcess(Process):
         """`table`, `under` the policy, gives the true value if there is one."""
         self.states, self.episode_length = environment.states, episode_length
         self._environment, self._policy, self._table = environment, policy, table
-        self._count = count = reference_episodes
-        size = max(1, CHUNK_STEPS // episode_length)
-        chunks = [
-            Steps.of(self.sample(0, first, min(size, count - first), REFERENCE_STREAM), first)
-            for first in range(0, count, size)
-        ]
-        self._steps = Steps(*map(np.concatenate, zip(*chunks, strict=True)))
-        self.flow = self._steps.flow(len(self.states), count * episode_length)
+        if environment.is_acrobot:
+            self.step_seconds = 1e-6
+
+        count, size = reference_episodes, max(1, CHUNK_STEPS // episode_length)
+        halves: list[list[Flow]] = [[], []]
+        kept = []
+        for flows, (start, end) in zip(halves, pairwise((0, count // 2, count)), strict=True):
+            for first in range(start, end, size):
+                episodes = self.sample(0, first, min(size, end - first), REFERENCE_STREAM)
+                states, rewards, live = episodes
+                flows.append(flow_of(episodes, np.full(len(live), 1 / count), len(self.states)))
+                kept.append(
+                    (live.sum(axis=1), states[:, 0].copy(), states[:, 1:][live], rewards[live])
+                )
+        self._live_steps = [np.concatenate(parts) for parts in zip(*kept, strict=True)]
+        self._halves = [_total(flows) for flows in halves]
+        self.flow = _total(self._halves)
         self.valid = (self.flow.occupancy > 0) | (table is not None)
+        self._values: dict[float, Floats] = {}
 
     def true_value(self, discount: float) -> Floats:
-        if self._table is not None:
-            return solve_values(*self._table.chain(len(self.states)), discount)
-        return values_from_flow(self.flow, discount)
+        if discount not in self._values:
+            self._values[discount] = (
+                values_from_flow(self.flow, discount)
+                if self._table is None
+                else solve_values(*self._table.chain(len(self.states)), discount)
+            )
+        return self._values[discount]
 
     def value_uncertainty(self, discount: float) -> float | None:
         if self._table is not None:
             return None
-        odd = self._steps.episode % 2 == 1
-        halves = (Steps(*(column[half] for column in self._steps)) for half in (odd, ~odd))
-        one, other = (values_from_flow(half.flow(len(self.states), 1), discount) for half in halves)
+        one, other = (values_from_flow(half, discount) for half in self._halves)
         return float(self.visits @ (one - other) ** 2)
 
     def sample(self, seed: int, first: int, count: int, stream: int = 0) -> Episodes:
@@ -153,8 +152,9 @@ class SteppedProcess(Process):
 
     def reference(self) -> tuple[Episodes, Floats]:
         """The episodes that were counted, so their mean update is that of `flow`."""
-        episodes = ended_episodes(self._count, self.episode_length, len(self.states))
+        lengths, *parts = self._live_steps
+        episodes = ended_episodes(len(lengths), self.episode_length, len(self.states))
         states, rewards, live = episodes
-        live[:] = np.arange(self.episode_length) < np.bincount(self._steps.episode)[:, None]
-        _, states[:, :-1][live], states[:, 1:][live], rewards[live] = self._steps
-        return episodes, np.full(self._count, 1 / self._count)
+        live[:] = np.arange(self.episode_length) < lengths[:, None]
+        states[:, 0], states[:, 1:][live], rewards[live] = parts
+        return episodes, np.full(len(lengths), 1 / len(lengths))

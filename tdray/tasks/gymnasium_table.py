@@ -73,6 +73,8 @@ def read_start(env: Any) -> Floats | None:
 
 
 class TableProcess(Process):
+    step_seconds = 1e-7
+
     def __init__(
         self,
         states: States,

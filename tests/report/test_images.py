@@ -1,0 +1,32 @@
+import matplotlib as mpl
+import numpy as np
+
+from tdray.report.images import lattice, mosaic
+from tdray.report.style import house_style
+
+
+def test_values_land_at_their_coordinates_and_missing_bins_stay_blank():
+    bins = lattice([1.5, 4.5, 10.5], [21, 15, 15], step=3)
+    nan = np.nan
+    expected = [[nan, 2, nan, 3], [nan] * 4, [1, nan, nan, nan]]
+    np.testing.assert_array_equal(bins.image([1, 2, 3]), expected)
+    assert bins.extent == (0, 12, 13.5, 22.5)
+
+
+def test_a_mosaic_shows_each_map_under_its_label_with_its_rewards():
+    maps = np.zeros((5, 4, 6))
+    maps[:, 1, 4] = np.arange(5)  # the first cell is silent
+    maps[:, 0, 0] = np.nan
+    with house_style():
+        figure = mosaic(
+            maps, list("abcde"), "", columns=2, rewards=[[45, 15]], extent=(0, 60, 0, 40)
+        )
+    ax = figure.axes[0]
+    sheet, viridis = ax.images[0].get_array(), mpl.colormaps["viridis"]
+    for number, (text, (x, y)) in enumerate(zip(ax.texts, ax.lines[0].get_xydata(), strict=True)):
+        left, top = map(int, text.get_position())
+        assert text.get_text() == "abcde"[number]
+        assert (x - left, y - (top - 4)) == (4.5, 1.5)
+        assert tuple(sheet[int(y), int(x)]) == viridis(float(number > 0), bytes=True)
+        assert sheet[top - 4, left, 3] == 0
+    assert ax.texts[0].get_position()[1] > ax.texts[4].get_position()[1]

@@ -1,0 +1,87 @@
+import base64
+import html
+import re
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+from xml.etree import ElementTree
+
+import matplotlib as mpl
+import pyarrow as pa
+import pytest
+
+from tdray.report.page import write_report
+from tdray.report.parts import Details, Facts, Grid, Notice, Plot, Section, plain
+from tdray.report.style import legend, new_figure
+
+ODD = "_<b>$x_'$ & {{ 1 }}"
+
+
+def odd_plot():
+    figure, axes = new_figure()
+    axes[0, 0].loglog([1, 1e6], [1, 2], label=ODD)
+    axes[0, 0].set_title(ODD)
+    legend(axes[0, 0])
+    return Plot(f"../{ODD}", figure, ODD)
+
+
+def odd_sections(_results):
+    folded = Details(ODD, [odd_plot(), Grid(pa.table({ODD: [ODD]}), ODD)])
+    long = Grid(pa.table({"row": range(1000)}), "Long.")
+    yield Section(ODD, [ODD, Notice(ODD), Facts({ODD: ODD}), odd_plot(), folded, long])
+
+
+@pytest.fixture
+def report(new_store, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tdray.report.odd", SimpleNamespace(sections=odd_sections))
+
+    def write(location=None):
+        with new_store(location, job={"kind": "odd", "td": {"rate": [0.123456789, 1]}}) as store:
+            store.finish(f"Summary {ODD}", ["cpu"])
+            return write_report(store.results())
+
+    return write
+
+
+def test_the_page_stands_alone_and_shows_text_as_typed(report, tmp_path):
+    page = Path(report()).read_text(encoding="utf-8")
+    assert "<b>" not in page
+    assert html.unescape(page).count(ODD) == 15
+    assert page.index("Summary") < page.index("<nav>") < page.index("<h2>")
+    assert "[0.123456789, 1]" in page
+    assert "The first 200 of 1000 rows" in page
+
+    links = re.findall(r'(?:href|src)="([^"]*)"', page)
+    files = [link for link in links if not link.startswith(("#", "data:"))]
+    assert files == ["figures/_-b-x_-1.pdf", "figures/_-b-x_-1-2.pdf"]
+    assert all((tmp_path / "out" / name).read_bytes().startswith(b"%PDF") for name in files)
+    drawing = base64.b64decode(next(link for link in links if "base64" in link).split(",")[1])
+    texts = [text.strip() for text in ElementTree.fromstring(drawing).itertext()]
+    assert texts.count(ODD) == 2
+    assert "10⁶" in texts
+
+
+def test_the_users_matplotlib_settings_neither_matter_nor_change(report, tmp_path):
+    report(tmp_path / "plain")
+    with mpl.rc_context({"text.usetex": True, "axes.facecolor": "black", "font.size": 30}):
+        before = mpl.rcParams.copy()
+        report(tmp_path / "styled")
+        assert all(mpl.rcParams[key] == before[key] for key in before if key != "backend")
+    one, other = (tmp_path / name / "figures/_-b-x_-1.pdf" for name in ("plain", "styled"))
+    assert one.read_bytes() == other.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (0.03125, "0.03125"),
+        (1 / 3, "0.3333"),
+        (1234.5678, "1235"),
+        (1e6, "1,000,000"),
+        (1e30, "1e+30"),
+        (float("nan"), "nan"),
+        (True, "yes"),
+    ],
+)
+def test_values_read_plainly(value, text):
+    assert plain(value) == text

@@ -32,10 +32,6 @@ _Listed = BeforeValidator(
 )
 
 
-class GymnasiumQLearning(QLearning):
-    learning_rate: float = Field(0.1, gt=0, le=1)
-
-
 class Gymnasium(TaskSettings):
     default_discount: ClassVar[float] = 0.99
 
@@ -49,7 +45,7 @@ class Gymnasium(TaskSettings):
     axes: list[str] | None = None
     policy: Literal["random", "q_learning"] | Input = Field("random", union_mode="left_to_right")
     epsilon: float = Field(0.0, ge=0, le=1)
-    q_learning: GymnasiumQLearning | None = None
+    q_learning: QLearning | None = None
     reference_episodes: int = Field(5000, ge=2, le=10_000_000)
 
     @model_validator(mode="after")
@@ -162,7 +158,7 @@ class GymnasiumTask(Task):
             return Policy(np.zeros(len(self.states), np.int32), 1.0, actions)
         values = self.q_table
         if values is None:
-            values = self.environment.train(settings.q_learning or GymnasiumQLearning())
+            values = self.environment.train(settings.q_learning or QLearning())
         return Policy(values.argmax(axis=1).astype(np.int32), settings.epsilon, actions)
 
     def process(self, episode_length: int) -> Process:

@@ -110,6 +110,7 @@ class SteppedProcess(Process):
         """`table`, `under` the policy, gives the true value if there is one."""
         self.states, self.episode_length = environment.states, episode_length
         self._environment, self._policy, self._table = environment, policy, table
+        self.reference_size = reference_episodes
         if environment.is_acrobot:
             self.step_seconds = 1e-6
 

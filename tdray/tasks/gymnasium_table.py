@@ -87,7 +87,7 @@ class TableProcess(Process):
         """`table` is `under` the policy. Episodes are truncated after `steps`."""
         self.states, self.episode_length = states, episode_length
         self.valid = np.ones(len(states), bool)
-        self._table, self._steps, self._reference_episodes = table, steps, reference_episodes
+        self._table, self._steps, self.reference_size = table, steps, reference_episodes
         self._transitions, self._rewards = table.chain(len(states))
 
         forward = sparse.csr_array(self._transitions.T)
@@ -126,5 +126,5 @@ class TableProcess(Process):
         return episodes
 
     def reference(self) -> tuple[Episodes, Floats]:
-        count = self._reference_episodes
+        count = self.reference_size
         return self.sample(0, 0, count, REFERENCE_STREAM), np.full(count, 1 / count)

@@ -333,5 +333,5 @@ def test_the_shipped_jobs_run_and_learn(name, repository, tmp_path, monkeypatch)
     results = tdray.run(job, tmp_path / "out", workers=0, overrides=small, quiet=True)
     errors = results.sql("select update, min(value_error) from curves group by 1 order by 1")[1]
     assert errors[-1].as_py() < 0.7 * errors[0].as_py()
-    estimated = results.table("references")["split_half_error"].drop_null()
+    estimated = results.table("reference_errors")["split_half_error"].drop_null()
     assert len(estimated) == (name == "acrobot")

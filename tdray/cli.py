@@ -103,6 +103,10 @@ def submit(
     gpus_per_worker: Gpus = None,
     wait: Wait = 300.0,
     detach: Annotated[bool, Option("--detach", help="Return once the job is accepted.")] = False,
+    send_credentials: Annotated[
+        bool,
+        Option("--send-credentials", help="Lend the job your S3 credentials, not the head's."),
+    ] = False,
 ) -> None:
     """Send a job and its inputs to a Ray cluster."""
     from tdray.submit import submit as send
@@ -115,6 +119,7 @@ def submit(
         gpus_per_worker=gpus_per_worker,
         wait=wait,
         detach=detach,
+        send_credentials=send_credentials,
         note=lambda message: print(message, file=sys.stderr),
         log=lambda text: print(text, end="", flush=True),
     )

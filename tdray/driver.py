@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tdray.cluster.pool import Pool, open_pool
+from tdray.cluster.threads import one_thread
 from tdray.errors import InputError, WorkError
 from tdray.experiments.base import NUMERICS_VERSION, Experiment, Session
 from tdray.job import JobSource, Overrides, load_job
@@ -32,7 +33,8 @@ def plan(source: JobSource, out: Location | None, overrides: Overrides) -> Plann
     job = load_job(source, overrides)
     path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
     try:
-        experiment = job.plan()
+        with one_thread():
+            experiment = job.plan()
         provenance = Provenance.of(job, experiment.conditions(), NUMERICS_VERSION)
     except InputError as error:
         if path is None:
@@ -75,11 +77,13 @@ def drive(
             try:
                 finished.append(_run(job, pool, display))
             except WorkError as error:
-                failures.append(f"{job.name}: {error}" if len(jobs) > 1 else str(error))
                 if len(jobs) == 1:
                     raise
+                failures.append(f"{job.name}: {error}")
     if failures:
-        raise WorkError("\n".join([f"{len(failures)} of {len(jobs)} jobs failed", *failures]))
+        reports = [f"Finished: {results.report}" for results in finished]
+        heading = f"{len(failures)} of {len(jobs)} jobs failed"
+        raise WorkError("\n".join([heading, *failures, *reports]))
     return finished
 
 
@@ -91,6 +95,9 @@ def _run(job: Planned, pool: Pool, display: Display) -> Results:
         except WorkError as error:
             store.finish(str(error), pool.devices, failed=True)
             _report_what_there_is(store.results(), display)
+            raise
+        except (KeyboardInterrupt, SystemExit):
+            display.note("Stopping. What is done is kept: run the job again to go on.")
             raise
         store.finish(summary, pool.devices)
         results = store.results()

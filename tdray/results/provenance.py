@@ -26,14 +26,11 @@ class Provenance:
 
     @classmethod
     def of(cls, job: Settings, conditions: Mapping[str, object], numerics: int) -> Self:
-        inputs: dict[str, str] = {}
-
-        def record(source: Input) -> str:
-            name = str(source.path or source.name)
-            inputs[name] = source.digest
-            return name
-
-        resolved = job.model_dump(mode="json", context={"input": record})
+        sources: list[Input] = []
+        job.model_dump(context={"input": sources.append})
+        # Hashed here, since pydantic would wrap the error of a file that cannot be read.
+        inputs = {_name(source): source.digest for source in sources}
+        resolved = job.model_dump(mode="json", context={"input": _name})
         binding = {"kind": resolved["kind"], _NUMERICS: numerics, **conditions}
         plain = to_jsonable_python(binding, context={"input": _by_content}, fallback=_by_content)
         return cls(resolved, inputs, plain)
@@ -59,6 +56,10 @@ def now() -> str:
 def new_run() -> dict[str, Any]:
     packages = {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
     return {"state": "running", "started": now(), "packages": packages, "devices": []}
+
+
+def _name(source: Input) -> str:
+    return str(source.path or f"{source.name} ({source.digest[:8]})")
 
 
 def _by_content(value: Any) -> Any:

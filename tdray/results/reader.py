@@ -80,13 +80,12 @@ class Results:
     def sql(self, query: str, parameters: Parameters = None) -> "pa.Table":
         """The answer to a DuckDB SELECT. Pass values as `?` or `$name` parameters."""
         return self._reading(
-            lambda parts: self._cursor(query, parts).sql(query, params=parameters).to_arrow_table(),
-            query,
+            lambda parts: self._cursor(query, parts).sql(query, params=parameters).to_arrow_table()
         )
 
     def rows(self, query: str) -> tuple[list[str], Iterator[tuple[Any, ...]]]:
         """`sql` as column names and a stream of tuples, for answers of any size."""
-        answer = self._reading(lambda parts: self._cursor(query, parts).execute(query), query)
+        answer = self._reading(lambda parts: self._cursor(query, parts).execute(query))
 
         def stream() -> Iterator[tuple[Any, ...]]:
             try:
@@ -102,6 +101,14 @@ class Results:
         self._folder.write(name, data)
         return self._folder.location(name)
 
+    def verify(self) -> None:
+        """Raises InputError, naming it, if a part of any table is truncated or missing."""
+        from tdray.results.parquet import part_size
+
+        for names in self._parts().values():
+            for name in names:
+                part_size(self._folder, name)
+
     def _read_manifest(self) -> Manifest:
         manifest = Manifest.read(self._folder)
         if manifest is None:
@@ -116,7 +123,7 @@ class Results:
             for table in manifest.tables
         }
 
-    def _reading(self, read: Callable[[dict[str, list[str]]], T], query: str = "") -> T:
+    def _reading(self, read: Callable[[dict[str, list[str]]], T]) -> T:
         parts = self._parts()
         while True:
             try:
@@ -128,15 +135,8 @@ class Results:
                 if isinstance(error, InputError):
                     raise
                 if not isinstance(error, duckdb.ProgrammingError) or "parquet" in str(error):
-                    self._name_damage(_mentioned(query, parts))
+                    self.verify()
                 raise InputError(f"the query failed: {error}") from error
-
-    def _name_damage(self, parts: dict[str, list[str]]) -> None:
-        from tdray.results.parquet import part_size
-
-        for names in parts.values():
-            for name in names:
-                part_size(self._folder, name)
 
     @cached_property
     def _database(self) -> duckdb.DuckDBPyConnection:

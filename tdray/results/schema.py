@@ -17,6 +17,8 @@ class Table:
 
     def conform(self, rows: Rows) -> pa.Table:
         """`rows` with exactly the declared columns and types. An empty mapping is no rows."""
+        if isinstance(rows, pa.Table) and rows.schema == self.schema:
+            return rows
         given = list(rows) if isinstance(rows, Mapping) else rows.column_names
         if not given:
             return self.schema.empty_table()

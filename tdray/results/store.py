@@ -13,7 +13,7 @@ from tdray.results.folder import Folder
 from tdray.results.journal import Journal
 from tdray.results.location import Location, open_folder
 from tdray.results.manifest import JOB, Manifest, write_json
-from tdray.results.parquet import write_part
+from tdray.results.parquet import DamagedPart, write_part
 from tdray.results.provenance import Provenance, new_run, now
 from tdray.results.reader import Results
 from tdray.results.schema import Ledger, Rows, Table
@@ -124,6 +124,14 @@ class Store:
     def results(self) -> Results:
         self.flush()
         return Results(self._folder)
+
+    def intact(self) -> bool:
+        """Whether every table is whole. Ask before skipping the steps that would rebuild one."""
+        try:
+            self.results().verify()
+        except DamagedPart:
+            return False
+        return True
 
     def record_progress(self, progress: Mapping[str, object]) -> None:
         """For `tdray status`. It is written within seconds, and this call never waits."""

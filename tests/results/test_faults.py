@@ -150,6 +150,15 @@ def test_a_damaged_part_is_named_and_only_its_batch_is_redone(new_store, tmp_pat
     assert_undisturbed(tmp_path / "out")
 
 
+def test_a_damaged_derived_table_is_noticed_until_it_is_replaced(new_store, tmp_path):
+    with new_store() as store:
+        work(store)
+        DAMAGE["missing"](tmp_path / "out/tables/totals/totals-000000-000000.parquet")
+        assert not store.intact()
+        work(store)
+        assert store.intact()
+
+
 def test_a_reader_that_a_merge_overtakes_reads_again(new_store, monkeypatch):
     with new_store() as store:
         for unit in IDS:

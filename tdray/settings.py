@@ -47,7 +47,10 @@ class Settings(BaseModel):
 
 def _as_list(value: Any) -> Any:
     value = value.tolist() if hasattr(value, "tolist") else value
-    return list(value) if isinstance(value, list | tuple | range) else [value]
+    values = list(value) if isinstance(value, list | tuple | range) else [value]
+    if any(isinstance(each, bool) for each in values):
+        raise ValueError("should be a number or a list of numbers, not true or false")
+    return values
 
 
 def _distinct(values: list[T]) -> list[T]:

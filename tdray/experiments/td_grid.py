@@ -4,7 +4,6 @@ import itertools
 import math
 from typing import Annotated, Any, NamedTuple, TypeAlias
 
-import pyarrow as pa
 from pydantic import BeforeValidator, Field
 
 from tdray.errors import InputError
@@ -37,12 +36,6 @@ class TDSetting(NamedTuple):
     discount: float
     episode_length: int
     updates: int
-
-
-TD_COLUMNS = [
-    pa.field(name, pa.float64() if kind is float else pa.int64())
-    for name, kind in TDSetting.__annotations__.items()
-]
 
 
 class TDGrid(Settings):

@@ -86,7 +86,7 @@ class Trial:
         method = choose(structure, visits, self._steps, len(rates), self._feed.wide).method
         double = needs_float64(structure, visits, rates, powers, self._updates)
         with jax.enable_x64(double):
-            basis = to_device(structure, np.float64 if double else np.float32)
+            basis = to_device(structure, double)
             return self._learn(method, basis, structure.width, rates, powers)
 
     def run_population(

@@ -5,12 +5,14 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import spsolve
+from scipy.sparse.linalg import gmres, spsolve
 
 from tdray.arrays import Bools, Floats, Ints, Sparse
 from tdray.settings import Settings
 from tdray.tasks.arena import Arena
 from tdray.tasks.states import States
+
+DIRECT_STATES = 2500
 
 
 class Episodes(NamedTuple):
@@ -33,6 +35,8 @@ class Process(ABC):
     """The distribution of a task's episodes at one length. It pickles as NumPy arrays."""
 
     step_seconds: float = 1e-5  # roughly what one step of `sample` costs; this is an environment's
+
+    remark: str | None = None  # what a user should be told about these episodes
 
     states: States
     episode_length: int
@@ -97,6 +101,11 @@ def flow_of(episodes: Episodes, probability: Floats, state_count: int) -> Flow:
 def solve_values(transitions: Sparse, rewards: Floats, discount: float) -> Floats:
     """Eq. 2.9. Rows may sum to less than 1, where episodes terminate."""
     system = sparse.eye_array(len(rewards)) - discount * transitions
+    if len(rewards) > DIRECT_STATES:
+        # A well-mixed chain converges at once and would fill its LU factors; others the reverse.
+        values, unfinished = gmres(system, rewards, rtol=1e-12, restart=40, maxiter=10)
+        if not unfinished:
+            return np.asarray(values)
     return np.atleast_1d(spsolve(sparse.csc_array(system), rewards))
 
 

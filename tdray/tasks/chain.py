@@ -23,10 +23,8 @@ class Chain(Task):
     @classmethod
     def in_arena(cls, states: States, transitions: Sparse) -> "Chain":
         """A reward of 1 at each of the states' reward sites, and a uniform start."""
-        sites = np.empty((0, 2)) if states.reward_sites is None else states.reward_sites
-        rewarded = (states.coordinates[:, None] == sites).all(axis=2).any(axis=1)
         uniform = np.full(len(states), 1 / len(states))
-        return cls(states, sparse.csr_array(transitions), rewarded.astype(float), uniform)
+        return cls(states, sparse.csr_array(transitions), states.rewarded.astype(float), uniform)
 
     def process(self, episode_length: int) -> "ChainProcess":
         return ChainProcess(self, episode_length)

@@ -140,7 +140,13 @@ class MountainCarTask(Task):
     def process(self, episode_length: int) -> CatalogueProcess:
         table = train(self._policy) if isinstance(self._policy, QLearning) else self._policy
         greedy = table.reshape(len(STATES), ACTIONS).argmax(axis=1)
-        return CatalogueProcess(STATES, *list_episodes(greedy, episode_length))
+        process = CatalogueProcess(STATES, *list_episodes(greedy, episode_length))
+        late = process.probability @ (process.episodes.rewards[:, -1] != 0)
+        if late > 0.01:
+            process.remark = (
+                f"In {late:.0%} of episodes the car is still driving at step {episode_length}."
+            )
+        return process
 
 
 class MountainCar(TaskSettings):

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from tdray.arrays import Floats, Ints
+from tdray.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +20,14 @@ class States:
 
     def __len__(self) -> int:
         return len(self.bins)
+
+    @property
+    def rewarded(self) -> Bools:
+        """[state]: whether it is one of the reward sites."""
+        rewarded = np.zeros(len(self), bool)
+        for site in () if self.reward_sites is None else self.reward_sites:
+            rewarded |= (self.coordinates == site).all(axis=1)
+        return rewarded
 
     @classmethod
     def numbered(cls, count: int) -> Self:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import jax
 import numpy as np
@@ -65,8 +65,8 @@ class Feed:
         return self._kept[1]
 
 
-def to_device(structure: Structure, dtype: type[np.floating[Any]]) -> Basis:
-    entries = structure.entries
+def to_device(structure: Structure, double: bool) -> Basis:
+    entries, dtype = structure.entries, np.float64 if double else np.float32
     if entries.ndim == 1 and np.ptp(entries) <= 1e-9 * entries.max():
         entries = entries[0]
     basis: Basis = jax.device_put(Basis(np.asarray(entries, dtype), structure.columns))

@@ -24,6 +24,10 @@ def tail_updates(updates: int) -> Ints:
     return np.arange(updates, updates - max(1, 3 * updates // 10), -stride)[::-1]
 
 
+def measured_updates(updates: int) -> Ints:
+    return np.union1d(recorded_updates(updates), tail_updates(updates))
+
+
 def first_divergence(errors: Floats, measured: Ints, initial: Floats) -> Ints:
     """For `errors` [learner, measurement]: the first update past the limit, or -1."""
     limit = DIVERGENCE * np.where(initial > 0, initial, 1)

@@ -1,4 +1,4 @@
-"""Choose the cheapest exact form of TD from the structure of the features and the size of the job."""
+"""Choose the cheapest exact form of TD from the features and the size of the job."""
 
 from enum import Enum
 from typing import NamedTuple
@@ -10,7 +10,8 @@ from tdray.arrays import Floats, Matrix
 
 SPARSE_SHARE = 1 / 16  # of a row, below which gathering its entries beats reading it whole
 ROUNDING = 1e-6  # what features saved as float32 keep of their orthogonality
-SMALLEST_STEP = 2e-4  # the share of its error that an update takes from a typical state
+SMALLEST_STEP = 1e-5  # the share of an error that one update removes
+FEW_UPDATES = 1000  # even if each lost a whole float32 rounding, the sum would stay under 1e-4
 
 
 class Method(Enum):
@@ -29,6 +30,12 @@ class Structure(NamedTuple):
     columns: np.ndarray | None  # [state, entry], for sparse rows
     width: int  # weights for each learner
     power: Floats  # [state]: |psi|^2
+
+    @property
+    def measure_seconds(self) -> float:
+        """Roughly, to measure one learner's error once."""
+        dense = self.entries.ndim == 2 and self.columns is None
+        return 1e-9 * (len(self.power) + (0.03 if dense else 1) * self.entries.size)
 
 
 def structure_of(features: Matrix, steps: float = 0) -> Structure:
@@ -97,5 +104,7 @@ def needs_float64(
     structure: Structure, visits: Floats, rates: Floats, decays: Floats, updates: int
 ) -> bool:
     """Whether steps are so small, and so many, that float32 would round a share of them away."""
-    share = float((rates * float(updates) ** -decays).min() * (visits**2 @ structure.power))
-    return share < SMALLEST_STEP and updates > 1 / SMALLEST_STEP
+    # A typical eigenvalue of Sigma, for local features and for broad ones.
+    typical = max(visits**2 @ structure.power, visits @ structure.power / structure.width)
+    smallest = (rates * float(updates) ** -decays).min()
+    return bool(smallest * typical < SMALLEST_STEP and updates > FEW_UPDATES)

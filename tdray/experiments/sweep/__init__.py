@@ -1,0 +1,1 @@
+"""`kind = "sweep"`: a grid of TD learners over seeds."""

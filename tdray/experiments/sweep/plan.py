@@ -1,0 +1,172 @@
+"""Cut a grid of learners into work. The cut depends on the job alone, never on the workers."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from tdray.experiments.td_grid import TDSetting
+from tdray.settings import fingerprint
+from tdray.tasks.base import Process
+from tdray.td.schedule import measured_updates
+from tdray.td.structure import Method, Structure, choose, needs_float64
+
+T = TypeVar("T")
+
+CALL_SECONDS = 0.1  # seeds are put side by side until a call has this much to do
+ITEM_SECONDS = 0.25  # and calls until a work item has
+SEGMENT_SECONDS = 15.0  # between checkpoints
+CALL_ENTRIES = 2**20  # learners x states, which come back as rows
+WIDE_CALL_ENTRIES = 2**24
+SLOW_STEP_SECONDS = 1e-7  # episodes dearer than this are stepped once for all learners of a seed
+MOST_LEARNERS = {Method.DIAGONAL: 64, Method.SPARSE: 64, Method.MOMENTS: 1024}
+MOST_DENSE_LEARNERS, MOST_WIDE_LEARNERS, MOST_SEEDS = 256, 4096, 256
+
+
+class Group(NamedTuple):
+    """Learners that run in step. They differ in learning rate, decay and discount only."""
+
+    feature_set: str
+    points: list[TDSetting]
+    point_ids: list[str]
+    method: Method
+    double: bool  # in float64
+    seconds: float  # estimated, for one seed
+
+
+class Bundle(NamedTuple):
+    """Groups that read the same episodes of the same seeds."""
+
+    groups: list[Group]
+    seeds: list[int]
+    width: int  # seeds in a call: a short bundle repeats some, to reuse a compiled shape
+    seconds: float
+    segments: int
+
+    @property
+    def episode_length(self) -> int:
+        return self.groups[0].points[0].episode_length
+
+    @property
+    def key(self) -> str:
+        """Names its checkpoint."""
+        return fingerprint(
+            [(g.point_ids, g.method.value, g.double) for g in self.groups],
+            self.seeds,
+            self.width,
+            self.segments,
+        )
+
+    @property
+    def learners(self) -> int:
+        return len(self.seeds) * sum(len(group.points) for group in self.groups)
+
+
+def learner_id(point_id: str, seed: int) -> str:
+    return f"{point_id}-{seed}"
+
+
+def evenly(things: Sequence[T], most: int) -> list[Sequence[T]]:
+    """As few pieces of at most `most` as will do, all but the last of one size."""
+    size = math.ceil(len(things) / math.ceil(len(things) / max(1, most)))
+    return [things[first : first + size] for first in range(0, len(things), size)]
+
+
+class Planner:
+    def __init__(self, process: Process, structures: Mapping[str, Structure], wide: bool) -> None:
+        self._process, self._structures, self._wide = process, structures, wide
+        self._visits = process.visits
+        self._entries = WIDE_CALL_ENTRIES if wide else CALL_ENTRIES
+
+    def groups(self, point_ids: Mapping[tuple[str, TDSetting], str]) -> Iterator[Group]:
+        in_step = defaultdict(list)
+        for name, point in point_ids:
+            if point.episode_length == self._process.episode_length:
+                in_step[name, point.batch_size, point.updates].append(point)
+        for (name, _, _), points in in_step.items():
+            method = self._group(name, points, []).method
+            most = (
+                MOST_WIDE_LEARNERS if self._wide else MOST_LEARNERS.get(method, MOST_DENSE_LEARNERS)
+            )
+            for some in evenly(points, min(most, 4 * self._entries // len(self._visits))):
+                yield self._group(name, list(some), [point_ids[name, point] for point in some])
+
+    def _group(self, name: str, points: list[TDSetting], ids: list[str]) -> Group:
+        structure, first = self._structures[name], points[0]
+        steps = first.batch_size * first.episode_length
+        choice = choose(structure, self._visits, steps, len(points), self._wide)
+        rates, decays = np.array([(point.learning_rate, point.decay) for point in points]).T
+        double = needs_float64(structure, self._visits, rates, decays, first.updates)
+        measuring = len(measured_updates(first.updates)) * len(points) * structure.measure_seconds
+        return Group(
+            name, points, ids, choice.method, double, first.updates * choice.seconds + measuring
+        )
+
+    def bundles(
+        self, groups: Iterable[Group], seeds: list[int], done: set[str]
+    ) -> Iterator[Bundle]:
+        """What is missing. The whole grid is cut first, so a resumed run has the same shapes."""
+        slow = self._process.step_seconds > SLOW_STEP_SECONDS
+        for together in [list(groups)] if slow else [[group] for group in groups]:
+            learners = sum(len(group.points) for group in together)
+            most = min(MOST_SEEDS, self._entries // (learners * len(self._visits)))
+            if slow or not self._wide:
+                most = min(most, 1 if slow else int(CALL_SECONDS / self._seconds(together)))
+            pieces = evenly(seeds, most)
+            for some in pieces:
+                for missing, its_seeds in self._missing(together, some, done):
+                    width = len(pieces[0]) if len(its_seeds) == len(some) else len(its_seeds)
+                    seconds = width * self._seconds(missing)
+                    # A GPU runs the seeds and the learners of a call at about the cost of one.
+                    serial = (
+                        missing[0].points[0].updates * 3e-5 if self._wide and not slow else seconds
+                    )
+                    segments = math.ceil(serial / SEGMENT_SECONDS)
+                    yield Bundle(missing, its_seeds, width, seconds, segments)
+
+    def _seconds(self, groups: list[Group]) -> float:
+        episodes = max(group.points[0].updates * group.points[0].batch_size for group in groups)
+        sampling = episodes * self._process.episode_length * self._process.step_seconds
+        return sampling + sum(group.seconds for group in groups)
+
+    def _missing(
+        self, groups: list[Group], seeds: Sequence[int], done: set[str]
+    ) -> Iterator[tuple[list[Group], list[int]]]:
+        """The seeds that lack the same learners, with the groups cut down to those."""
+        ids = [point_id for group in groups for point_id in group.point_ids]
+        alike = defaultdict(list)
+        for seed in seeds:
+            alike[frozenset(each for each in ids if learner_id(each, seed) not in done)].append(
+                seed
+            )
+        for lacking, its_seeds in alike.items():
+            if len(lacking) == len(ids):
+                yield groups, its_seeds
+            elif lacking:
+                yield list(self._only(groups, lacking)), its_seeds
+
+    def _only(self, groups: list[Group], ids: frozenset[str]) -> Iterator[Group]:
+        for group in groups:
+            kept = {i: p for i, p in zip(group.point_ids, group.points, strict=True) if i in ids}
+            if kept:
+                yield self._group(group.feature_set, list(kept.values()), list(kept))
+
+
+def packed(bundles: Iterable[Bundle], states: int) -> Iterator[list[Bundle]]:
+    """Work items: short bundles of one episode length together, and each long one alone."""
+    item: list[Bundle] = []
+    seconds = entries = 0.0
+    for bundle in bundles:
+        full = seconds >= ITEM_SECONDS or entries + bundle.learners * states > CALL_ENTRIES
+        if item and (
+            full or bundle.segments > 1 or bundle.episode_length != item[0].episode_length
+        ):
+            yield item
+            item, seconds, entries = [], 0, 0
+        item.append(bundle)
+        seconds += bundle.seconds + (ITEM_SECONDS if bundle.segments > 1 else 0.002)
+        entries += bundle.learners * states
+    if item:
+        yield item

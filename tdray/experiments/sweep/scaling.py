@@ -1,0 +1,129 @@
+"""Fit plateau - floor = prefactor x axis^exponent, along learning rate and along batch size."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from scipy.special import stdtrit
+
+from tdray.arrays import Floats
+from tdray.experiments.td_grid import TDSetting
+from tdray.results.reader import Results
+from tdray.results.tables.sweep import SCALING
+
+SMALL_STEP_POINTS = 3
+ROUNDING = 1e-10  # of the first error: an excess below it is float32's, not TD's
+
+
+class Fit(NamedTuple):
+    exponent: float
+    low: float | None
+    high: float | None
+    prefactor: float
+
+
+def fit_power_law(axis: Floats, excess: Floats) -> Fit:
+    """Least squares on the log of the mean over seeds. `excess` is [seed, point], NaN if unused.
+
+    The interval is a jackknife over seeds, since a seed's learners share their episodes. With one
+    seed it comes from the points' scatter about the line.
+    """
+    x = np.log(axis)
+    per_unit = (x - x.mean()) / ((x - x.mean()) ** 2).sum()
+    excess = excess[np.isfinite(excess).any(axis=1)]
+    used = np.isfinite(excess)
+    totals, counts, seeds = np.nansum(excess, axis=0), used.sum(axis=0), len(excess)
+    y = np.log(totals / counts)
+    slope = float(per_unit @ y)
+    intercept = float(y.mean() - slope * x.mean())
+    with np.errstate(invalid="ignore", divide="ignore"):
+        slopes = np.log((totals - np.nan_to_num(excess)) / (counts - used)) @ per_unit
+    if np.isfinite(slopes).all():
+        half = stdtrit(seeds - 1, 0.975) * np.sqrt((seeds - 1) * slopes.var())
+    elif len(x) > 2:
+        scatter = ((y - intercept - slope * x) ** 2).sum() / (len(x) - 2)
+        half = stdtrit(len(x) - 2, 0.975) * np.sqrt(scatter * (per_unit @ per_unit))
+    else:
+        return Fit(slope, None, None, float(np.exp(intercept)))
+    return Fit(slope, slope - float(half), slope + float(half), float(np.exp(intercept)))
+
+
+def scaling(results: Results) -> pa.Table:
+    rows = [row for axis in ("learning_rate", "batch_size") for row in _along(results, axis)]
+    return pa.Table.from_pylist(rows, schema=SCALING.schema)
+
+
+def _along(results: Results, axis: str) -> Iterator[dict[str, Any]]:
+    others = ["feature_set", *(name for name in TDSetting._fields if name != axis)]
+    columns = ", ".join(others)
+    lines = results.sql(
+        f"""
+        with first_errors as (
+            select discount, episode_length, sum(visit_share * true_value ** 2) as first_error
+            from true_values join states using (episode_length, state) group by all
+        ), floors as (
+            select feature_set, discount, episode_length, min(floor_error) as floor_error
+            from plateaus group by all
+        )
+        select {columns}, any_value(floor_error) as floor_error,
+            any_value(first_error) as first_error,
+            list({axis}::double) as axis, list(seed) as seeds, list(status) as statuses,
+            list(case when converged then plateau_error else 'nan'::double end) as plateaus
+        from learners
+            left join floors using (feature_set, discount, episode_length)
+            join first_errors using (discount, episode_length)
+        group by {columns} having count(distinct {axis}) > 1 order by {columns}
+        """
+    )
+    for line in lines.to_pylist():
+        yield {name: line[name] for name in (*others, "floor_error")} | _fit_line(line, axis)
+
+
+def _fit_line(line: dict[str, Any], axis: str) -> dict[str, Any]:
+    if line["floor_error"] is None:
+        return {"axis": axis, "points": 0, "learners": 0, "note": "no fit: the floor is not known"}
+    values, column = np.unique(line["axis"], return_inverse=True)
+    seeds, row = np.unique(line["seeds"], return_inverse=True)
+    excess = np.full((len(seeds), len(values)), np.nan)
+    excess[row, column] = np.array(line["plateaus"]) - line["floor_error"]
+    statuses = np.array(line["statuses"])
+
+    left_out: dict[str, list[float]] = {}
+    kept = np.ones(len(values), bool)
+    for point, value in enumerate(values):
+        if reason := _unusable(excess[:, point], statuses[column == point], line["first_error"]):
+            left_out.setdefault(reason, []).append(value)
+            kept[point] = False
+    note = "; ".join(f"{_listed(some)} {reason}" for reason, some in left_out.items())
+    values, excess = values[kept], excess[:, kept]
+    fitted = {"axis": axis, "points": len(values), "learners": int(np.isfinite(excess).sum())}
+    if len(values) < 2:
+        return fitted | {"note": f"no fit: {note}"}
+    fitted |= fit_power_law(values, excess)._asdict()
+    if len(values) > SMALL_STEP_POINTS:
+        some = (
+            slice(SMALL_STEP_POINTS) if axis == "learning_rate" else slice(-SMALL_STEP_POINTS, None)
+        )
+        exponent, low, high, _ = fit_power_law(values[some], excess[:, some])
+        fitted |= {"small_step_exponent": exponent, "small_step_low": low, "small_step_high": high}
+    return fitted | {"note": f"left out: {note}" if note else None}
+
+
+def _unusable(excess: Floats, statuses: np.ndarray, first_error: float) -> str | None:
+    """Why a point of the axis stays out of the fit. A few lucky seeds do not stand for it."""
+    steady = excess[np.isfinite(excess)]
+    if 2 * len(steady) < len(statuses):
+        names, counts = np.unique(statuses, return_counts=True)
+        commonest = str(names[counts.argmax()])
+        return "had not reached a plateau" if commonest == "ok" else commonest
+    doubt = 2 * steady.std(ddof=1) / np.sqrt(len(steady)) if len(steady) > 1 else 0
+    if steady.mean() <= max(doubt, ROUNDING * first_error):
+        return "ended too near the floor to measure"
+    return None
+
+
+def _listed(values: list[float]) -> str:
+    if len(values) > 4:
+        return f"{len(values)} values from {values[0]:g} to {values[-1]:g}"
+    return ", ".join(f"{value:g}" for value in values)

@@ -1,0 +1,137 @@
+"""A sweep's work item, as an actor runs it. JAX is imported here, and not on the driver."""
+
+import time
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from tdray.experiments.prepared import Prepared
+from tdray.experiments.sweep.plan import Bundle, Group
+from tdray.experiments.sweep.rows import rows_of
+from tdray.td.schedule import first_divergence, measured_updates
+from tdray.td.structure import Structure
+
+Checkpoint: TypeAlias = dict[
+    str, Any
+]  # segments done, seconds, and each group's weights and errors
+
+
+class Features:
+    """The sweep's feature sets, which an actor puts on its device once."""
+
+    def __init__(self, structures: Mapping[str, Structure]) -> None:
+        self.structures = structures
+        self._on_device: dict[tuple[str, bool], Any] = {}
+
+    def basis(self, name: str, double: bool) -> Any:
+        from tdray.td.evaluator import to_device
+
+        if (name, double) not in self._on_device:
+            self._on_device[name, double] = to_device(self.structures[name], double)
+        return self._on_device[name, double]
+
+
+class Advanced(NamedTuple):
+    """One of these is None."""
+
+    rows: dict[str, pa.Table] | None
+    checkpoint: Checkpoint | None
+
+
+def has_gpu() -> bool:
+    from tdray.td.evaluator import on_gpu
+
+    return on_gpu()
+
+
+def advance(
+    prepared: Prepared,
+    features: Features,
+    bundles: list[Bundle],
+    checkpoint: Checkpoint | None,
+    wide: bool,
+    keep_values: bool,
+) -> Advanced:
+    """Run each bundle's next segment. Only a bundle that is alone can have more than one."""
+    finished = []
+    for bundle in bundles:
+        segment = _Segment(prepared, features, bundle, checkpoint or {}, wide)
+        if not segment.run():
+            return Advanced(None, segment.state)
+        finished += segment.rows(keep_values)
+    rows = {name: pa.concat_tables(part[name] for part in finished) for name in finished[0]}
+    return Advanced(rows, None)
+
+
+class _Segment:
+    def __init__(
+        self, prepared: Prepared, features: Features, bundle: Bundle, state: Checkpoint, wide: bool
+    ) -> None:
+        from tdray.experiments.sources import EpisodeSource
+
+        self._prepared, self._features, self._bundle, self._wide = prepared, features, bundle, wide
+        self._number = int(state.get("segments", 0))
+        self.state = state | {"segments": np.array(self._number + 1)}
+        self._values: list[Any] = []
+        firsts = [group.points[0] for group in bundle.groups]
+        episodes = max(point.updates * point.batch_size for point in firsts)
+        start, end = (episodes * n // bundle.segments for n in (self._number, self._number + 1))
+        self._spans = [
+            (min(p.updates, start // p.batch_size), min(p.updates, end // p.batch_size))
+            for p in firsts
+        ]
+        seeds = np.resize(bundle.seeds, bundle.width).tolist()
+        earliest = min(start // point.batch_size * point.batch_size for point in firsts)
+        self._source = EpisodeSource(prepared.process, seeds, earliest, end)
+
+    def run(self) -> bool:
+        """Whether the bundle is at its end, as it also is once every learner has diverged."""
+        began = time.perf_counter()
+        alive = [self._advance(*numbered) for numbered in enumerate(self._bundle.groups)]
+        self.state["seconds"] = np.array(self.state.get("seconds", 0) + time.perf_counter() - began)
+        return self._number + 1 == self._bundle.segments or not any(alive)
+
+    def _advance(self, number: int, group: Group) -> bool:
+        import jax
+
+        from tdray.experiments.trial import error_weights
+        from tdray.td.evaluator import Evaluator, Feed
+
+        first, (start, end) = group.points[0], self._spans[number]
+        measured = measured_updates(first.updates)
+        earlier = self.state.get(f"errors{number}")
+        stops = measured[0 if earlier is None else earlier.shape[-1] :]
+        settings = np.array([(p.learning_rate, p.decay, p.discount) for p in group.points]).T
+        with jax.enable_x64(group.double):
+            evaluator = Evaluator(
+                group.method,
+                self._features.basis(group.feature_set, group.double),
+                self._features.structures[group.feature_set].width,
+                Feed(self._source, first.batch_size, first.updates, self._wide),
+                *settings,
+                self._prepared.true_values.__getitem__,
+                error_weights(self._prepared.process),
+            )
+            weights = evaluator.start() if earlier is None else self.state[f"weights{number}"]
+            weights, errors = evaluator.run(weights, start, end, stops[stops <= end])
+            self._values.append(evaluator.values(weights))
+        errors = errors if earlier is None else np.concatenate([earlier, errors], axis=-1)
+        self.state |= {f"weights{number}": np.asarray(weights), f"errors{number}": errors}
+        curves = errors[0].reshape(-1, errors.shape[-1])
+        return bool((first_divergence(curves, measured, curves[:, 0]) < 0).any())
+
+    def rows(self, keep_values: bool) -> list[dict[str, pa.Table]]:
+        seeds, each = self._bundle.seeds, float(self.state["seconds"]) / self._bundle.learners
+        return [
+            rows_of(
+                self._prepared,
+                group,
+                seeds,
+                self.state[f"errors{number}"][:, : len(seeds)],
+                self._values[number][: len(seeds)] if keep_values else None,
+                each,
+            )
+            for number, group in enumerate(self._bundle.groups)
+        ]

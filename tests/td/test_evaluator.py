@@ -1,0 +1,140 @@
+import numpy as np
+import pytest
+from jax.tree_util import Partial
+from scipy import sparse
+
+from tdray.experiments import trial as trial_module
+from tdray.experiments.trial import Trial
+from tdray.features.fourier import Fourier
+from tdray.features.grid import Grid
+from tdray.features.place import Place
+from tdray.features.tabular import Tabular
+from tdray.tasks.arena import Arena
+from tdray.tasks.base import Episodes
+from tdray.tasks.catalogue import CatalogueProcess
+from tdray.tasks.gridworld import Gridworld
+from tdray.tasks.states import States
+from tdray.td import evaluator
+from tdray.td.structure import Choice, Method
+from tests.oracles import algorithm_1
+
+UPDATES, RECORD, DISCOUNT = 30, [0, 1, 7, 29, 30], 0.9
+GRIDWORLD = (
+    Gridworld(rewards=[(10, 10)], policy="goal_seeking")
+    .build(Arena(x=(0, 30), y=(0, 24), shape="circle"))
+    .process(25)
+)
+
+
+def ending_episodes():
+    """Episodes that repeat states, terminate, or are truncated, with rewards on the steps."""
+    random = np.random.default_rng(0)
+    states = np.repeat(random.integers(12, size=(40, 8)), 2, axis=1)
+    lengths = random.integers(1, 16, size=40)
+    states[np.arange(16) > (lengths - np.arange(40) % 2)[:, None]] = 12
+    live = np.arange(15) < lengths[:, None]
+    episodes = Episodes(states, random.normal(size=live.shape) * live, live)
+    return CatalogueProcess(States.numbered(12), episodes, random.dirichlet(np.ones(40)))
+
+
+class Stepped:
+    """The same episodes through the path that an environment takes."""
+
+    def __init__(self, process):
+        self.process = process
+
+    def __getattr__(self, name):
+        return getattr(self.process, name)
+
+
+def assert_matches(curves, process, features, rates, batch_size, decay=0.0):
+    episodes, truth = process.sample(3, 0, UPDATES * batch_size), process.true_value(DISCOUNT)
+    for learner, (matrix, rate) in enumerate(zip(features, rates, strict=True)):
+        values = algorithm_1(episodes, matrix, rate, DISCOUNT, batch_size, decay)
+        assert np.abs(values[-1]).max() > 0.01 * np.abs(truth).max()
+        squares = (values[RECORD] - truth) ** 2
+        scale = np.abs(values[-1]).max()
+        np.testing.assert_allclose(curves.values[learner], values[-1], atol=1e-4 * scale)
+        np.testing.assert_allclose(curves.value_error[learner], squares @ process.visits, 1e-4)
+        np.testing.assert_allclose(curves.summed_error[learner], squares @ process.valid, 1e-4)
+
+
+def trial_on(process, batch_size, **more):
+    settings = {"seed": 3, "discount": DISCOUNT, "updates": UPDATES, "record": RECORD}
+    return Trial(process, batch_size=batch_size, **settings | more)
+
+
+def families(sites):
+    random, count = np.random.default_rng(1), len(sites)
+    tiles = sparse.random_array((count, 200), density=0.01, rng=random, format="csr")
+    return {
+        "fourier": Fourier().matrix(sites),
+        "fourier of order 1": Fourier(order=1).matrix(sites),
+        "tabular": Tabular().matrix(sites),
+        "place": Place(count=9, width=6).matrix(sites),
+        "grid": Grid(spacing=[15], count=6).matrix(sites),
+        "scaled states": np.diag(random.uniform(0.5, 2, count)),
+        "sparse": tiles,
+        "more features than states": random.normal(size=(count, 8 * count)),
+    }
+
+
+@pytest.mark.parametrize("batch_size", [1, 3])
+@pytest.mark.parametrize("family", families(GRIDWORLD.states))
+def test_every_feature_family_gives_algorithm_1(family, batch_size):
+    features = families(GRIDWORLD.states)[family]
+    rates = np.array([0.2, 0.5, 0.9]) / (features * features).sum(axis=1).mean()
+    curves = trial_on(GRIDWORLD, batch_size).run(features, rates)
+    assert_matches(curves, GRIDWORLD, [features] * 3, rates, batch_size)
+
+
+@pytest.mark.parametrize("source", ["chain", "catalogue", "stepped"])
+@pytest.mark.parametrize("method", Method)
+def test_every_method_gives_algorithm_1_on_every_source(method, source, monkeypatch):
+    process = {"chain": GRIDWORLD, "catalogue": ending_episodes()}.get(source)
+    process = process or Stepped(ending_episodes())
+    count, random = len(process.states), np.random.default_rng(2)
+    features = random.uniform(size=(count, 5)) / 2
+    if method is Method.DIAGONAL:
+        features = np.eye(count)
+    if method is Method.SPARSE:
+        features = np.pad(np.eye(4)[np.arange(count) % 4], ((0, 0), (0, 20)))
+    monkeypatch.setattr(trial_module, "choose", lambda *_: Choice(method, 0))
+    # Several chunks, and several rounds of measuring.
+    monkeypatch.setattr(evaluator, "CHUNK_ENTRIES", 200)
+    monkeypatch.setattr(evaluator, "SNAPSHOT_ENTRIES", 4 * count)
+    curves = trial_on(process, 2).run(features, [0.5, 1.0], decays=0.2)
+    assert_matches(curves, process, [features] * 2, [0.5, 1.0], 2, decay=0.2)
+
+
+def scaled(base, parameters):
+    return base * parameters
+
+
+@pytest.mark.parametrize(("wide", "batch_size"), [(False, 1), (False, 4), (True, 1), (True, 4)])
+def test_a_population_gives_algorithm_1_for_each_candidate(wide, batch_size, monkeypatch):
+    monkeypatch.setattr(trial_module, "POPULATION_WIDTH", 3)
+    base = Place(count=6, width=6).matrix(GRIDWORLD.states)
+    parameters = np.random.default_rng(0).uniform(0.5, 1, (5, 6))
+    trial = trial_on(GRIDWORLD, batch_size, wide=wide)
+    curves = trial.run_population(Partial(scaled, base), parameters, 0.5)
+    assert_matches(curves, GRIDWORLD, [base * each for each in parameters], [0.5] * 5, batch_size)
+
+
+def test_a_diverging_learner_leaves_the_others_alone():
+    features = Tabular().matrix(GRIDWORLD.states)
+    curves = trial_on(GRIDWORLD, 1).run(features, [1.0, 1e6])
+    assert curves.diverged_at.tolist() == [-1, 1]
+    assert np.isnan(curves.value_error[1, 1:]).all()
+    assert_matches(curves, GRIDWORLD, [features], [1.0], 1)
+
+
+def test_steps_too_small_for_float32_are_not_lost():
+    """At a rate of 1 / n the values near 10 move by less than their float32 spacing."""
+    episodes = Episodes(np.zeros((1, 2), int), np.ones((1, 1)), np.ones((1, 1), bool))
+    process = CatalogueProcess(States.numbered(1), episodes, np.ones(1))
+    updates = 3_000_000
+    trial = Trial(process, seed=0, discount=0.5, batch_size=1, updates=updates)
+    learned = trial.run(np.ones((1, 1)), [1.0], decays=1.0).values[0, 0]
+    remaining = 2 * np.prod(1 - 0.5 / np.arange(1, updates + 1))
+    assert 2 - learned == pytest.approx(remaining, rel=1e-6)

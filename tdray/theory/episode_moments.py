@@ -9,7 +9,7 @@ from tdray.arrays import Floats, Matrix
 from tdray.tasks.base import Episodes
 from tdray.theory.dynamics import Dynamics
 from tdray.theory.moments import Moments, Moves
-from tdray.theory.packing import pack, pairs, places
+from tdray.theory.packing import MAX_ENTRIES, pack, pairs, places
 from tdray.theory.span import dense, scale_rows
 
 BLOCK = 2**22  # numbers in a dense block of episodes
@@ -77,6 +77,8 @@ class EpisodeMoments(Moments):
     def table(self) -> Floats:
         psi, step = self._sides()
         size = self.size
+        if len(psi) * size**2 > 2 * MAX_ENTRIES:  # rewards that seldom repeat make many moves
+            raise MemoryError(f"{len(psi):,} distinct steps are too many for {size} features")
         covariance = self._covariance((psi[:, :, None] * step[:, None]).reshape(len(psi), -1))
         table = np.empty((len(pairs(size)[0]), len(pairs(size + 1)[0])))
         for i, block in enumerate(covariance.reshape(size, size + 1, size, size + 1)):

@@ -45,6 +45,8 @@ def _packed_noise(size: int, *factors: Floats) -> Noise:
 
 def _move_noise(moments: Moments) -> Noise:
     """The sum over moves e, f of Cov(e, f) (d_e^T W d_f) psi_e psi_f^T."""
+    if (count := len(moments.moves.sources)) > 2 * MAX_MOVES:
+        raise MemoryError(f"{count:,} distinct steps are too many for {moments.size} features")
     covariance = moments.move_covariance()
     psi = moments.features[moments.moves.sources]
     steps = moments.moves.differences(moments.features, moments.discount)

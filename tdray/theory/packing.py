@@ -6,6 +6,8 @@ import numpy as np
 
 from tdray.arrays import Floats, Ints
 
+MAX_ENTRIES = 2**26  # of an array that holds a number for each pair of features in each row
+
 
 @lru_cache(maxsize=8)
 def pairs(size: int) -> tuple[Ints, Ints]:

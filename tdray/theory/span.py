@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import linalg, sparse
 
-from tdray.arrays import Floats, Matrix
+from tdray.arrays import Floats, Matrix, Sparse
 
 # A direction this much weaker than the strongest feature needs over 1e12 updates to be learned.
 NEGLIGIBLE_POWER = 1e-12
@@ -18,6 +18,11 @@ def scale_rows(weights: Floats, matrix: Matrix) -> Matrix:
     if sparse.issparse(matrix):
         return sparse.csr_array(sparse.diags_array(weights) @ matrix)
     return weights[:, None] * matrix
+
+
+def disjoint(features: Sparse) -> bool:
+    """Whether no state has two features, as in a table."""
+    return bool(np.diff(features.indptr).max() <= 1)
 
 
 def _factor(gram: Floats, tolerance: float) -> Floats:
@@ -40,10 +45,8 @@ def learnable_features(features: Matrix, occupancy: Floats) -> Matrix:
         return np.zeros((features.shape[0], 0))
     if not active.all():
         features = features[:, np.flatnonzero(active)]
-    if sparse.issparse(features):
-        disjoint = np.diff(features.indptr).max() <= 1
-        if disjoint or min(features.shape) > MAX_DENSE:
-            return features
+    if sparse.issparse(features) and (disjoint(features) or min(features.shape) > MAX_DENSE):
+        return features
     if features.shape[1] > features.shape[0]:  # value space is the smaller
         features = _factor(dense(features @ features.T), np.finfo(float).eps * features.shape[0])
     weighted = scale_rows(np.sqrt(occupancy), features)

@@ -7,7 +7,7 @@ derivative. Order and stride follow an estimate of the error.
 """
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -59,13 +59,12 @@ class _Walk:
         self.recursion = recursion
         self.nodes, self.states = [0], [start]  # newest first
         self.wanted = deque(int(step) for step in record)
-        self.observed: list[Floats] = []
+        self.observed = [recursion.observe(start) for _ in self._due(0)]
         self.order, self.stride = MAX_ORDER, 0.0
-        self._observe(0, lambda _: start)
 
-    def _observe(self, reached: int, state_at: Callable[[int], Floats]) -> None:
+    def _due(self, reached: int) -> Iterator[int]:
         while self.wanted and self.wanted[0] <= reached:
-            self.observed.append(self.recursion.observe(state_at(self.wanted.popleft())))
+            yield self.wanted.popleft()
 
     def _polynomial(self, order: int, at: int) -> Floats:
         return _blend(_lagrange(self.nodes[: order + 1], at), self.states[: order + 1])
@@ -98,7 +97,7 @@ class _Walk:
         node = min(first + SHORTEST_STRIDE, self.wanted[-1])
         for step in range(first, node):
             state += self.recursion.change(step, state)
-            self._observe(step + 1, lambda _: state)
+            self.observed += [self.recursion.observe(state) for _ in self._due(step + 1)]
         if node >= SINGLE_STEPS:
             self._plan(SHORTEST_STRIDE, self._errors(node, state))
         self._accept(node, state)
@@ -121,7 +120,8 @@ class _Walk:
             return
         self._plan(taken, errors)
         self._accept(node, state)
-        self._observe(node, lambda at: self._polynomial(order, at))
+        for at in self._due(node):
+            self.observed.append(self.recursion.observe(self._polynomial(order, at)))
         self._retire()
 
 

@@ -5,8 +5,9 @@ import itertools
 import numpy as np
 from scipy import sparse
 
-from tdray.tasks.base import Episodes, Flow, Process, values_from_flow
-from tdray.tasks.chain import Chain
+from tdray.tasks.base import Episodes
+from tdray.tasks.catalogue import CatalogueProcess
+from tdray.tasks.chain import Chain, ChainProcess
 from tdray.tasks.states import States
 
 
@@ -41,33 +42,14 @@ def every_episode(process):
     return Episodes(paths, rewards, np.ones(rewards.shape, bool)), chances
 
 
-class Listed(Process):
-    """A process known only by its episodes, as MountainCar is."""
-
-    def __init__(self, count, episodes, chances):
-        self.states, self.listed = States.numbered(count), (episodes, chances)
-        self.episode_length = episodes.live.shape[1]
-        weights = episodes.live * chances[:, None] / self.episode_length
-        steps = episodes.states[:, :-1], episodes.states[:, 1:]
-        moves, reward = np.zeros((count + 1, count + 1)), np.zeros(count + 1)
-        np.add.at(moves, steps, weights)
-        np.add.at(reward, steps[0], weights * episodes.rewards)
-        self.flow = Flow(moves.sum(axis=1)[:-1], sparse.csr_array(moves[:-1, :-1]), reward[:-1])
-
-    def true_value(self, discount):
-        return values_from_flow(self.flow, discount)
-
-    def sample(self, seed, first, count, stream=0):
-        raise NotImplementedError
-
-    def reference(self):
-        return self.listed
+def listed(count, episodes, chances):
+    return CatalogueProcess(States.numbered(count), episodes, chances)
 
 
 class Enumeration:
     def __init__(self, process, features, discount):
-        listed = isinstance(process, Listed)
-        episodes, self.chances = process.reference() if listed else every_episode(process)
+        markov = isinstance(process, ChainProcess)
+        episodes, self.chances = every_episode(process) if markov else process.reference()
         self.features = features.toarray() if sparse.issparse(features) else features
         self.visits, self.true_value = process.visits, process.true_value(discount)
         seen = np.vstack([self.features, np.zeros(self.features.shape[1])])[episodes.states]
@@ -137,7 +119,7 @@ def awkward_cases():
         np.array([[0, 0, 1, 2], [0, 5, 0, 0], [1, -1, 0, 0], [1, 1, 1, 1.0]]),
         np.array([[1, 1, 1, 1], [1, 1, 0, 0], [1, 1, 0, 0], [1, 1, 1, 1]], bool),
     )
-    ended = Listed(3, ending, np.array([0.1, 0.2, 0.3, 0.4]))
+    ended = listed(3, ending, np.array([0.1, 0.2, 0.3, 0.4]))
     return {
         "two cells": (plain, cells),
         "one cell": (plain, cells[:, :1]),
@@ -157,7 +139,7 @@ def awkward_cases():
             np.eye(3),
         ),
         "one step": (random_chain(2).process(1), np.eye(4)),
-        "listed episodes": (Listed(4, *every_episode(plain)), cells),
+        "listed episodes": (listed(4, *every_episode(plain)), cells),
         "termination and truncation": (ended, rng.random((3, 2))),
         "termination, sparse": (ended, sparse.eye_array(3, format="csr")),
     }

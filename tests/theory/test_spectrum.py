@@ -20,7 +20,7 @@ def test_two_modes_worked_by_hand():
 
 @pytest.mark.parametrize("task", [loop(6), loop(6, slip=0.3)])
 def test_complex_modes_equal_a_direct_decomposition(task):
-    process, features = task.process(2), np.random.default_rng(1).normal(size=(6, 6))
+    process, features = task.process(2), np.eye(6) + np.random.default_rng(1).random((6, 6)) / 2
     mean = Enumeration(process, features, 0.9).mean
     values, vectors = np.linalg.eig(-mean[:, :-1])
     power = np.abs(np.linalg.solve(vectors, np.linalg.solve(-mean[:, :-1], mean[:, -1]))) ** 2

@@ -1,0 +1,149 @@
+"""A sweep's theory: run the parts that the store lacks, and keep their rows."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from tdray.arrays import Matrix
+from tdray.cluster.work import Work
+from tdray.errors import InputError
+from tdray.experiments.base import Session
+from tdray.experiments.sweep.predictions_plan import METHODS, Case, TheorySettings, plan
+from tdray.experiments.sweep.predictions_work import Part, Piece, solve, unit_id
+from tdray.experiments.sweep.problem import Problem
+from tdray.experiments.td_grid import TDSetting
+from tdray.results.store import Store
+from tdray.results.tables.theory import CURVE_LEDGER, PLATEAUS, SPECTRUM_LEDGER
+from tdray.tasks.states import States
+from tdray.theory.span import MAX_DENSE
+
+__all__ = ["TheorySettings", "check", "predict"]
+
+ITEM_SECONDS = 2.0
+SAVE_SECONDS = 10.0
+LEDGERS = {"models": CURVE_LEDGER, "spectrum": SPECTRUM_LEDGER}
+
+
+def check(
+    settings: TheorySettings | None,
+    states: States,
+    features: Mapping[str, Matrix],
+    points: Sequence[TDSetting],
+) -> None:
+    """Refuse what the features alone rule out. `predict` knows the task's part in the limits."""
+    if settings is None:
+        return
+    requests = {
+        "models": set(settings.models or ()) - {"mean"},
+        "plateau": settings.plateau not in (None, "floor"),
+        "spectrum": settings.spectrum,
+    }
+    for name, matrix in features.items():
+        for key, asked in requests.items():
+            if asked and min(len(states), matrix.shape[1]) > MAX_DENSE:
+                raise InputError(
+                    f"theory.{key}: features {name!r} are {matrix.shape[1]:,} on "
+                    f"{len(states):,} states, and the limit is {MAX_DENSE:,} of one or the other"
+                )
+
+
+class _Plateaus:
+    """A row gives way to one of a better method, so the table is rewritten, not added to."""
+
+    def __init__(self, store: Store) -> None:
+        self._store, self._saved, self._changed = store, time.monotonic(), False
+        self._rows: dict[tuple[Any, ...], tuple[Any, ...]] = {}
+        results = store.results()
+        if PLATEAUS.name in results.tables:
+            self.add(results.table(PLATEAUS.name))
+        self._changed = False
+
+    def has(self, condition: tuple[Any, ...], method: str) -> bool:
+        row = self._rows.get(condition)
+        return row is not None and METHODS.index(row[0]) >= METHODS.index(method)
+
+    def add(self, rows: pa.Table) -> None:
+        keys = PLATEAUS.schema.names.index("method")
+        for row in zip(*PLATEAUS.conform(rows).to_pydict().values(), strict=True):
+            if not self.has(row[:keys], row[keys]):
+                self._rows[row[:keys]], self._changed = row[keys:], True
+        if time.monotonic() - self._saved > SAVE_SECONDS:
+            self.save()
+
+    def save(self) -> None:
+        if self._changed:
+            columns = zip(*(key + self._rows[key] for key in sorted(self._rows)), strict=True)
+            self._store.replace(PLATEAUS, dict(zip(PLATEAUS.schema.names, columns, strict=True)))
+        self._saved, self._changed = time.monotonic(), False
+
+
+def _items(case: Case, pieces: list[Piece]) -> Iterator[tuple[list[Piece], float]]:
+    """Pieces share an item, and so its noise, until that has paid for itself."""
+    item: list[Piece] = []
+    seconds = 0.0
+    pieces = sorted(pieces, key=lambda piece: ("mean", "exact", "gaussian").index(piece.part.noise))
+    for piece, following in zip(pieces, [*pieces[1:], None], strict=False):
+        item.append(piece)
+        seconds += case.seconds(piece)
+        build = case.cost.build(piece.part.noise)
+        same_noise = following is not None and following.part.noise == piece.part.noise
+        if following is None or seconds + (-2 if same_noise else 1) * build > ITEM_SECONDS:
+            yield item, seconds + build + 0.01
+            item, seconds = [], 0.0
+
+
+def predict(
+    session: Session,
+    settings: TheorySettings | None,
+    problems: Sequence[Problem],
+    sweep_seconds: float,
+) -> list[str]:
+    """Store the theory's tables, and return notes on what they lack."""
+    cases, parts, notes = plan(settings, problems, sweep_seconds)
+    store, pool = session.store, session.pool
+    plateaus = _Plateaus(store)
+    done = set().union(*map(store.resume, LEDGERS.values()))
+
+    def stored(problem: Problem, part: Part, point: TDSetting) -> bool:
+        if part.key == "plateau":
+            return plateaus.has((problem.feature_set, *point), part.value)
+        return unit_id(problem.feature_set, problem.identity, part, point) in done
+
+    todo = []
+    for case in cases:
+        problem = case.problem
+        pieces = [
+            Piece(part, missing)
+            for part in parts[problem.feature_set]
+            for piece in case.pieces(part)
+            if (missing := [point for point in piece.points if not stored(problem, part, point)])
+        ]
+        todo += [(problem, *item) for item in _items(case, pieces)]
+
+    def work() -> Iterator[Work]:
+        last, shared = None, ()
+        for problem, pieces, seconds in todo:
+            if problem is not last:
+                last, shared = problem, (pool.share(problem.process), pool.share(problem.features))
+            arguments = (*shared, problem.feature_set, problem.identity, pieces)
+            yield Work(solve, arguments, f"theory for {problem.feature_set!r}", seconds)
+
+    failures = set()
+    if todo:
+        session.progress.begin("theory", sum(seconds for _, _, seconds in todo))
+    for outcome in pool.run(work()):
+        *_, name, _, pieces = outcome.work.args
+        for piece, answer in zip(
+            pieces, outcome.value or [outcome.error] * len(pieces), strict=True
+        ):
+            if isinstance(answer, str):
+                failures.add(f"Theory failed for {name!r}: {piece.part}: {answer}")
+            elif piece.part.key == "plateau":
+                plateaus.add(answer[PLATEAUS.name])
+            else:
+                store.add(LEDGERS[piece.part.key], answer)
+        session.progress.advance(outcome.work.tag)
+    plateaus.save()
+    return notes + sorted(failures)

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -62,13 +63,14 @@ def _read(path: Path, name: str) -> dict[str, Any]:
 
 
 def _quote_line(text: str, error: Exception) -> str:
-    place = re.search(r"line (\d+)", str(error))
+    place = re.search(r"line (\d+),? column (\d+)", str(error))
     if place is None:
         return ""
-    line = text.split("\n")[int(place[1]) - 1].strip()
-    curly = re.search("[\u2018\u2019\u201c\u201d]", line)
-    hint = '\nIt has curly quotes: write "straight" ones.' if curly else ""
-    return f"\n    {line[:120]}{hint}"
+    line = text.split("\n")[int(place[1]) - 1]
+    culprit = line[int(place[2]) - 1 :][:1]
+    # Curly quotes and no-break spaces come with pasted text, and look like the right thing.
+    hint = "" if culprit.isascii() else f"\nRetype the {unicodedata.name(culprit, 'line').lower()}."
+    return f"\n    {line.strip()[:120]}{hint}"
 
 
 def _copy(value: Any) -> Any:

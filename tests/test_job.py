@@ -137,7 +137,8 @@ def test_faults_behind_an_unknown_key_are_told_with_it(file):
         (JOB.replace("500", "500,000").encode(), "line 18"),
         (JOB.replace("chain.npz", r"C:\Users\chain.npz").encode(), "forward slashes"),
         (JOB.replace("chain.npz", r"data\new.npz").encode(), "forward slashes"),
-        (JOB.replace('"chain"', "\u201cchain\u201d").encode(), "curly quotes"),
+        (JOB.replace('"chain"', "\u201cchain\u201d").encode(), "left double quotation mark"),
+        (JOB.replace("= 500", "=\xa0500").encode(), "Retype the no-break space"),
         (b"#" * 2000, "MiB at most"),
     ],
 )

@@ -60,9 +60,10 @@ class Folder(ABC):
     @contextmanager
     def naming(self, verb: str, name: str, *kinds: type[Exception]) -> Iterator[None]:
         """Turn a fault of the storage into a WorkError that names the file."""
+        faults = (OSError, *kinds)
         try:
             yield
-        except (OSError, *kinds) as error:
+        except faults as error:
             reason = getattr(error, "strerror", None) or error
             raise WorkError(f"cannot {verb} {self.location(name)}: {reason}") from error
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from tdray.arrays import Bools, Floats
 from tdray.experiments.maps_settings import Loaded
-from tdray.recordings.behaviour import behaviour_chain, move_weights
+from tdray.recordings.behaviour import behaviour_chain, move_weights, sample_path
 from tdray.recordings.connectivity import connectivity
 from tdray.recordings.frames import Frames
 from tdray.recordings.rate_maps import MapSums, correlation, halves
@@ -136,9 +136,9 @@ def _recorded_path(frames: Frames) -> Columns:
 
 def _sampled_paths(chain: Chain, dwell: Floats) -> Columns:
     """They start where the animal spent its time."""
-    weights = dwell + 1e-12
-    walker = Chain(chain.states, chain.transitions, chain.rewards, weights / weights.sum())
-    states = walker.process(SAMPLED_STEPS).sample(0, 0, SAMPLED_PATHS).states
+    rng = np.random.default_rng(0)
+    starts = np.searchsorted(np.cumsum(dwell), dwell.sum() * rng.random(SAMPLED_PATHS))
+    states = np.array([sample_path(chain.transitions, s, SAMPLED_STEPS, rng) for s in starts])
     piece, step = np.indices(states.shape).reshape(2, -1)
     x, y = chain.states.coordinates[states.ravel()].T
     return {"source": "sampled", "piece": piece, "step": step, "x": x, "y": y}

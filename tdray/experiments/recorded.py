@@ -77,7 +77,7 @@ class RecordedFeatures(ReadOptions, FeatureSettings):
         check_cells(epoch.cells, [recording])
         sums = map_sums(clean(recording, arena, maps))
         # A rate of 0 there would be made up, and would count in every error.
-        if unknown := np.count_nonzero(sums.time[sites.bins] <= 0):
+        if unknown := np.count_nonzero(sums.time[sites.bins] < 1e-12):
             raise InputError(
                 f"{recording.name}: the cells' rates are unknown in {unknown:,} of the task's "
                 f"{len(sites.bins):,} states, which this path never came near; use "

@@ -95,3 +95,13 @@ def behaviour_chain(weights: Floats, states: States) -> Sparse:
     """The transition matrix. Only a state without any neighbour stays put."""
     chances = move_chances(weights, states)
     return walk(states, EIGHT_MOVES, np.where(chances.any(axis=1, keepdims=True), chances, 1))
+
+
+def sample_path(transitions: Sparse, start: int, steps: int, rng: np.random.Generator) -> Ints:
+    """The states of one short walk, for a figure. The tasks' sampler would start JAX."""
+    path = [start]
+    for draw in rng.random(steps):
+        row = slice(*transitions.indptr[path[-1] : path[-1] + 2])
+        move = np.searchsorted(np.cumsum(transitions.data[row])[:-1], draw, "right")
+        path.append(transitions.indices[row][move])
+    return np.array(path)

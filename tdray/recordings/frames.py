@@ -8,6 +8,7 @@ import numpy as np
 
 from tdray.arrays import Bools, Floats, Ints
 from tdray.errors import InputError
+from tdray.recordings.counting import count_spikes
 from tdray.recordings.recording import EmptyEpochError, Recording, cell_order
 from tdray.recordings.settings import MapSettings
 from tdray.recordings.units import check_positions
@@ -18,7 +19,6 @@ KEPT, SLOW, LOST, OUTSIDE, FROZEN, JUMP = range(len(FATES))
 MIN_JUMP = 5.0  # cm: at high frame rates, mere jitter exceeds any speed limit
 MAX_EXCURSION = 0.5  # s: a stretch this short, beside a jump, is a reflection and not the animal
 MAX_COUNTS = 8_000_000_000  # frames x cells, at a byte each
-CELLS_AT_ONCE = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,22 +173,6 @@ def _count(recording: Recording, cells: Sequence[str], spans: _Spans) -> tuple[I
             f"{recording.name}: {size:,} frames of {len(cells):,} cells are more than "
             f"{MAX_COUNTS:,} counts; set `window` or `cells`"
         )
-    counts: Ints = np.zeros((size, len(cells)), np.uint8)
-    per_frame, untracked = np.zeros(size, np.int64), 0
-    end = np.r_[-np.inf, spans.end]  # slot 0 takes the spikes of no frame
-    for first in range(0, len(cells), CELLS_AT_ONCE):
-        group = cells[first : first + CELLS_AT_ONCE]
-        block = np.zeros((len(group), size), np.uint32)
-        for row, cell in zip(block, group, strict=True):
-            spikes = recording.spikes.get(cell, np.empty(0))
-            slot = np.searchsorted(spans.start, spikes, "right")
-            slot[spikes >= end[slot]] = 0
-            found = np.bincount(slot, minlength=size + 1)
-            untracked += int(found[0])
-            row[:] = found[1:]
-            per_frame += found[1:]
-        counts = counts.astype(
-            np.promote_types(counts.dtype, np.min_scalar_type(block.max())), copy=False
-        )
-        counts[:, first : first + len(group)] = block.astype(counts.dtype).T
-    return counts, per_frame, untracked
+    trains = [recording.spikes.get(cell, np.empty(0)) for cell in cells]
+    counts, per_frame = count_spikes(trains, spans.start, spans.end)
+    return counts, per_frame, sum(map(len, trains)) - int(per_frame.sum())

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -24,14 +26,15 @@ def peak(sigma: float, dimensions: int) -> float:
 
 def triweight(closeness: Floats) -> Floats:
     """The kernel over its peak, from 1 - distance^2 / reach^2. Overwrites its argument."""
-    np.maximum(closeness, 0, out=closeness)
+    closeness.clip(0, 1, out=closeness)
     closeness *= closeness * closeness
     return closeness
 
 
 def in_bins(position: Floats, arena: Arena) -> Floats:
     """Centimetres as bins, such that bin centres are whole numbers."""
-    return (position - arena.low) / arena.bin - 0.5
+    # NumPy loops slowly over a last axis of two.
+    return ((position.T.copy() - arena.low[:, None]) / arena.bin - 0.5).T
 
 
 def tiles(
@@ -58,19 +61,29 @@ def tiles(
         start += size
 
 
-def blocks(position: Floats, arena: Arena, sigma: float) -> Iterator[tuple[Ints, Window, Floats]]:
+@lru_cache(maxsize=4)
+def _bin_terms(lattice: tuple[int, int], reach: float) -> Floats:
+    """[column, row, 4]: times a sample's (x, y, 1, x^2 + y^2), they give 1 - distance^2."""
+    x, y = np.indices(lattice) / reach
+    return np.stack([2 * x, 2 * y, 1 - x * x - y * y, -np.ones(lattice)], axis=-1)
+
+
+def blocks(
+    position: Floats, arena: Arena, sigma: float, kind: type[np.floating[Any]] = np.float64
+) -> Iterator[tuple[Ints, Window, Floats]]:
     """Samples, a window of the lattice, and eq. 2.6 over its peak as [bin of the window, sample].
 
     Dense blocks turn smoothing into matrix products, several times faster than sparse ones.
+    Distances are always double, so that even the least weight is right to the precision of `kind`.
     """
     reach = REACH * sigma / arena.bin
     points = in_bins(position, arena)
-    x, y = np.ascontiguousarray(points.T) / reach
-    columns, rows = (np.arange(size)[:, None] / reach for size in arena.lattice)
+    x, y = points.T / reach
+    sample_terms = np.column_stack([x, y, np.ones(len(x)), x * x + y * y])
+    bin_terms = _bin_terms(arena.lattice, reach)
     for samples, window in tiles(points, arena.lattice, reach, side=max(4, math.ceil(reach))):
-        across, up = columns[window[0]] - x[samples], rows[window[1]] - y[samples]
-        closeness = (1 - across * across)[:, None] - up * up
-        yield samples, window, triweight(closeness).reshape(-1, len(samples))
+        closeness = bin_terms[window].reshape(-1, 4) @ sample_terms.take(samples, axis=0).T
+        yield samples, window, triweight(closeness.astype(kind, copy=False))
 
 
 def smooth(position: Floats, values: Floats, arena: Arena, sigma: float) -> Floats:

@@ -45,15 +45,20 @@ class MapSums:
 def map_sums(frames: Frames, subset: Bools | Ints | slice | None = None) -> MapSums:
     """The sums over the kept frames in `subset`, at a cost in proportion to their number."""
     arena, chosen = frames.arena, frames.chosen(frames.kept, subset)
-    position, duration = frames.position[chosen], frames.duration[chosen]
-    spikes, time = np.zeros((*arena.lattice, len(frames.cells))), np.zeros(arena.lattice)
-    for samples, window, weights in kernel.blocks(position, arena, frames.settings.sigma):
-        counts = frames.counts.take(chosen[samples], axis=0).astype(np.float64)
-        near_spikes, near_time = spikes[window], time[window]
-        near_spikes += (weights @ counts).reshape(near_spikes.shape)
-        near_time += (weights @ duration[samples]).reshape(near_time.shape)
-    dwell = np.bincount(arena.bin_of(position), duration, time.size)
-    return MapSums(spikes.reshape(time.size, len(frames.cells)), time.ravel(), dwell)
+    position, duration = frames.position.take(chosen, axis=0), frames.duration[chosen]
+    total = np.zeros((*arena.lattice, len(frames.cells) + 1))
+    # Single precision within a block, and double across them, is good to a part in a million.
+    for samples, window, weights in kernel.blocks(
+        position, arena, frames.settings.sigma, np.float32
+    ):
+        values = np.empty((len(samples), total.shape[-1]), np.float32)
+        values[:, :-1] = frames.counts.take(chosen[samples], axis=0)
+        values[:, -1] = duration[samples]
+        part = total[window]
+        part += (weights @ values).reshape(part.shape)
+    total = total.reshape(-1, total.shape[-1])
+    dwell = np.bincount(arena.bin_of(np.asfortranarray(position)), duration, len(total))
+    return MapSums(total[:, :-1], total[:, -1], dwell)
 
 
 def halves(frames: Frames) -> tuple[MapSums, MapSums]:
@@ -67,9 +72,11 @@ def correlation(first: Floats, second: Floats) -> Floats:
     """[cell]: Pearson's r between two sets of maps [bin, cell]; NaN where either is flat."""
     if len(first) < 3:
         return np.full(first.shape[1], np.nan)
+    size = np.linalg.norm(first, axis=0), np.linalg.norm(second, axis=0)
     first, second = first - first.mean(axis=0), second - second.mean(axis=0)
-    spread = np.linalg.norm(first, axis=0) * np.linalg.norm(second, axis=0)
-    return np.asarray((first * second).sum(axis=0) / np.where(spread > 1e-9, spread, np.nan))
+    spread = np.linalg.norm([first, second], axis=1)
+    varied = (spread > 1e-5 * np.array(size)).all(axis=0)  # by more than rounding
+    return np.asarray((first * second).sum(axis=0) / np.where(varied, spread.prod(axis=0), np.nan))
 
 
 def normalise(rates: Floats, how: Normalisation, visits: Floats | None = None) -> Floats:

@@ -1,0 +1,54 @@
+"""Spikes counted by frame."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tdray.arrays import Floats, Ints
+
+MAX_EDGES_A_TICK = 4
+
+
+class _Edges:
+    """A sorted search by table: frames are nearly even, and it is three times as fast."""
+
+    def __init__(self, edges: Floats) -> None:
+        self.edges = np.r_[edges, np.inf]
+        self.ticks = 3 * len(edges) // 2
+        self.scale = self.ticks / (edges[-1] - edges[0])
+        within = np.bincount(self._tick(edges), minlength=self.ticks + 1)
+        self.before, self.crowd = np.cumsum(within) - within, int(within.max())
+
+    def _tick(self, times: Floats) -> Ints:
+        ticks = times - self.edges[0]
+        ticks *= self.scale
+        return np.asarray(ticks.clip(0, self.ticks, out=ticks).astype(np.intp))
+
+    def passed(self, times: Floats) -> Ints:
+        """The number of edges at or before each time."""
+        if self.crowd > MAX_EDGES_A_TICK:
+            return np.searchsorted(self.edges, times, "right")
+        passed = self.before.take(self._tick(times))
+        for _ in range(self.crowd):
+            passed += self.edges.take(passed) <= times
+        return passed
+
+
+def count_spikes(trains: Sequence[Floats], start: Floats, end: Floats) -> tuple[Ints, Ints]:
+    """Spikes in [start, end) by frame and cell, in the smallest type that will do, and by frame."""
+    frames = len(start)
+    # Slots are the frames, the gaps between them, and the times before and after all of them.
+    before_gap = np.flatnonzero(np.r_[end[:-1] < start[1:], True])
+    edges = _Edges(np.insert(start, before_gap + 1, end[before_gap]))
+    frame_of_slot = np.r_[frames, np.insert(np.arange(frames), before_gap + 1, frames)]
+    for kind in (np.uint8, np.uint16, np.uint32):
+        counts: Ints = np.zeros((frames + 1, len(trains)), kind)
+        total = 0
+        for column, train in zip(counts.T, trains, strict=True):
+            frame = frame_of_slot.take(edges.passed(train))
+            np.add.at(column, frame, kind(1))
+            total += np.count_nonzero(frame < frames)
+        per_frame = np.einsum("fc->f", counts[:-1], dtype=np.uint32)
+        if per_frame.sum() == total:  # no count wrapped round
+            break
+    return counts[:-1], per_frame

@@ -9,8 +9,8 @@ from scipy import sparse
 from tdray.arrays import Floats, Matrix
 from tdray.tasks.chain import Chain
 from tdray.theory.dynamics import Dynamics
-from tdray.theory.moments import Moments, Moves
-from tdray.theory.packing import pack, pack_outer, pairs, places
+from tdray.theory.moments import MOVE_BLOCK, Moments, Moves, Pairs
+from tdray.theory.packing import MAX_ENTRIES, pack, pack_outer, pairs, places
 from tdray.theory.span import dense, scale_rows
 
 DENSE_SHARE = 0.08  # of non-zero transitions, above which a dense product is faster
@@ -24,8 +24,8 @@ class ChainMoments(Moments):
         super().__init__(dynamics)
         self.chain = chain
         self.occupancy = dynamics.process.flow.occupancy
-        entries = chain.transitions.tocoo()
-        self.chances = entries.data
+        entries = chain.transitions.tocsc().tocoo()  # moves in order of their targets
+        self.chances, self.partners = entries.data, len(chain.start)
         self.moves = Moves(entries.row, entries.col, chain.rewards[entries.row])
         full = entries.nnz > DENSE_SHARE * len(chain.start) ** 2
         self.backward: Matrix = entries.toarray() if full else chain.transitions
@@ -84,17 +84,31 @@ class ChainMoments(Moments):
         update = later @ self.occupancy
         return np.asarray(same + cross + cross.T - np.outer(update, update))
 
-    def move_covariance(self) -> Floats:
+    def move_pairs(self) -> Pairs:
+        """States partner moves: given a later state, only the mean of its d matters."""
         sources, targets, _ = self.moves
-        history = np.zeros((len(self.occupancy), len(sources)))
-        for elapsed in self._elapsed():
-            history = self.forward @ history
-            history[targets, np.arange(len(sources))] += elapsed[sources] * self.chances
-        mean = self.occupancy[sources] * self.chances
-        half = self.chances[:, None] * history[sources]
-        half -= np.outer(mean, mean / 2)
-        half[np.diag_indices(len(mean))] += mean / (2 * self.length)
-        return np.asarray(half + half.T)
+        mean, count = self.occupancy[sources] * self.chances, self.partners
+        by_lag = np.array(list(self._elapsed())[::-1]).reshape(-1, count)
+        bounds = np.searchsorted(targets, np.arange(count + 1))
+        width = max(1, min(WIDTH, MAX_ENTRIES // (8 * count * self.length)))
+        weights = []
+        for first in range(0, count, width):
+            reached = np.eye(count, min(width, count - first), -first)
+            paths = np.empty((reached.shape[1], *by_lag.shape))  # rows of P^lag
+            for lag in range(len(by_lag)):
+                paths[:, lag], reached = reached.T, self.forward @ reached
+            parts = []
+            for target, path in enumerate(paths, first):
+                into = slice(bounds[target], bounds[target + 1])
+                cross = (by_lag[:, sources[into]] * self.chances[into]).T @ path
+                parts.append(cross - np.outer(mean[into], self.occupancy / 2))
+            block = np.vstack(parts)
+            weights += [
+                block[at : at + MOVE_BLOCK].T.copy() for at in range(0, len(block), MOVE_BLOCK)
+            ]
+        average = sparse.csr_array((self.chances, (sources, np.arange(len(sources)))))
+        steps = average @ self.moves.differences(self.features, self.discount)
+        return Pairs(self.features, steps, weights, mean / (2 * self.length))
 
     def table(self) -> Floats:
         psi, own, ahead = self._parts

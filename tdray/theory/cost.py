@@ -14,7 +14,7 @@ from tdray.arrays import Matrix
 from tdray.tasks.base import Process
 from tdray.tasks.chain import ChainProcess
 from tdray.theory.chain_moments import DENSE_SHARE
-from tdray.theory.noise import MAX_MOVES, MAX_TABLE_FEATURES, prefers_moves
+from tdray.theory.noise import MAX_TABLE_FEATURES, prefers_moves
 from tdray.theory.packing import MAX_ENTRIES
 from tdray.theory.span import MAX_DENSE, disjoint
 from tdray.theory.strides import SINGLE_STEPS
@@ -23,7 +23,7 @@ PRODUCT = 3.5e-11  # one multiply-add of a dense matrix product
 SPARSE = 4e-10  # and of a sparse one
 PASS = 1e-9  # one number through NumPy
 CALL = 1e-5  # a few NumPy calls
-PROFILES = 20  # that make up a chain's distributions over time
+PROFILES = 20  # usual where episodes start anywhere
 STRIDES_PER_E_FOLD = 50
 SWEEPS_PER_STRIDE = 3
 KRYLOV_STEPS = 35
@@ -38,6 +38,7 @@ class Cost:
     moves: int
     length: int
     episodes: int  # 0 for a chain
+    profiles: int  # that make up a chain's distributions over time
 
     @classmethod
     def of(cls, process: Process, features: Matrix) -> Self:
@@ -58,6 +59,7 @@ class Cost:
             chain.transitions.nnz if chain else flow.moves.nnz,
             process.episode_length,
             0 if chain else len(process.reference()[1]),
+            min(process.episode_length, PROFILES if chain and chain.start.all() else states),
         )
 
     @property
@@ -99,33 +101,38 @@ class Cost:
             return 0.0
         if size > MAX_DENSE:
             return math.inf
-        if model == "exact" and prefers_moves(size, self.moves):
-            if self.moves > MAX_MOVES:
+        if model == "exact" and prefers_moves(size, self._pairs):
+            if max(self._pairs, self.length * self.states) > MAX_ENTRIES:
                 return math.inf
-            pairs = self.moves**2 * (10 * PASS + PRODUCT * self.episodes)
-            return pairs + self._carry(1 if self.episodes else self.moves)
+            pairs = self._pairs * (10 * PASS + PRODUCT * (self.episodes or 4 * self.length))
+            return pairs + self._carry(1 if self.episodes else self.states)
         if rows * size**2 > MAX_ENTRIES:
             return math.inf
         if model == "exact":
             return self._carry(size**2) + PRODUCT * (self.episodes or self.states) * size**4
+        if self.length * max(self.length, self.episodes or self.states) > MAX_ENTRIES:
+            return math.inf
         if size > MAX_TABLE_FEATURES and self._wick_terms * size**2 > MAX_ENTRIES:
             return math.inf
         each = 2 * CALL + SPARSE * 2 * size * self.episodes if self.episodes else 0
         products = (rows / self.length if self.episodes else rows) * 2 * size**2
-        table = min(size, MAX_TABLE_FEATURES) ** 4 / 2
+        table = size**4 / 2 if size <= MAX_TABLE_FEATURES else 200 * size**2
         return self._wick_terms * (each + PRODUCT * (products + table)) + self._carry(2 * size)
 
     @property
+    def _pairs(self) -> int:
+        return self.moves * (self.moves if self.episodes else self.states)
+
+    @property
     def _wick_terms(self) -> float:
-        return self.length * (self.length / 2 if self.episodes else min(self.length, PROFILES))
+        return self.length * (self.length / 2 if self.episodes else self.profiles)
 
     def _apply(self, model: str) -> float:
         """One learner's second-order term."""
         size = self.size
-        if model == "exact" and prefers_moves(size, self.moves):
-            noise = 5 * CALL + self.moves**2 * (
-                PASS + self.row * (2 * SPARSE if self.sparse else PRODUCT)
-            )
+        if model == "exact" and prefers_moves(size, self._pairs):
+            each = PASS + self.row * (2 * SPARSE if self.sparse else 2 * PRODUCT)
+            noise = 20 * CALL + self._pairs * each + 3 * PASS * self.moves * size
         elif size > MAX_TABLE_FEATURES:
             noise = SPARSE * self._wick_terms * size**2
         else:
@@ -150,7 +157,7 @@ class Cost:
         if model != "mean":
             step += self._apply(model)
             stride += SWEEPS_PER_STRIDE * (2 * step + self._lyapunov)
-        shared = 3 * CALL * (steps + 15 * strides)
+        shared = 3 * CALL * (steps + (15 if self.sparse else 5) * strides)
         if strides and (model != "mean" or not self.sparse):
             shared += self._schur
         return shared + learners * (10 * CALL + steps * step + strides * stride)

@@ -8,7 +8,7 @@ from scipy import sparse
 from tdray.arrays import Floats, Matrix
 from tdray.tasks.base import Episodes
 from tdray.theory.dynamics import Dynamics
-from tdray.theory.moments import Moments, Moves
+from tdray.theory.moments import MOVE_BLOCK, Moments, Moves, Pairs
 from tdray.theory.packing import MAX_ENTRIES, pack, pairs, places
 from tdray.theory.span import dense, scale_rows
 
@@ -40,6 +40,7 @@ class EpisodeMoments(Moments):
         self._taken = np.searchsorted(distinct, keys)
         edges, level = np.divmod(distinct, len(levels))
         self.moves = Moves(*np.divmod(edges, width), levels[level].astype(float))
+        self.partners = len(distinct)
         ends = np.concatenate([[0], np.cumsum(begins.sum(axis=1))])
         self.shares = sparse.csr_array(
             (self._lengths[self._live] / self.length, self._taken, ends),
@@ -66,8 +67,14 @@ class EpisodeMoments(Moments):
         errors = self.moves.differences((self.features @ weights)[:, None], self.discount)
         return self._covariance(scale_rows(errors.sum(axis=1), self.features[self.moves.sources]))
 
-    def move_covariance(self) -> Floats:
-        return self._covariance(sparse.eye_array(self.shares.shape[1], format="csr"))
+    def move_pairs(self) -> Pairs:
+        """Moves partner moves. By symmetry, only blocks on and below the diagonal are kept."""
+        covariance, weights = self._covariance(sparse.eye_array(self.partners, format="csr")), []
+        for first in range(0, self.partners, MOVE_BLOCK):
+            weights.append(covariance[first:, first : first + MOVE_BLOCK].copy())
+            weights[-1][:MOVE_BLOCK] /= 2
+        steps = self.moves.differences(self.features, self.discount)
+        return Pairs(self.features[self.moves.sources], steps, weights, np.zeros(self.partners))
 
     def _sides(self) -> tuple[Floats, Floats]:
         """psi and d of each move."""

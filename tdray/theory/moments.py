@@ -15,6 +15,9 @@ from tdray.arrays import Floats, Ints, Matrix
 from tdray.theory.dynamics import Dynamics
 
 
+MOVE_BLOCK = 128  # moves at a time, so that a block stays in cache
+
+
 class Moves(NamedTuple):
     """The distinct steps that episodes take. The state after the last is the terminal one."""
 
@@ -32,8 +35,19 @@ class Moves(NamedTuple):
         return sparse.hstack([change, sparse.csr_array(self.rewards[:, None])], format="csr")
 
 
+class Pairs(NamedTuple):
+    """The noise is H + H^T, where H sums weight (d_e^T W d_f) psi_e psi_f^T over moves e and
+    their partners f, and `alone` (d_e^T W d_e) psi_e psi_e^T over moves."""
+
+    features: Matrix  # [partner, feature]
+    differences: Matrix  # [partner, feature + 1]
+    weights: list[Floats]  # [partner, move] for successive blocks of moves, less leading zero rows
+    alone: Floats  # [move]
+
+
 class Moments(ABC):
     moves: Moves
+    partners: int
 
     def __init__(self, dynamics: Dynamics) -> None:
         self.features = dynamics.features
@@ -46,8 +60,8 @@ class Moments(ABC):
         """[feature, feature]: Cov(G u) at fixed weights."""
 
     @abstractmethod
-    def move_covariance(self) -> Floats:
-        """[move, move]: the covariance of how often an episode takes each, over T^2."""
+    def move_pairs(self) -> Pairs:
+        """The exact noise in a form whose size does not depend on the features."""
 
     @abstractmethod
     def table(self) -> Floats:

@@ -11,11 +11,10 @@ from tdray.theory.chain_moments import ChainMoments
 from tdray.theory.dynamics import Dynamics
 from tdray.theory.episode_moments import EpisodeMoments
 from tdray.theory.moments import Moments
-from tdray.theory.packing import pack_weights, pairs, places
+from tdray.theory.packing import MAX_ENTRIES, pack_weights, pairs, places
+from tdray.theory.span import dense, scale_rows
 
 MAX_TABLE_FEATURES = 100  # a table has N^4 / 4 entries
-MAX_MOVES = 7000  # a covariance of moves has their number squared
-MOVE_BLOCK = 128
 
 Noise: TypeAlias = Callable[[Floats], Floats]
 """[learner, feature + 1, feature + 1] -> [learner, feature, feature]"""
@@ -28,9 +27,9 @@ def moments_of(dynamics: Dynamics) -> Moments:
     return EpisodeMoments(dynamics, *process.reference())
 
 
-def prefers_moves(features: int, moves: int) -> bool:
+def prefers_moves(features: int, move_pairs: int) -> bool:
     """Whether the exact noise is better held by pairs of moves than by pairs of features."""
-    return features > MAX_TABLE_FEATURES or 8 * moves < features**2
+    return features > MAX_TABLE_FEATURES or 64 * move_pairs < features**4
 
 
 def _packed_noise(size: int, *factors: Floats) -> Noise:
@@ -44,23 +43,26 @@ def _packed_noise(size: int, *factors: Floats) -> Noise:
 
 
 def _move_noise(moments: Moments) -> Noise:
-    """The sum over moves e, f of Cov(e, f) (d_e^T W d_f) psi_e psi_f^T."""
-    if (count := len(moments.moves.sources)) > 2 * MAX_MOVES:
+    if (count := len(moments.moves.sources)) * moments.partners > 2 * MAX_ENTRIES:
         raise MemoryError(f"{count:,} distinct steps are too many for {moments.size} features")
-    covariance = moments.move_covariance()
+    pairing = moments.move_pairs()
     psi = moments.features[moments.moves.sources]
     steps = moments.moves.differences(moments.features, moments.discount)
-    blocks = []  # on and below the diagonal, which counts half
-    for first in range(0, len(covariance), MOVE_BLOCK):
-        block, rest = slice(first, first + MOVE_BLOCK), slice(first, None)
-        weights = covariance[rest, block].copy()
-        weights[:MOVE_BLOCK] /= 2
-        blocks.append((block, steps[rest], weights, psi[rest].T))
+    blocks, first = [], 0
+    for weights in pairing.weights:
+        partners, moves = weights.shape
+        later = pairing.features.T, pairing.differences
+        if partners < moments.partners:
+            later = pairing.features[-partners:].T, pairing.differences[-partners:]
+        blocks.append((slice(first, first + moves), weights, *later))
+        first += moves
 
     def one(second_moment: Floats) -> Floats:
         near = steps @ second_moment
-        rows = [(out @ (weights * (far @ near[block].T))).T for block, far, weights, out in blocks]
-        half = psi.T @ np.vstack(rows)
+        rows = dense(scale_rows(pairing.alone * (steps * near).sum(axis=1), psi))
+        for block, weights, features, differences in blocks:
+            rows[block] += (features @ (weights * (differences @ near[block].T))).T
+        half = psi.T @ rows
         return np.asarray(half + half.T)
 
     return lambda second_moments: np.array([one(moment) for moment in second_moments])
@@ -69,7 +71,7 @@ def _move_noise(moments: Moments) -> Noise:
 def exact_noise(dynamics: Dynamics) -> Noise:
     """Cov(G_ia, G_jb) W_ab, which holds for any features."""
     moments = moments_of(dynamics)
-    if prefers_moves(dynamics.size, len(moments.moves.sources)):
+    if prefers_moves(dynamics.size, len(moments.moves.sources) * moments.partners):
         return _move_noise(moments)
     return _packed_noise(dynamics.size, moments.table().T)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from tdray.arrays import Floats, Ints
 
-MAX_ENTRIES = 2**26  # of an array that holds a number for each pair of features in each row
+MAX_ENTRIES = 2**26  # of any one array of second moments: 512 MB
 
 
 @lru_cache(maxsize=8)

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tdray.theory import chain_moments, noise, strides
+from tdray.theory import chain_moments, episode_moments, noise, strides
 from tdray.theory.curves import predict_curves
 from tdray.theory.dynamics import Dynamics
 from tdray.theory.noise import exact_noise, gaussian_noise
@@ -33,7 +33,9 @@ def test_awkward_features_and_chains(case, form, model, monkeypatch):
     monkeypatch.setattr(noise, "prefers_moves", lambda *_: form == "factored")
     if form == "factored":
         monkeypatch.setattr(noise, "MAX_TABLE_FEATURES", 0)
-        monkeypatch.setattr(noise, "MOVE_BLOCK", 3)
+        monkeypatch.setattr(chain_moments, "WIDTH", 3)
+        for module in (chain_moments, episode_moments):
+            monkeypatch.setattr(module, "MOVE_BLOCK", 3)
     process, features = AWKWARD[case]
     dynamics, oracle = Dynamics(process, features, 0.7), Enumeration(process, features, 0.7)
     settings = [(0.3, 0, 1), (0.6, 0.5, 3)]

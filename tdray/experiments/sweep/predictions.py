@@ -19,8 +19,9 @@ from tdray.results.tables.theory import CURVE_LEDGER, PLATEAUS, SPECTRUM_LEDGER
 from tdray.tasks.states import States
 from tdray.theory.span import MAX_DENSE
 
-__all__ = ["TheorySettings", "check", "predict"]
+__all__ = ["FAILED", "TheorySettings", "check", "predict"]
 
+FAILED = "Theory failed"  # begins the note on a part that the next run should try again
 ITEM_SECONDS = 2.0
 SAVE_SECONDS = 10.0
 LEDGERS = {"models": CURVE_LEDGER, "spectrum": SPECTRUM_LEDGER}
@@ -139,7 +140,7 @@ def predict(
             pieces, outcome.value or [outcome.error] * len(pieces), strict=True
         ):
             if isinstance(answer, str):
-                failures.add(f"Theory failed for {name!r}: {piece.part}: {answer}")
+                failures.add(f"{FAILED} for {name!r}: {piece.part}: {answer}")
             elif piece.part.key == "plateau":
                 plateaus.add(answer[PLATEAUS.name])
             else:

@@ -1,0 +1,32 @@
+"""`kind = "compare"`: the job file."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from tdray.experiments.base import Experiment
+from tdray.experiments.compare.settings import Controls, Learning
+from tdray.experiments.maps import MapsJob
+from tdray.experiments.td_grid import Seeds
+from tdray.settings import Axis
+
+
+class CompareJob(MapsJob):
+    kind: Literal["compare"] = "compare"  # type: ignore[assignment]
+    protocol: Axis[Literal["controlled", "thesis"]] = ["controlled"]
+    seeds: Seeds = Field(list(range(5)), max_length=1000)  # of the thesis's protocol
+    td: Learning = Learning()
+    compare: Controls = Controls()
+
+    @model_validator(mode="after")
+    def _check_recordings(self) -> Self:
+        for recording in self.recording:
+            for key in ("post", "rewards"):
+                if not getattr(recording, key):
+                    raise ValueError(f"recording {recording.name!r} needs `{key}` to be compared")
+        return self
+
+    def plan(self) -> Experiment:
+        from tdray.experiments.compare.experiment import CompareExperiment
+
+        return CompareExperiment(self)

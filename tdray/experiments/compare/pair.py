@@ -1,0 +1,102 @@
+"""Two epochs on the ground that they share, each cut into blocks of time and two folds."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from tdray.arrays import Bools, Floats, Ints, Sparse
+from tdray.experiments.compare.settings import EPOCHS, Policy
+from tdray.recordings import kernel
+from tdray.recordings.behaviour import behaviour_chain, move_weights
+from tdray.recordings.frames import Frames
+from tdray.recordings.rate_maps import map_sums
+from tdray.tasks.arena import Point
+from tdray.tasks.gridworld import random_policy
+from tdray.tasks.states import States
+
+BLOCKS = 24  # of each epoch. Long ones hold slow changes of excitability whole.
+FOLDS = (0, 1)  # the even blocks and the odd ones
+MIN_BINS = 25
+MIN_SHARE = 0.2  # of the ground of the epoch that covers less
+
+
+class IncomparableError(Exception):
+    """The epochs have no cell or too little ground in common. The recording is skipped."""
+
+
+def time_blocks(frames: Frames) -> Ints:
+    """[frame]: consecutive blocks that hold equal shares of the running time."""
+    elapsed = np.cumsum(frames.duration * frames.kept)
+    return np.asarray(np.minimum(elapsed / elapsed[-1] * BLOCKS, BLOCKS - 1), np.int64)
+
+
+class Pair:
+    """Lists run over EPOCHS, then over FOLDS. Raises IncomparableError."""
+
+    def __init__(self, epochs: Mapping[str, Frames], rewards: Sequence[Point]) -> None:
+        self.frames = [epochs[epoch] for epoch in EPOCHS]
+        self.arena, self.settings = self.frames[0].arena, self.frames[0].settings
+        self.cells = len(self.frames[0].cells)
+        self.blocks = [time_blocks(frames) for frames in self.frames]
+        self.sums = [
+            [map_sums(frames, blocks % 2 == fold) for fold in FOLDS]
+            for frames, blocks in zip(self.frames, self.blocks, strict=True)
+        ]
+        self.totals = [even + odd for even, odd in self.sums]
+        self.ground = self._common_ground()
+        firing = [total.spikes[self.ground].any(axis=0) for total in self.totals]
+        self.common_cells = int(np.count_nonzero(firing[0] & firing[1]))
+        if not self.common_cells:
+            raise IncomparableError(
+                "no cell fires in both epochs on their common ground; cells are matched by id"
+            )
+        self.rewards = rewards
+        sites, self.reward_shift = onto_ground(rewards, self.ground, self.frames[0])
+        self.states: States = self.arena.states(self.ground, sites)
+
+    def _common_ground(self) -> Bools:
+        pre, post = (total.valid(self.arena, self.settings) for total in self.totals)
+        ground = pre & post
+        for sums in (*self.sums[0], *self.sums[1]):
+            ground &= sums.time > self.settings.min_time
+        needed = max(MIN_BINS, int(np.ceil(MIN_SHARE * min(pre.sum(), post.sum()))))
+        if ground.sum() < needed:
+            raise IncomparableError(
+                f"too little ground in common: pre covers {pre.sum():,} bins and post "
+                f"{post.sum():,}, but both folds of both epochs cover {ground.sum():,}, "
+                f"and {needed:,} are needed"
+            )
+        return ground
+
+    @cached_property
+    def maps(self) -> Floats:
+        """[state, epoch, fold, cell], in Hz."""
+        rates = [[sums.rates(self.ground) for sums in folds] for folds in self.sums]
+        return np.ascontiguousarray(np.transpose(rates, (2, 0, 1, 3)))
+
+    def transitions(self, policy: Policy, fold: int) -> Sparse:
+        """The chain on which the maps of `fold` are tried. It comes from the other fold's path."""
+        if policy == "random":
+            return random_policy(self.states)
+        epoch = EPOCHS.index(policy)
+        weights = move_weights(self.frames[epoch], self.blocks[epoch] % 2 != fold)
+        return behaviour_chain(weights, self.states)
+
+
+def onto_ground(
+    rewards: Sequence[Point], ground: Bools, frames: Frames
+) -> tuple[list[Point], float]:
+    """The rewards, with any just off the `ground` moved onto it, and the longest such move."""
+    arena, sites = frames.arena, np.array(rewards, float)
+    centres = arena.centres[ground]
+    distances, nearest = KDTree(centres).query(sites)
+    distances[ground[arena.bin_of(sites)]] = 0
+    if distances.max() > kernel.REACH * frames.settings.sigma:
+        x, y = rewards[int(distances.argmax())]
+        raise IncomparableError(
+            f"too little ground in common: the reward at [{x:g}, {y:g}] lies "
+            f"{distances.max():.0f} cm from the nearest bin that can be compared"
+        )
+    return [(x, y) for x, y in centres[nearest].tolist()], float(distances.max())

@@ -1,0 +1,31 @@
+"""The `[td]` and `[compare]` sections of a comparison."""
+
+from typing import Literal, TypeAlias
+
+from pydantic import Field
+
+from tdray.settings import Settings
+from tdray.tasks.base import TaskSettings
+
+Policy: TypeAlias = Literal["random", "pre", "post"]
+EPOCHS = ("pre", "post")
+POLICIES: tuple[Policy, ...] = ("post", "pre", "random")  # the first is the declared one
+
+
+class Learning(Settings):
+    """The `[td]` section. Each update reads one episode."""
+
+    discount: float = Field(TaskSettings.default_discount, ge=0, lt=1)
+    episode_length: int = Field(TaskSettings.default_episode_length, ge=1, le=10_000)
+    updates: int = Field(200, ge=1, le=100_000)
+    learning_rate: float = Field(1.0, gt=0, le=1e30)  # the thesis's protocol; the other tunes it
+
+
+class Controls(Settings):
+    """The `[compare]` section."""
+
+    draws: int = Field(199, ge=19, le=99_999)  # fewer could never reach p = 0.05
+    secondary_draws: int = Field(39, ge=19, le=99_999)
+    shams: int = Field(19, ge=0, le=999)
+    sham_distance: float = Field(20.0, gt=0)  # cm from every reward
+    seed: int = Field(0, ge=0, lt=2**32)

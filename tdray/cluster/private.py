@@ -9,6 +9,7 @@ import secrets
 import site
 import sys
 import tempfile
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -18,7 +19,7 @@ from unittest import mock
 from tdray.cluster.environment import environment
 from tdray.cluster.work import Request
 
-_LONGEST_TEMP_FOLDER = 25  # Ray adds about 80 bytes, and a socket's path must stay under 107
+_LONGEST_TEMP_FOLDER = 20  # up to 85 bytes are added, and a socket's path must stay under 107
 
 
 @contextmanager
@@ -91,7 +92,7 @@ def private_ray(request: Request) -> Iterator[None]:
                 num_gpus=0 if request.gpus_per_worker == 0 else None,
                 resources={"TPU": 0},
                 include_dashboard=False,
-                _temp_dir=str(folder),
+                _temp_dir=str(folder / "ray"),  # which Ray opens to every user, unlike `folder`
             )
         yield
 
@@ -113,7 +114,9 @@ def quiet_init(**options: Any) -> None:
     """Ray would print each lost worker to standard output, which is for results."""
     import ray
 
-    with mock.patch("ray._private.worker.listen_error_messages"):
+    with mock.patch("ray._private.worker.listen_error_messages"), warnings.catch_warnings():
+        # JAX warns of any fork after the user's own work, even of these, which exec at once.
+        warnings.filterwarnings("ignore", r"os\.fork\(\) was called", RuntimeWarning)
         ray.init(log_to_driver=False, logging_level=logging.ERROR, **options)
 
 

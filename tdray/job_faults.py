@@ -130,10 +130,12 @@ def _words(error: ErrorDetails) -> str:
 
 
 def _truths_taken_as_numbers(given: Any, valid: Any, key: str) -> Iterator[str]:
-    """pydantic reads `decay = true` as 1."""
+    """pydantic reads `smoothing = true` as 1."""
     if isinstance(valid, list | tuple) and valid:
         for index, entry in enumerate(given if isinstance(given, list) else [given]):
-            yield from _truths_taken_as_numbers(entry, valid[min(index, len(valid) - 1)], key)
+            named = isinstance(given, list) and isinstance(entry, dict)
+            below = f"{key}.{entry_name(entry, index)}" if named else key
+            yield from _truths_taken_as_numbers(entry, valid[min(index, len(valid) - 1)], below)
     elif isinstance(given, dict):
         for name, inner in given.items():
             below = f"{key}.{name}".lstrip(".")

@@ -107,7 +107,7 @@ def test_overrides_leave_the_callers_job_and_arrays_alone():
         ("500", "0.5", "td.updates: should be a valid integer, not 0.5"),
         ("500", "[]", "td.updates: should list at least 1, not 0"),
         ("500", "500\ndiscount = 1", "td.discount: should be less than 1, not 1"),
-        ("500", "500\ndecay = true", "td.decay: should be a number, not true"),
+        ("width = 30", "count = true", "features.wide.count: should be a number, not true"),
         ("500", "500\nseeds = 3", "td: seeds belongs at the top, before the first section"),
         ("1e-1", "nan", "td.learning_rate: should be a finite number, not nan"),
     ],

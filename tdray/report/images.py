@@ -8,7 +8,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize
+from matplotlib.colors import CenteredNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
@@ -81,7 +81,7 @@ def state_map(
 def colour_bar(ax: Axes, colours: ScalarMappable, label: str, width: float = 0.045) -> None:
     """A colour bar at the right of the panel, `width` of it wide."""
     bar = ax.figure.colorbar(colours, cax=ax.inset_axes((1 + width, 0, width, 1)), label=label)
-    if type(bar.norm) is Normalize:
+    if type(bar.norm) in (Normalize, CenteredNorm):
         bar.locator = MaxNLocator(5, steps=[1, 2, 5, 10])
 
 

@@ -8,7 +8,14 @@ import math
 import numpy as np
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, Locator, LogFormatter, MaxNLocator, NullLocator
+from matplotlib.ticker import (
+    FuncFormatter,
+    Locator,
+    LogFormatter,
+    LogLocator,
+    MaxNLocator,
+    NullLocator,
+)
 
 GAP = 0.22  # inches between the labels of neighbouring panels
 MARGIN = 0.08
@@ -39,7 +46,8 @@ def _log_label(value: float, _position: int | None = None) -> str:
     if value == 0 or 1e-3 <= abs(value) < 1e4:
         return f"{value:.8g}"
     digits, power = f"{value:.6e}".split("e")
-    factor = {1: "", -1: "-"}.get(float(digits), f"{float(digits):g}\N{MULTIPLICATION SIGN}")  # type: ignore[call-overload]
+    factor = f"{float(digits):g}"
+    factor = {"1": "", "-1": "-"}.get(factor, f"{factor}\N{MULTIPLICATION SIGN}")
     return f"{factor}10{str(int(power)).translate(SUPERSCRIPTS)}"
 
 
@@ -49,7 +57,7 @@ def _plain_log_ticks(axis: Axis) -> None:
         return
     if isinstance(axis.get_major_formatter(), LogFormatter):
         axis.set_major_formatter(FuncFormatter(_log_label))
-    if axis.get_scale() == "log" and axis.isDefault_majloc:
+    if isinstance(axis.get_major_locator(), LogLocator):
         axis.set_major_locator(_Decades())
     axis.set_minor_locator(NullLocator())
 

@@ -5,7 +5,9 @@ import io
 import itertools
 import json
 import re
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import PurePosixPath
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -46,9 +48,11 @@ def render(results: "Results", sections: Iterable[Section]) -> str:
         numbered = (f"{stem}-{number}" for number in itertools.count(2))
         name = next(name for name in itertools.chain([stem], numbered) if name not in names)
         names.add(name)
-        arrange(plot.figure)
         svg, pdf = io.BytesIO(), io.BytesIO()
-        plot.figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser has its own fonts
+            arrange(plot.figure)
+            plot.figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
         plot.figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
         results.save(f"figures/{name}.pdf", pdf.getvalue())
         return _Drawn(base64.b64encode(svg.getvalue()).decode(), f"figures/{name}.pdf")
@@ -61,10 +65,11 @@ def render(results: "Results", sections: Iterable[Section]) -> str:
     )
     templates.filters |= {"plain": plain, "numeric": lambda kind: any(f(kind) for f in _NUMERIC)}
     for kind in (Plot, Grid, Facts, Notice):
-        templates.tests[kind.__name__.lower()] = kind.__instancecheck__  # type: ignore[assignment]
+        templates.tests[kind.__name__.lower()] = kind.__instancecheck__
     return templates.get_template("page.html.j2").render(
         title=f"tdray {results.manifest.kind}",
-        location=results.location,
+        folder=PurePosixPath(results.location).name,
+        state=results.state,
         summary=results.summary,
         sections=sections,
         draw=draw,

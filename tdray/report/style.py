@@ -38,6 +38,7 @@ _SETTINGS: dict[Any, Any] = {
     "lines.linewidth": 1.5,
     "lines.markersize": 4,
     "legend.frameon": False,
+    "legend.labelspacing": 0.7,
     "legend.fontsize": 8.5,
     "legend.title_fontsize": 8.5,
     "image.interpolation": "none",  # one pixel for each bin, in SVG and PDF alike
@@ -89,7 +90,7 @@ def colours(count: int, ordered: bool = False) -> list[str]:
     """`count` colours: distinct ones, or for values in order (or too many) a ramp."""
     if count <= (2 if ordered else len(COLOURS)):
         return list(COLOURS[:count])
-    return [to_hex(colour) for colour in mpl.colormaps["viridis"](np.linspace(0, 0.88, count))]
+    return [to_hex(colour) for colour in mpl.colormaps["viridis"](np.linspace(0, 0.8, count))]
 
 
 def wrapped(text: str, width: int = 40) -> str:
@@ -137,15 +138,13 @@ def band(
 ) -> None:
     """A line and the interval about it. Set a log scale first: the band may reach below 0."""
     ax.plot(x, mean, color=colour, **line)
-    if np.isfinite(half).any():
-        low = mean - half
-        if ax.get_yscale() == "log":
-            # Such a band runs off the bottom of the panel, and must not drag the limits with it.
-            ax.update_datalim(np.column_stack([x, mean + half])[np.isfinite(half)])
-            limits = ax.dataLim.frozen()
-        ax.fill_between(x, low, mean + half, color=colour, alpha=0.2, linewidth=0)
-        if ax.get_yscale() == "log":
-            ax.dataLim = limits
+    if not np.isfinite(half).any():
+        return
+    ax.update_datalim(np.column_stack([x, mean + half]))
+    limits = ax.dataLim.frozen()
+    ax.fill_between(x, mean - half, mean + half, color=colour, alpha=0.17, linewidth=0)
+    if ax.get_yscale() == "log":
+        ax.dataLim = limits  # a band that nears 0 runs off the panel, and does not stretch it
 
 
 def mean_band(ax: Axes, x: ArrayLike, samples: ArrayLike, colour: str = BLUE, **line: Any) -> None:

@@ -59,7 +59,7 @@ class Gymnasium(TaskSettings):
         path = self.policy.path if isinstance(self.policy, Input) else None
         if path and not path.suffix and not path.exists():
             raise ValueError(
-                f'policy should be "random", "q_learning" or the file of a Q table, not {path.name!r}'
+                f'policy should be "random", "q_learning" or a Q table\'s file, not {path.name!r}'
             )
         if self.q_learning is not None and self.policy != "q_learning":
             raise ValueError('[task.q_learning] needs policy = "q_learning"')

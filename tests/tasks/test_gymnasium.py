@@ -293,7 +293,7 @@ def sweep(**task):
         ({"id": "Taxi-v4", "axes": ["a", "b"]}, "task.axes should have 1 names"),
         ({"id": "Taxi-v4", "options": {"rainy": True}}, "Taxi-v4 cannot run .* argument 'rainy'"),
         ({"id": "Taxi-v4", "options": {"render_mode": "human"}}, "leave out render_mode"),
-        ({"id": "Taxi-v4", "policy": "greedy"}, "or the file of a Q table, not 'greedy'"),
+        ({"id": "Taxi-v4", "policy": "greedy"}, "or a Q table's file, not 'greedy'"),
         ({"id": "Taxi-v4", "policy": np.ones((500, 4))}, r"shape \(500, 6\)"),
         ({"id": "Taxi-v4", "q_learning": {}}, 'needs policy = "q_learning"'),
         ({"id": "Taxi-v4", "epsilon": 0.1}, "epsilon needs"),

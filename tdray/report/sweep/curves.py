@@ -11,7 +11,7 @@ from tdray.arrays import Floats
 from tdray.report import theory
 from tdray.report.parts import Block, Plot, plain
 from tdray.report.style import BLUE, band, colours, half_width, legend, panels, wrapped
-from tdray.report.sweep.conditions import KEYS, NUMBERED, TD, Conditions, spread
+from tdray.report.sweep.conditions import KEYS, NUMBERED, TD, Conditions, describe, spread
 
 if TYPE_CHECKING:
     from tdray.results.reader import Results
@@ -37,12 +37,14 @@ class Comparison(NamedTuple):
 
 def _comparisons(conditions: Conditions) -> list[Comparison]:
     comparisons: list[Comparison] = []
-    alone = set(range(len(conditions)))
+    alone, ok = set(range(len(conditions))), conditions.column("ok").tolist()
     for key in conditions.varied:
         groups = conditions.groups([other for other in KEYS if other != key])
         if groups := [group for group in groups if len(group) > 1]:
             alone.difference_update(*groups)
-            chosen = spread(groups, MAX_PANELS[len(comparisons)])
+            most = MAX_PANELS[len(comparisons)]
+            telling = [group for group in groups if any(ok[number] for number in group)]
+            chosen = spread(telling if telling and len(groups) > most else groups, most)
             thinned = [spread(group, MAX_CURVES) for group in chosen]
             comparisons.append(Comparison(key, thinned, len(groups)))
     if alone:
@@ -102,8 +104,8 @@ def _plot(
     columns = 2 if len(groups) == 4 else 3
     size = (5.2, 3.3) if len(groups) == 1 else (3.6, 2.6) if len(groups) in (2, 4) else (2.7, 2.3)
     figure, axes = panels(len(groups), columns, size=size)
-    limits = _limits([(rows[number], curves[number]) for group in groups for number in group])
-    for ax, group in zip(axes, groups, strict=True):
+    errors = [np.concatenate([_span(rows[n], curves[n]) for n in group]) for group in groups]
+    for ax, group, limits in zip(axes, groups, _limits(errors), strict=True):
         ax.set_xscale("symlog", linthresh=1, linscale=0.5)
         ax.set_yscale("log" if limits[0] > 0 else "linear")
         title = conditions.describe(rows[group[0]], but=[key or ""], joint="\n")
@@ -125,36 +127,38 @@ def _plot(
     caption = f"Learning curves by {key}." if key else "Learning curves."
     if possible > len(groups):
         caption += f" {len(groups)} of the {possible:,} combinations of the other settings."
-    if any(
-        row["diverged"] and not row["ok"] for group in groups for row in map(rows.get, group) if row
-    ):
+    if any(rows[n]["diverged"] and not rows[n]["ok"] for group in groups for n in group):
         caption += " Crosses follow one seed where none stayed finite."
     return Plot(f"curves-by-{key}" if key else "curves", figure, caption)
 
 
-def _limits(drawn: list[tuple[Mapping[str, Any], Curve]]) -> tuple[float, float]:
-    """One range for all panels. A diverging curve leaves it at the top."""
-    errors = np.concatenate(
-        [
-            curve.mean if row["ok"] else np.outer(curve.mean[:1], (0.5, 30)).ravel()
-            for row, curve in drawn
-        ]
-    )
-    errors = errors[errors > 0]
-    if not len(errors):
-        return -0.05, 1
-    margin = max(1.2, (errors.max() / errors.min()) ** 0.06)
-    return errors.min() / margin, errors.max() * margin
+def _span(row: Mapping[str, Any], curve: Curve) -> Floats:
+    """The errors that a panel has to hold. A diverging curve leaves it at the top."""
+    return curve.mean if row["ok"] else np.outer(curve.mean[:1], (0.5, 30)).ravel()
+
+
+def _limits(errors: list[Floats]) -> list[tuple[float, float]]:
+    """A range for each panel's `errors`: the same for all, unless that would flatten most."""
+    positive = [np.log(each[each > 0]) for each in errors]
+    spans = np.array([(each.min(), each.max()) for each in positive if len(each)])
+    if len(spans) and np.ptp(spans) <= 2 * np.median(np.ptp(spans, axis=1)):
+        positive = [spans] * len(errors)
+
+    def padded(logs: Floats) -> tuple[float, float]:
+        margin = max(0.2, 0.06 * np.ptp(logs))
+        return np.exp(logs.min() - margin), np.exp(logs.max() + margin)
+
+    return [padded(logs) if len(logs) else (-0.05, 1) for logs in positive]
 
 
 def _note_losses(ax: Axes, key: str | None, rows: list[Mapping[str, Any]]) -> None:
     """Say under the panel which curves lack seeds, since the survivors flatter a mean."""
     notes = [
-        f"{f'{plain(row[key])}: ' if key else ''}{row[fault]} of {row['seeds']} {fault}"
+        f"{f'{describe(row, [key])}: ' if key else ''}{row[fault]} of {row['seeds']} {fault}"
         for row in rows
         for fault in ("diverged", "failed")
         if row[fault]
     ]
     if notes:
-        below = {"xycoords": "axes fraction", "xytext": (0, -36), "textcoords": "offset points"}
-        ax.annotate(wrapped("\n".join(notes)), (0, 0), va="top", size=8, **below)  # type: ignore[arg-type]
+        text = wrapped("\n".join(notes), 46)
+        ax.annotate(text, (0, 0), (0, -36), "axes fraction", "offset points", va="top", size=8)

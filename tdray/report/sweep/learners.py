@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from tdray.report.parts import MAX_ROWS, Block, Details, Facts, Grid, Notice, counted, plain
 from tdray.report.style import half_width
-from tdray.report.sweep.conditions import KEYS, Conditions, describe
+from tdray.report.sweep.conditions import KEYS, Conditions
 
 if TYPE_CHECKING:
     from tdray.results.reader import Results
@@ -29,7 +29,8 @@ def learner_blocks(results: "Results", conditions: Conditions) -> Iterator[Block
             "failed": total["failed"],
         }
     )
-    shared = describe(conditions[0], [key for key in KEYS if key not in conditions.varied])
+    first = conditions[0]
+    shared = ", ".join(f"{k} = {plain(first[k])}" for k in KEYS if k not in conditions.varied)
     yield (
         "A condition is one feature set at one point of the [td] grid. Means and intervals are "
         "over the seeds of one condition." + (f" All learners share: {shared}." if shared else "")
@@ -67,8 +68,8 @@ def _notices(results: "Results", conditions: Conditions, total: dict[str, int]) 
         )
     if total["unsettled"]:
         yield Notice(
-            f"{counted(total['unsettled'], 'learner')} had an error still descending, or rising, at the last "
-            f"update{where('unsettled')} The plateau_error of such a learner is not yet a plateau, "
+            f"{counted(total['unsettled'], 'learner')} ended with an error still descending, or "
+            f"rising{where('unsettled')} The plateau_error of such a learner is not yet a plateau, "
             "and no fit uses it. Give it more updates."
         )
 

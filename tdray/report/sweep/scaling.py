@@ -42,10 +42,12 @@ def scaling_blocks(results: "Results", conditions: Conditions) -> Iterator[Block
         yield from _overview(conditions)
     if len(fits):
         columns = ["axis", *conditions.varied, "exponent", "low", "high", "floor_error"]
-        shown = fits.select([*columns, "points", "learners", "note"])
+        shown = fits.select([*columns, "small_step_exponent", "points", "learners", "note"])
         yield Grid(
             shown.drop_columns([c for c in shown.column_names if shown[c].null_count == len(fits)]),
-            "Fitted exponents with their 95% intervals, or the reason for there being none.",
+            "Fitted exponents with their 95% intervals, or the reason for there being none. Where "
+            "there are more than three points, small_step_exponent is that of the three with the "
+            "least learning_rate / batch_size.",
         )
 
 
@@ -61,12 +63,17 @@ def _fits(results: "Results", conditions: Conditions, fitted: pa.Table) -> Plot:
         ordered = "feature_set" not in conditions.varied
         for fit, colour in zip(chosen, colours(len(chosen), ordered), strict=True):
             _draw_fit(ax, results, fit, conditions.describe(fit, [name], "\n"), colour)
+        values = np.unique(conditions.column(name)).tolist()
+        gaps = np.diff(np.log(values))
+        if gaps.min() > gaps.sum() / 8:  # there is room for a tick at each
+            low, high = ax.get_xlim()
+            ax.set_xticks([value for value in values if low <= value <= high])
         legend(ax, "exponent (95% interval)")
         drawn += len(chosen)
     return Plot(
         "scaling",
         figure,
-        "Each dot is a seed. Hollow ones were still descending and are left out of the fit; a "
+        "Each dot is a seed. Hollow ones are left out of the fit; a "
         "plateau below the floor cannot be drawn. Lines are the fitted power laws, and shading "
         "spans the interval of the exponent."
         + (f" {drawn} of the {len(fitted):,} fits." if drawn < len(fitted) else ""),
@@ -80,17 +87,19 @@ def _draw_fit(ax: Axes, results: "Results", fit: Mapping[str, Any], held: str, c
         f"where status = 'ok' and {' and '.join(f'{key} = ?' for key in keys)}",
         [fit[key] for key in keys],
     )
-    x, settled = np.asarray(learners[fit["axis"]], float), np.asarray(learners["converged"])
-    noise = np.asarray(learners["plateau_error"]) - (fit["floor_error"] or 0)
-    dots: dict[str, Any] = {"mec": colour, "mew": 0.7, "ms": 3.5, "alpha": 0.6, "rasterized": len(x) > MANY_DOTS}
-    for chosen, face in ((settled, colour), (~settled, "none")):
-        ax.plot(x[chosen & (noise > 0)], noise[chosen & (noise > 0)], "o", mfc=face, **dots)
+    x, points = np.asarray(learners[fit["axis"]], float), np.array(fit["fitted_at"])
+    used = np.asarray(learners["converged"]) & np.isin(x, points)
+    noise = np.asarray(learners["plateau_error"]) - fit["floor_error"]
+    many = len(x) > MANY_DOTS
+    for chosen, face in ((used & (noise > 0), colour), (~used & (noise > 0), "none")):
+        dots = ax.plot(x[chosen], noise[chosen], "o", mfc=face, mec=colour, rasterized=many)[0]
+        dots.set(ms=1.5 if many else 4, mew=0.2 if many else 0.7, alpha=0.15 if many else 0.6)
 
-    ends = np.array([x[settled].min(), x[settled].max()])
+    ends = np.array([points.min(), points.max()])
     label = f"{fit['exponent']:.2f}"
     if fit["low"] is not None:
         label += f" ({fit['low']:.2f} to {fit['high']:.2f})"
-        centre = np.exp(np.log(x[settled]).mean())
+        centre = np.exp(np.log(points).mean())
         span = np.insert(ends, 1, centre)
         height = fit["prefactor"] * centre ** fit["exponent"]
         edges = (height * (span / centre) ** fit[bound] for bound in ("low", "high"))
@@ -98,7 +107,7 @@ def _draw_fit(ax: Axes, results: "Results", fit: Mapping[str, Any], held: str, c
         ax.fill_between(span, *edges, color=colour, alpha=0.2, linewidth=0)
         ax.dataLim = limits
     line = fit["prefactor"] * ends ** fit["exponent"]
-    ax.plot(ends, line, color=colour, linewidth=1.1, label=f"{held}\n{label}" if held else label)
+    ax.plot(ends, line, color=colour, zorder=3, label=f"{held}\n{label}" if held else label)
 
 
 def _overview(conditions: Conditions) -> Iterator[Plot]:

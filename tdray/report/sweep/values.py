@@ -30,22 +30,24 @@ class StateSpace:
     def __init__(self, results: "Results", row: Mapping[str, Any]) -> None:
         axes = results.sql("select name, unit from axes order by axis").to_pylist()
         table = results.sql(
-            "select x, y, visit_share, valid, reward, true_value from states left join "
+            "select coordinates, visit_share, valid, reward, true_value from states left join "
             "(from true_values where discount = $discount) using (episode_length, state) "
             "where episode_length = $episode_length order by state",
             {key: row[key] for key in TARGET},
         )
-        self.x, self.y, self.visits, self.valid, self.rewarded, self.true = map(
-            np.asarray, table.columns
+        self.visits, self.valid, self.rewarded, self.true = map(np.asarray, table.columns[1:])
+        places = (
+            np.asarray(table["coordinates"].combine_chunks().flatten()).reshape(-1, len(axes)).T
         )
-        self.dimensions = len(axes)
-        self.labels = [f"{a['name']} ({a['unit']})" if a["unit"] else a["name"] for a in axes[:2]]
-        self.matrix = self.labels == ["row", "column"]
-        self.square = self.matrix or (
-            self.dimensions == 2 and axes[0]["unit"] == axes[1]["unit"] == "cm"
-        )
+        finest = np.argsort([-len(np.unique(axis)) for axis in places], kind="stable")
+        shown = sorted(finest[:2])
+        self.matrix = [axes[axis]["name"] for axis in shown] == ["row", "column"]
         if self.matrix:
-            self.x, self.y, self.labels = self.y, self.x, self.labels[::-1]
+            shown.reverse()
+        names, units = zip(*(axes[axis].values() for axis in shown), strict=True)
+        self.labels = [f"{n} ({unit})" if unit else n for n, unit in zip(names, units, strict=True)]
+        self.x, self.y = places[shown[0]], places[shown[-1]]
+        self.dimensions, self.square = len(axes), self.matrix or units == ("cm", "cm")
 
     def seen(self, values: Floats, total: bool = False) -> Floats:
         """`values` as drawn. Beyond two axes, the visit-weighted mean, or `total`, of each bin."""
@@ -80,6 +82,7 @@ class StateSpace:
         reward_markers(ax, np.column_stack([self.x, self.y])[self.rewarded])
         if self.matrix:
             ax.invert_yaxis()
+            ax.locator_params(nbins=8, integer=True)
 
     def line(self, ax: Axes, values: Floats, colour: str) -> None:
         if len(values) <= FEW_STATES:
@@ -105,7 +108,7 @@ def value_blocks(results: "Results", conditions: Conditions) -> Iterator[Block]:
     if not targets:
         yield "Every learner diverged or failed, so there is no value function to show."
         return
-    if "values" not in results.tables:
+    if results.job.get("values") is False:
         yield "The job has values = false, so it kept no value functions."
         return
     shown = [spread(rows, MAX_FEATURE_SETS) for rows in spread(targets, MAX_TARGETS)]
@@ -167,7 +170,7 @@ def _plot(
         2: "States without a true value are blank." * (not space.valid.all()),
     }.get(
         space.dimensions,
-        f"States have {space.dimensions} coordinates: each bin of the first two shows the mean "
+        f"States have {space.dimensions} coordinates: each bin of the two finest shows the mean "
         "over the rest, weighted by visits.",
     )
     which = "; ".join(

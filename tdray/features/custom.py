@@ -104,7 +104,7 @@ class Custom(Evolvable):
         import jax
 
         try:
-            # A fresh wrapper, since JAX would remember the trace of a function whose globals change.
+            # A fresh wrapper, or JAX would reuse a trace from before the user's globals changed.
             traced = jax.jit(lambda *given: self.function(*given)).trace(*arguments)
             program = traced.lower(lowering_platforms=("cpu",)).as_text()
         except Exception as error:

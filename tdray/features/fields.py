@@ -62,13 +62,10 @@ def walls(sites: Sites) -> tuple[Floats, Floats]:
     return sites.coordinates.min(axis=0) - half, sites.coordinates.max(axis=0) + half
 
 
-def field_parameters(
-    sites: Sites, centres: Floats, widths: Floats, spread: Floats
-) -> dict[str, Parameter]:
-    """Fields of peak 1. A centre may go as far as the walls, or as far out as it started."""
-    low, high = walls(sites)
+def field_parameters(centres: Parameter, widths: Floats) -> dict[str, Parameter]:
+    """Fields of peak 1."""
     return {
-        "centres": Parameter(centres, spread, np.minimum(low, centres), np.maximum(high, centres)),
+        "centres": centres,
         "widths": Parameter(
             widths, RELATIVE_SPREAD * widths, WIDTH_RANGE[0] * widths, WIDTH_RANGE[1] * widths
         ),

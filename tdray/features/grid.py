@@ -9,11 +9,12 @@ from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_v
 from tdray.arrays import Bools, Floats, Ints
 from tdray.errors import InputError
 from tdray.features.base import Sites, check_size
-from tdray.features.evolvable import Code
+from tdray.features.evolvable import Code, Parameter
 from tdray.features.fields import FieldFamily, Lattice, field_parameters, gaussian_factors, walls
 
 WIDTHS_PER_SPACING = 6
-REACH = 3.5  # in widths: a field further beyond the walls is left out
+MARGIN = 3.5  # in widths: a field further beyond the walls is left out
+SPREAD = 1 / 12  # in spacings
 MAX_FIELDS = 200_000
 
 
@@ -45,7 +46,7 @@ def _module_fields(
     """
     low, high = box
     spacing = np.linalg.norm(basis[0])
-    radius = int((np.linalg.norm(high - low) / 2 + REACH * width) / (0.85 * spacing)) + 2
+    radius = int((np.linalg.norm(high - low) / 2 + MARGIN * width) / (0.85 * spacing)) + 2
     inverse = np.linalg.inv(basis)
     steps = np.indices((2 * radius + 1,) * 2).reshape(2, -1).T - radius
     steps = steps + np.round((low + high) / 2 @ inverse)
@@ -54,7 +55,7 @@ def _module_fields(
         return np.asarray(np.linalg.norm(points - np.clip(points, low, high), axis=-1))
 
     probes = np.indices((8, 8)).reshape(2, -1).T / 8
-    near = beyond_walls((probes[:, None] + steps) @ basis) <= REACH * width
+    near = beyond_walls((probes[:, None] + steps) @ basis) <= MARGIN * width
     points = ((phases @ inverse % 1)[:, None] + steps) @ basis
     nearest = np.argsort(beyond_walls(points), axis=1, kind="stable")[:, : near.sum(axis=1).max()]
     return np.take_along_axis(points, nearest[..., None], axis=1)
@@ -71,6 +72,7 @@ class Grid(FieldFamily):
     orientation: Annotated[list[float], _ONE_OR_MANY] = [7.5]
     count: PositiveInt = 8
     phases: list[tuple[float, float]] | None = None
+    reach: PositiveFloat = 0.25  # in spacings: how far a field may evolve along each axis
 
     @model_validator(mode="after")
     def _check_lengths(self) -> Self:
@@ -91,7 +93,7 @@ class Grid(FieldFamily):
         ratio = self.width[0] / spacings[0] if self.width else 1 / WIDTHS_PER_SPACING
         check_size(sites.shape[0] * sites.shape[1], cells, "features.count")
         low, high = walls(sites)
-        if self.count * ((max(high - low) / spacings + 2 * REACH * ratio) ** 2).sum() > MAX_FIELDS:
+        if self.count * ((max(high - low) / spacings + 2 * MARGIN * ratio) ** 2).sum() > MAX_FIELDS:
             raise InputError(
                 f"features.spacing: {cells:,} cells with a spacing from {spacings.min():g} cm "
                 f"have more than {MAX_FIELDS:,} fields"
@@ -113,7 +115,9 @@ class Grid(FieldFamily):
         slots = np.zeros(filled.shape, np.int32)
         slots[filled] = np.arange(len(owners))
         centres = np.concatenate([fields.reshape(-1, 2) for fields in modules])
-        widths = ratio * spacings[owners // self.count]
-        parameters = field_parameters(sites, centres, widths, widths[:, None] / 2)
+        scale = spacings[owners // self.count, None]
+        reach = self.reach * scale
+        movable = Parameter(centres, SPREAD * scale, centres - reach, centres + reach)
+        parameters = field_parameters(movable, ratio * scale[:, 0])
         layout = Layout(Lattice.of(sites), slots, filled)
         return Code(summed_fields, layout, parameters, cells, owners)

@@ -11,7 +11,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from tdray.arrays import Floats
 from tdray.errors import InputError
 from tdray.features.base import Sites, check_size
-from tdray.features.evolvable import Code
+from tdray.features.evolvable import Code, Parameter
 from tdray.features.fields import (
     FieldFamily,
     Lattice,
@@ -19,6 +19,7 @@ from tdray.features.fields import (
     field_parameters,
     gaussian_factors,
     squared_offsets,
+    walls,
 )
 from tdray.inputs import Input
 from tdray.settings import Axis
@@ -57,10 +58,12 @@ class Place(FieldFamily):
         centres = self._drawn(sites, seed) if self.centres is None else self._given(sites)
         count = len(centres)
         spread = SPREAD * bin_sizes(sites) * sites.shape
+        low, high = walls(sites)  # a centre that is given beyond them may stay there
+        movable = Parameter(centres, spread, np.minimum(low, centres), np.maximum(high, centres))
         return Code(
             gaussian if self.profile == "gaussian" else exponential,
             Lattice.of(sites, self.stretch),
-            field_parameters(sites, centres, np.full(count, self.width[0]), spread),
+            field_parameters(movable, np.full(count, self.width[0])),
             count,
             np.arange(count),
         )

@@ -104,7 +104,7 @@ class EvolveExperiment(Experiment):
             for condition, control, seed in product(self.grid, self.controls, self.seeds)
         )
         missing = [unit for unit in units if unit.evolution_id not in done]
-        failures = self._evolve(session, missing) if missing else []
+        failures = self._evolve(session, missing) if missing or not store.intact() else []
         store.replace(SHIFTS, shift_rows(store.results()))
         if failures:
             raise WorkError(

@@ -86,7 +86,7 @@ class EvolveJob(Job):
             return
         if features > MAX_GRADIENT_FEATURES:
             raise InputError(
-                f"features.count: the gradient method takes up to {MAX_GRADIENT_FEATURES:,} features"
+                f"features: the gradient method takes up to {MAX_GRADIENT_FEATURES:,} features"
             )
         if max(self.td.decay) and max(self.td.updates) * features > MAX_GRADIENT_PATH:
             raise InputError(

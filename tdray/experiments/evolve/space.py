@@ -58,7 +58,7 @@ class Space:
         for name in names:
             if name not in code.parameters:
                 raise InputError(
-                    f"search.evolve: the features have no {name!r}; {suggest(name, code.parameters)}"
+                    f"search.evolve: there are no {name!r}; {suggest(name, code.parameters)}"
                 )
         for key, given in (("spread", search.spread), ("bounds", search.bounds)):
             for name in sorted(given.keys() - names):

@@ -50,7 +50,8 @@ def summary(results: "Results") -> str:
             f"Generations with fewer finite candidates than elites: {totals['short']:,}; "
             f"with none: {totals['lost']:,}. A lower td.learning_rate avoids this."
         )
-    conditions, shifts = results.sql(_CONDITIONS).to_pylist(), results.table("shifts").to_pylist()
+    conditions = results.sql(_CONDITIONS).to_pylist()
+    shifts = results.sql("from shifts order by baseline != 'start', baseline").to_pylist()
     varied = [name for name in _SETTINGS[1:] if len({row[name] for row in conditions}) > 1]
     for row in conditions[:MAX_CONDITIONS]:
         settings = [f"{name} {row[name]:g}" for name in varied if row[name] is not None]

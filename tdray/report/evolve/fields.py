@@ -32,7 +32,8 @@ def blocks(condition: Condition) -> Iterator[Block]:
     if np.isfinite(y).all():
         points = condition.by_seed("tracks", "generation", "generation", where="field = 0")[1]
         paths = np.stack([x, y], axis=-1).reshape(len(seeds), -1, points.shape[-1], 2)
-        yield _tracks(condition, seeds, paths)
+        (inside,) = condition.by_seed("fields", "inside", "field", where="stage = 'initial'")[1]
+        yield _tracks(condition, seeds, np.where(inside[..., None, None], paths, np.nan))
     distances = {control: _distances(condition, control) for control in condition.controls}
     if np.isfinite(distances[SEARCH].first).any():
         yield _distance_plot(distances)
@@ -76,8 +77,8 @@ def _tracks(condition: Condition, seeds: list[int], paths: Floats) -> Plot:
     return Plot(
         "tracks",
         figure,
-        "Each field's track over the true value, from its first centre (open) to its last (filled)."
-        + (" Stars are rewards." if len(rewards) else ""),
+        "Over the true value, the track of each field that began in the arena, from its first "
+        "centre (open) to its last (filled)." + (" Stars are rewards." if len(rewards) else ""),
     )
 
 
@@ -123,7 +124,7 @@ def _distance_plot(distances: dict[str, Distances]) -> Plot:
         "distances",
         figure,
         "Left: the sorted distances to the nearest reward. Right: how much nearer a field came, "
-        "against where it began. Means over seeds with 95% bands, of fields that began in the arena.",
+        "against where it began. Fields that began in the arena; means over seeds, 95% bands.",
     )
 
 

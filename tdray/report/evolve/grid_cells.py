@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tdray.report.evolve.condition import RUNS, START, Condition, with_interval
+from tdray.report.evolve.condition import RUNS, SEARCH, START, Condition, with_interval
 from tdray.report.parts import Block, Plot
-from tdray.report.style import legend, mean_interval, new_figure
+from tdray.report.style import legend, mean_band, mean_interval, new_figure
 
 
 def blocks(condition: Condition) -> Iterator[Block]:
@@ -18,16 +18,18 @@ def blocks(condition: Condition) -> Iterator[Block]:
     }
     if not any(np.isfinite(scores).any() for scores in runs.values()):
         return
-    figure, ((ax,),) = new_figure(size=(2.8, 2.8))
-    ax.axline((0, 0), slope=1, color=START[1], linewidth=0.8)
+    figure, ((ax,),) = new_figure()
+    cells = runs[SEARCH].shape[1] // 2
+    ranks = np.arange(1, cells + 1)
+    mean_band(ax, ranks, np.sort(runs[SEARCH][:, :cells]), START[1], label=START[0], marker=".")
     sentences = []
-    for order, (control, scores) in enumerate(runs.items()):
+    for control, scores in runs.items():
         label, colour = RUNS[control]
         before, after = np.split(scores, 2, axis=1)
-        ax.scatter(before, after, 9, colour, alpha=0.7, linewidths=0, label=label, zorder=9 - order)
+        mean_band(ax, ranks, np.sort(after), colour, label=label, marker=".")
         change = mean_interval((after - before).T)[0]  # for each seed, over its cells
         sentences.append(f"{label}, {with_interval(change)}")
-    ax.set(xlabel="grid score before", ylabel="grid score after")
+    ax.set(xlabel="cells, lowest score first", ylabel="grid score")
     legend(ax)
-    yield Plot("grid-scores", figure, "Every cell of every seed. Below the line, its grid decayed.")
+    yield Plot("grid-scores", figure, "Grid scores before and after: means over seeds, 95% bands.")
     yield f"The mean change of the grid score: {'; '.join(sentences)}."

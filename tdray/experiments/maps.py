@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
@@ -15,6 +15,7 @@ from tdray.results.tables.maps import LEDGER
 from tdray.tasks.arena import Arena
 
 SUMMARY_ROWS = 30
+NOTABLE_UNTRACKED = 0.05
 
 
 class MapsJob(Job):
@@ -67,12 +68,20 @@ class MapsExperiment(Experiment):
             session.store.add(LEDGER, recording_rows(recording))
             session.progress.advance(1)
         epochs = session.store.results().table("epochs").to_pylist()
-        lines = [
-            f"{row['recording']}, {row['epoch']}: {row['cells']:,} cells, "
-            f"{row['kept_time']:,.0f} of {row['duration']:,.0f} s kept, "
-            f"{row['coverage']:.0%} of the arena covered"
-            for row in epochs[:SUMMARY_ROWS]
-        ]
+        lines = [_summary(row) for row in epochs[:SUMMARY_ROWS]]
         if len(epochs) > SUMMARY_ROWS:
             lines.append(f"... and {len(epochs) - SUMMARY_ROWS:,} more in the table `epochs`")
         return "\n".join(lines)
+
+
+def _summary(row: Mapping[str, Any]) -> str:
+    line = (
+        f"{row['recording']}, {row['epoch']}: {row['cells']:,} cells, "
+        f"{row['kept_time']:,.0f} of {row['duration']:,.0f} s kept, "
+        f"{row['coverage']:.0%} of the arena covered"
+    )
+    spikes = sum(count for column, count in row.items() if column.startswith("spikes_"))
+    untracked = row["spikes_untracked"] / max(1, spikes - row["spikes_outside_window"])
+    if untracked > NOTABLE_UNTRACKED:
+        line += f"; {untracked:.0%} of the spikes fall in no frame (do the clocks agree?)"
+    return line

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 from pydantic import Field, field_validator, model_validator
 
 from tdray.errors import InputError
@@ -20,7 +21,7 @@ SELECTIONS = ("cells", "labels")
 class RecordingSettings(Settings):
     name: str = Field(min_length=1)
     animal: str | None = None
-    rewards: list[Point] = Field(default_factory=list)
+    rewards: list[Point] = []
     pre: EpochSettings
     post: EpochSettings | None = None
 
@@ -66,7 +67,7 @@ def load(settings: RecordingSettings, arena: Arena, maps: MapSettings) -> Loaded
         where = ""
         check_cells(settings.epochs["pre"].cells, list(read.values()))
         cells = cell_order(cell for recording in read.values() for cell in recording.spikes)
-        epochs, visited = {}, False
+        epochs, visited = {}, np.zeros_like(arena.inside)
         for epoch in list(read):
             where = f", {epoch}"
             epochs[epoch] = clean(read.pop(epoch), arena, maps, cells)

@@ -42,7 +42,7 @@ def crossings(frames: Frames, subset: Subset = None) -> Floats:
     def place(done: Ints) -> Ints:
         share = (done / pieces[step])[:, None]
         point = (1 - share) * start[step] + share * end[step]
-        return np.minimum((point + 0.5).astype(np.int64), np.array(arena.lattice) - 1)
+        return np.asarray(np.minimum(point + 0.5, np.array(arena.lattice) - 1), np.int64)
 
     here = place(piece)
     move = np.clip(place(piece + 1) - here, -1, 1) + 1

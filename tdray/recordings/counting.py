@@ -1,6 +1,7 @@
 """Spikes counted by frame."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -42,12 +43,12 @@ def count_spikes(trains: Sequence[Floats], start: Floats, end: Floats) -> tuple[
     edges = _Edges(np.insert(start, before_gap + 1, end[before_gap]))
     frame_of_slot = np.r_[frames, np.insert(np.arange(frames), before_gap + 1, frames)]
     for kind in (np.uint8, np.uint16, np.uint32):
-        counts: Ints = np.zeros((frames + 1, len(trains)), kind)
+        counts: Any = np.zeros((frames + 1, len(trains)), kind)
         total = 0
         for column, train in zip(counts.T, trains, strict=True):
             frame = frame_of_slot.take(edges.passed(train))
             np.add.at(column, frame, kind(1))
-            total += np.count_nonzero(frame < frames)
+            total += int(np.count_nonzero(frame < frames))
         per_frame = np.einsum("fc->f", counts[:-1], dtype=np.uint32)
         if per_frame.sum() == total:  # no count wrapped round
             break

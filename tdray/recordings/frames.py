@@ -1,5 +1,6 @@
 """Cleaning: which frames to trust, how long each lasts, and which spikes fall in it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -19,6 +20,8 @@ KEPT, SLOW, LOST, OUTSIDE, FROZEN, JUMP = range(len(FATES))
 MIN_JUMP = 5.0  # cm: at high frame rates, mere jitter exceeds any speed limit
 MAX_EXCURSION = 0.5  # s: a stretch this short, beside a jump, is a reflection and not the animal
 MAX_COUNTS = 8_000_000_000  # frames x cells, at a byte each
+MAX_RATES = 100_000_000  # bins x cells
+MAX_SIGMA = 30  # bins
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +67,8 @@ def clean(
     recording: Recording, arena: Arena, settings: MapSettings, cells: Sequence[str] | None = None
 ) -> Frames:
     """Sort the frames and count their spikes. One of `cells` that the epoch lacks is silent."""
+    cells = cell_order(recording.spikes) if cells is None else tuple(cells)
+    _check_size(recording, len(cells), arena, settings)
     time, position = recording.time, recording.position
     spans = _spans(time, settings.max_gap)
     duration = spans.end - spans.start
@@ -80,8 +85,8 @@ def clean(
             "check position_scale and maps.min_speed"
         )
 
-    cells = cell_order(recording.spikes) if cells is None else tuple(cells)
-    counts, per_frame, untracked = _count(recording, cells, spans)
+    trains = [recording.spikes.get(cell, np.empty(0)) for cell in cells]
+    counts, per_frame = count_spikes(trains, spans.start, spans.end)
     tally: dict[str, float] = {
         "duration": float(time[-1] - time[0] + spans.typical),
         "kept_time": float(duration[fate == KEPT].sum()),
@@ -89,7 +94,7 @@ def clean(
         "frames_repeated": recording.repeated_frames,
         "frames_outside_window": recording.frames_outside_window,
         "spikes_outside_window": recording.spikes_outside_window,
-        "spikes_untracked": untracked,
+        "spikes_untracked": sum(map(len, trains)) - int(per_frame.sum()),
     }
     spikes_by_fate = np.bincount(fate, per_frame, len(FATES))
     for name, frames, spikes in zip(FATES, frames_by_fate, spikes_by_fate, strict=True):
@@ -139,7 +144,7 @@ def _judge(
     fate[time[last] - time[first] > settings.max_frozen + 1e-4] = FROZEN
     fate[np.isnan(x) | np.isnan(y)] = LOST
     tracked = (fate == KEPT) | (fate == OUTSIDE)
-    outside = np.count_nonzero(fate == OUTSIDE) / max(1, np.count_nonzero(tracked))
+    outside = int((fate == OUTSIDE).sum()) / max(1, int(tracked.sum()))
     check_positions(recording.name, x[tracked], y[tracked], arena, outside, settings.max_outside)
 
     joined = (fate[:-1] == KEPT) & (fate[1:] == KEPT) & ~spans.gap
@@ -165,14 +170,19 @@ def _speed(time: Floats, position: Floats, linked: Bools, lag: int) -> Floats:
     return np.asarray(np.fmin(before, after))
 
 
-def _count(recording: Recording, cells: Sequence[str], spans: _Spans) -> tuple[Ints, Ints, int]:
-    """Spikes by frame and cell, by frame alone, and the number that fall in no frame."""
-    size = len(spans.start)
-    if size * len(cells) > MAX_COUNTS:
+def _check_size(recording: Recording, cells: int, arena: Arena, settings: MapSettings) -> None:
+    frames, bins = len(recording.time), math.prod(arena.lattice)
+    if frames * cells > MAX_COUNTS:
         raise InputError(
-            f"{recording.name}: {size:,} frames of {len(cells):,} cells are more than "
+            f"{recording.name}: {frames:,} frames of {cells:,} cells are more than "
             f"{MAX_COUNTS:,} counts; set `window` or `cells`"
         )
-    trains = [recording.spikes.get(cell, np.empty(0)) for cell in cells]
-    counts, per_frame = count_spikes(trains, spans.start, spans.end)
-    return counts, per_frame, sum(map(len, trains)) - int(per_frame.sum())
+    if bins * cells > MAX_RATES:
+        raise InputError(
+            f"{recording.name}: {bins:,} bins of {cells:,} cells are more than {MAX_RATES:,} "
+            "rates; raise arena.bin or set `cells`"
+        )
+    if settings.sigma > MAX_SIGMA * arena.bin:
+        raise InputError(
+            f"maps.sigma: {settings.sigma:g} cm is more than {MAX_SIGMA} bins of {arena.bin:g} cm"
+        )

@@ -56,9 +56,9 @@ def map_sums(frames: Frames, subset: Bools | Ints | slice | None = None) -> MapS
         values[:, -1] = duration[samples]
         part = total[window]
         part += (weights @ values).reshape(part.shape)
-    total = total.reshape(-1, total.shape[-1])
-    dwell = np.bincount(arena.bin_of(np.asfortranarray(position)), duration, len(total))
-    return MapSums(total[:, :-1], total[:, -1], dwell)
+    sums = total.reshape(-1, total.shape[-1])
+    dwell = np.bincount(arena.bin_of(np.asfortranarray(position)), duration, len(sums))
+    return MapSums(sums[:, :-1], sums[:, -1], dwell.astype(np.float64))
 
 
 def halves(frames: Frames) -> tuple[MapSums, MapSums]:

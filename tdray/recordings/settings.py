@@ -15,6 +15,6 @@ class MapSettings(Settings):
     max_speed: PositiveFloat = 300.0  # cm/s; a faster step is a jump of the tracker
     max_gap: PositiveFloat = 0.25  # s, and at least three frames; a longer interval is a gap
     max_frozen: PositiveFloat = 4.0  # s at exactly one position
-    max_outside: float = Field(0.1, ge=0, le=1)  # share of tracked frames off the arena
+    max_outside: float = Field(default=0.1, ge=0, le=1)  # share of tracked frames off the arena
     estimator: Literal["crossings", "triweight"] = "crossings"
-    chain_sigma: float = Field(2.0, ge=0.5, le=10)  # bins, eq. 2.8
+    chain_sigma: float = Field(default=2.0, ge=0.5, le=10)  # bins, eq. 2.8

@@ -92,7 +92,7 @@ def _recordings(results: "Results") -> Iterator[Block]:
         else:
             yield from blocks
     if shown < len(epochs):
-        yield Notice(f"{counted(len(epochs) - shown, 'more recording')} are in the tables only.")
+        yield Notice(f"Only the tables hold {counted(len(epochs) - shown, 'more recording')}.")
 
 
 class _Recording:
@@ -119,15 +119,15 @@ class _Recording:
         aspect = np.clip(np.ptp(self.arena["y"]) / np.ptp(self.arena["x"]), 0.25, 1.6)
         figure, axes = new_figure(len(self.epochs), 3, size=(2.4, 2.4 * aspect))
         for (recorded, dwell, sampled), epoch in zip(axes, self.epochs, strict=True):
-            styles = (
-                (recorded, "recorded", {"colors": INK, "linewidths": 0.25}),
-                (sampled, "sampled", {"colors": [BLUE, GREEN, PINK], "linewidths": 0.7}),
+            lines = (
+                (recorded, "recorded", [INK], 0.25),
+                (sampled, "sampled", [BLUE, GREEN, PINK], 0.7),
             )
-            for ax, source, style in styles:
+            for ax, source, colours, width in lines:
                 rows = (paths["epoch"] == epoch) & (paths["source"] == source)
                 points = np.column_stack([paths["x"][rows], paths["y"][rows]])
                 pieces = np.split(points, np.flatnonzero(np.diff(paths["piece"][rows])) + 1)
-                ax.add_collection(LineCollection(pieces, rasterized=True, **style))
+                ax.add_collection(LineCollection(pieces, colors=colours, lw=width, rasterized=True))
             x, y, seconds = (
                 occupancy[k][occupancy["epoch"] == epoch] for k in ("x", "y", "seconds")
             )
@@ -157,21 +157,14 @@ class _Recording:
             "from rate_maps join cells using (recording, epoch, cell)",
             "map",
         )
-        count, step = min(len(cells["cell"]), MAX_MAPS), self.arena["bin"]
-        corners = [
-            np.array([low + step / 2, high - step / 2])
-            for low, high in (self.arena["x"], self.arena["y"])
-        ]
+        count = min(len(cells["cell"]), MAX_MAPS)
+        bins = lattice(rates["x"], rates["y"], self.arena["bin"])
         for first in range(0, count, MAPS_A_FIGURE):
             last = min(first + MAPS_A_FIGURE, count)
             rows = slice(*np.searchsorted(rates["map"], [first, last]))
-            bins = lattice(
-                *(np.r_[rates[k][rows], c] for k, c in zip("xy", corners, strict=True)), step
-            )
             images = np.full((last - first, *bins.shape), np.nan)
-            images[rates["map"][rows] - first, bins.rows[:-2], bins.columns[:-2]] = rates["rate"][
-                rows
-            ]
+            places = rates["map"][rows] - first, bins.rows[rows], bins.columns[rows]
+            images[places] = rates["rate"][rows]
             labels = [self._label(cells, index) for index in range(first, last)]
             figure = mosaic(
                 images, labels, "rate over the map's peak", rewards=self.rewards, extent=bins.extent
@@ -186,9 +179,7 @@ class _Recording:
             )
             yield Details(f"Cells {span}", [plot]) if first else plot
         if count < len(cells["cell"]):
-            yield Notice(
-                f"{counted(len(cells['cell']) - count, 'more map')} are in the tables only."
-            )
+            yield Notice(f"Only the tables hold {counted(len(cells['cell']) - count, 'more map')}.")
 
     def _label(self, cells: dict[str, Any], index: int) -> str:
         name, peak, reliability = (

@@ -37,6 +37,9 @@ class Arrays(Format):
     def _arrays(self) -> dict[str, Any]:
         return self.source.arrays()
 
+    def holds_spikes(self) -> bool:
+        return LONE not in self._arrays
+
     def _named(self, *names: str) -> Any:
         return next((array for key, array in self._arrays.items() if plain(key) in names), None)
 
@@ -58,7 +61,7 @@ class Arrays(Format):
                     f"{self.name}: the positions have the shape {block.shape}; they should have a "
                     "row for each frame, of x and y, or in a lone array of time, x and y"
                 )
-            columns |= zip(("y", "x", "time"), block.T[::-1], strict=False)  # type: ignore[arg-type]
+            columns |= zip(("y", "x", "time"), block.T[::-1], strict=False)
         for role in ("x", "y"):
             if role not in columns:
                 raise missing_role(role, names, options.columns, self.name)

@@ -72,13 +72,16 @@ class Format(ABC):
     """A reader for one input. It raises InputError, naming the file."""
 
     options: ClassVar[tuple[str, ...]] = ()  # those of ReadOptions that only some formats take
-    holds_spikes: ClassVar[bool] = True  # beside its positions, so that `spikes` may be left out
 
     def __init__(self, source: Input, path: Path) -> None:
         self.source, self.path, self.name = source, path, source.name
 
     def files(self) -> list[Path]:
         return [self.path]
+
+    def holds_spikes(self) -> bool:
+        """Beside its positions, so that `spikes` may be left out."""
+        return True
 
     @abstractmethod
     def track(self, options: ReadOptions) -> Track: ...

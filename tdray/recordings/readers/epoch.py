@@ -65,7 +65,7 @@ class EpochSettings(ReadOptions):
         return np.asarray(position * self.position_scale + self.position_offset)
 
     def _trains(self, files: Format, track: Track, order: Ints, time: Floats) -> dict[str, Floats]:
-        if self.spikes is None and not files.holds_spikes:
+        if self.spikes is None and not files.holds_spikes():
             raise InputError(f"{files.name}: set `spikes` to the file of spikes that goes with it")
         found = files.spikes(self, track)
         cells = list(found.frames if isinstance(found, Counts) else found)

@@ -59,7 +59,7 @@ def _vectors(path: Path, *spellings: list[str]) -> list[Floats]:
         raise InputError(f"{path}: is a version 7.3 file; save it again with -v7") from error
     except Exception as error:  # SciPy raises whatever its parser trips over
         raise InputError(f"{path}: not a whole MATLAB file") from error
-    vectors = []
+    vectors: list[Floats] = []
     for names in spellings:
         value = next((variables[n.lower()] for n in names if n.lower() in variables), None)
         if value is None:

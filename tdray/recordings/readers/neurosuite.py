@@ -47,7 +47,8 @@ class Neurosuite(Format):
         if not groups:
             raise InputError(f"{self.name}: no {self._beside('res').name} lies beside it")
         rate = options.sampling_rate or self._declared_rate()
-        trains, labels = {}, set[str]()
+        trains: dict[str, Floats] = {}
+        labels: set[str] = set()
         for group in groups:
             res, clu = self._beside(f"res{group}"), self._beside(f"clu{group}")
             # The header, a count of clusters, is often wrong.

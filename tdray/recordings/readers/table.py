@@ -41,7 +41,9 @@ class Batch(NamedTuple):
 
 class Table(Format):
     options = ("columns",)
-    holds_spikes = False
+
+    def holds_spikes(self) -> bool:
+        return False  # its other columns may be anything
 
     @abstractmethod
     def header(self, options: ReadOptions) -> list[str]: ...

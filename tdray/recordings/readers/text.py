@@ -15,7 +15,7 @@ import pyarrow.csv
 from tdray.errors import InputError
 from tdray.recordings.readers.base import ReadOptions
 from tdray.recordings.readers.names import BRACKETED, SPIKE_NAMES, plain
-from tdray.recordings.readers.table import Table
+from tdray.recordings.readers.table import MISSING, Table
 
 DELIMITERS = "\t;,|"  # a header with none of them is split at runs of spaces
 SPACES = " "
@@ -64,6 +64,12 @@ def _header_line(lines: list[str], options: ReadOptions) -> int:
     return above[-1] if 0 < len(above) < len(filled) else filled[0]
 
 
+def _holds_units(fields: list[str]) -> bool:
+    """Whether the row under the header is one such as "s, cm, cm"."""
+    words = any(field.lower() not in MISSING for field in fields)
+    return words and not any(character.isdigit() for character in "".join(fields))
+
+
 class Text(Table):
     _layout: Layout
 
@@ -82,8 +88,10 @@ class Text(Table):
     def header(self, options: ReadOptions) -> list[str]:
         with self._open() as stream:
             lines = [stream.readline(MAX_LINE) for _ in range(HEAD_LINES)]
+            lines.append("")
             number = _header_line(lines, options)
             names, delimiter = _as_header(lines[number])
+            number += _holds_units(_split(lines[number + 1], delimiter))
             first = next((line for line in lines[number + 1 :] if line.strip()), "")
             # Some writers end each row with a delimiter, but not the header.
             fields = _split(first, delimiter)
@@ -149,7 +157,8 @@ class Text(Table):
             if (found := len(_split(line, delimiter))) != width:
                 cause = "is the file cut short?" if found < width else "is a value split in two?"
                 return InputError(
-                    f"{self.name}, line {number}: has {found} values, not {width}; {cause}"
+                    f"{self.name}, line {number}: has {found} values, not {width}; {cause} "
+                    f"It reads {line.strip()[:40]!r}"
                 )
         return InputError(f"{self.name}: not delimited text; is a quotation mark left open?")
 

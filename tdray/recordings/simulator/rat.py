@@ -23,17 +23,17 @@ Coverage = Annotated[float, Field(ge=0.05, le=1)]
 
 
 class Rat(Settings):
-    cells: int = Field(20, ge=1, le=10_000)
-    grid_share: float = Field(0.5, ge=0, le=1)  # the other cells are place cells
+    cells: int = Field(default=20, ge=1, le=10_000)
+    grid_share: float = Field(default=0.5, ge=0, le=1)  # the other cells are place cells
     pre_duration: Duration = 1300.0
     post_duration: Duration = 1500.0
     pre_coverage: Coverage = 1.0  # the share of the board to which it wanders
     post_coverage: Coverage = 1.0
-    pull: float = Field(0.3, ge=0, le=1)
-    gain: float = Field(1.0, gt=0, le=100)  # post's rates over pre's
-    burstiness: float = Field(0.3, ge=0, le=20)  # further spikes in a burst, on average
-    variability: float = Field(0.3, ge=0, le=2)  # the s.d. of the log of excitability
-    lost_tracking: float = Field(0.02, ge=0, le=0.9)  # the share of frames
+    pull: float = Field(default=0.3, ge=0, le=1)
+    gain: float = Field(default=1.0, gt=0, le=100)  # post's rates over pre's
+    burstiness: float = Field(default=0.3, ge=0, le=20)  # further spikes in a burst, on average
+    variability: float = Field(default=0.3, ge=0, le=2)  # the s.d. of the log of excitability
+    lost_tracking: float = Field(default=0.02, ge=0, le=0.9)  # the share of frames
 
 
 class Simulated(NamedTuple):

@@ -1,0 +1,104 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from tdray.errors import InputError
+from tdray.recordings.readers.epoch import EpochSettings
+from tests.recordings.builders import rates, read, recording, write_epoch, write_table
+from tests.recordings.readers import formats
+from tests.recordings.readers.formats import CLEAN, POSITION, SPIKES, TIME
+
+FRAMES = np.column_stack([TIME, POSITION])
+
+
+@pytest.mark.parametrize("write", formats.WRITERS)
+def test_every_format_gives_the_same_maps_window_scale_and_selection(write, tmp_path):
+    settings = write(tmp_path)
+    whole = read(**settings)
+    np.testing.assert_allclose(rates(whole), rates(CLEAN), rtol=1e-5, atol=1e-9)
+
+    cell = next(cell for cell in whole.spikes if cell.endswith("10"))
+    scale, window = (
+        settings.pop("position_scale", 1) / 2,
+        [199.5 / formats.RATE, 899.5 / formats.RATE],
+    )
+    part = read(**settings, window=window, position_scale=scale, position_offset=[9, 0], cells=cell)
+    expected = recording(TIME[200:900], POSITION[200:900] / 2 + [9, 0], a=SPIKES["10"])
+    np.testing.assert_allclose(rates(part), rates(expected), rtol=1e-5, atol=1e-9)
+    assert part.frames_outside_window == 800
+    assert part.spikes_outside_window + len(part.spikes[cell]) == len(SPIKES["10"])
+
+
+@pytest.mark.parametrize("write", [formats.kavli_in_columns, formats.neurosuite_by_group])
+def test_the_files_that_are_hashed_and_shipped_are_those_that_are_read(write, tmp_path):
+    source = EpochSettings.model_validate(write(tmp_path)).position
+    (shipped := tmp_path / "shipped").mkdir()
+    for file in source.files():
+        shutil.copy(file, shipped)
+    assert "rat2_T1C1.mat" not in [file.name for file in source.files()]
+    np.testing.assert_array_equal(rates(read(shipped)), rates(read(source.path)))
+
+
+def test_several_windows_leave_a_gap():
+    part = read(FRAMES, SPIKES, window=[[0, 5], [20, 30]])
+    np.testing.assert_array_equal(part.time, TIME[(TIME < 5) | ((TIME >= 20) & (TIME < 30))])
+
+
+def test_shuffled_and_repeated_rows_give_the_clean_result():
+    rows = np.random.default_rng(0).permutation(np.r_[np.arange(len(TIME)), 7, 7, 900])
+    counts = {"counts": formats.COUNT_ROWS[rows], "cells": list(SPIKES)}
+    for spikes in (SPIKES, counts):
+        found = read(FRAMES[rows], spikes)
+        np.testing.assert_array_equal(rates(found), rates(CLEAN))
+        assert found.repeated_frames == 3
+
+
+@pytest.mark.parametrize("shift", [0, 0.01])
+def test_a_clock_that_restarts_is_refused_by_line(shift, tmp_path):
+    twice = recording(np.r_[TIME, TIME + shift], np.r_[POSITION, POSITION[::-1]], **SPIKES)
+    with pytest.raises(InputError, match=r"position.csv, line 1502: .*clock"):
+        read(**write_epoch(tmp_path, twice))
+
+
+@pytest.mark.parametrize(
+    ("frames", "spikes", "message"),
+    [
+        (1, 1000, "milliseconds; set spike_time_scale = 0.001"),
+        (1, 1e6, "microseconds; set spike_time_scale = 1e-06"),
+        (1, 30_000, "samples at 30,000 Hz; set spike_time_scale = 3.33333e-05"),
+        (1000, 1000, "milliseconds; set time_scale = 0.001"),
+        (formats.RATE, 1, "like frame numbers; set time_scale"),
+    ],
+)
+def test_times_in_another_unit_are_refused(frames, spikes, message):
+    scaled = {cell: train * spikes for cell, train in SPIKES.items()}
+    with pytest.raises(InputError, match=message):
+        read(np.column_stack([(TIME * frames).round(6), POSITION]), scaled)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"spikes": {"a": SPIKES["2"] + 5000}}, "share one clock"),
+        ({"window": [100, 200]}, "`window` holds no frames; they run from 0 to 38.37"),
+        ({"labels": "p1"}, "`labels` does not apply"),
+        ({"frame_rate": 25}, "against frame_rate = 25"),
+        ({"position": POSITION}, "has no times; set frame_rate"),
+        ({"position": FRAMES.T}, r"shape \(3, 1500\)"),
+        ({"position": {"t": TIME[1:], "xy": POSITION}}, "lengths differ"),
+        ({"spikes": None}, "set `spikes`"),
+        ({"spikes": np.c_[formats.SPIKE_CELL, formats.SPIKE_TIME]}, "ids are fractions"),
+        ({"spikes": formats.COUNT_ROWS / 2}, r"entry \[\d+, 0\]: \d*.5 is not a count"),
+        ({"spikes": {"a": np.r_[1, np.nan]}}, r"cell a: entry \[1\] is nan"),
+    ],
+)
+def test_wrong_arrays_and_options_are_named(settings, message):
+    with pytest.raises(InputError, match=message):
+        read(**{"position": FRAMES, "spikes": SPIKES} | settings)
+
+
+def test_spike_times_under_an_unknown_heading_are_not_taken_for_counts(tmp_path):
+    rows = np.c_[formats.SPIKE_TIME, formats.SPIKE_CELL].tolist()
+    with pytest.raises(InputError, match=r"nothing is named 'cell' among 'time', 'who'.* columns"):
+        read(FRAMES, write_table(tmp_path / "spikes.csv", ["time", "who"], rows))

@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+
+from tdray.recordings.frames import clean
+from tdray.recordings.rate_maps import correlation, map_sums, valid_bins
+from tdray.recordings.settings import MapSettings
+from tdray.recordings.simulator.cells import Cell
+from tdray.recordings.simulator.rat import CHEESEBOARD, Rat, simulate
+
+CENTRES = np.arange(1.5, 150, 3)
+
+
+def frames(simulated, epoch):
+    return clean(simulated.epochs[epoch], CHEESEBOARD, MapSettings())
+
+
+@pytest.mark.parametrize("epoch", ["pre", "post"])
+def test_the_true_fields_are_recovered(epoch):
+    simulated = simulate(Rat(pre_duration=2400, post_duration=2400, pull=0.8, gain=2), 0)
+    sums = map_sums(frames(simulated, epoch))
+    ground = sums.time > 2
+    truth = {
+        name: np.column_stack(
+            [cell.rate(CENTRES, CENTRES).ravel()[ground] for cell in cells.values()]
+        )
+        for name, cells in simulated.truth.items()
+    }
+    found, other = sums.rates(ground), "post" if epoch == "pre" else "pre"
+    assert np.median(correlation(found, truth[epoch])) > 0.93
+    assert np.median(correlation(found, truth[other])) < 0.8
+    assert found.mean() == pytest.approx(truth[epoch].mean(), rel=0.05)
+
+
+def test_the_pull_is_a_share_of_the_way_that_fades_with_distance():
+    cell = Cell("place", np.array([[30.0, 0], [0, 1], [200, 120]]), np.ones(3), 10)
+    moved = cell.after_learning(np.array([[0.0, 0], [200, 0]]), pull=0.3, gain=2)
+    expected = [[30 - 9 * np.exp(-0.5), 0], [0, 0.7], [200, 120]]
+    np.testing.assert_allclose(moved.centres, expected, atol=0.02)
+    assert (moved.peaks.tolist(), moved.background) == ([2, 2, 2], 2 * cell.background)
+
+
+def test_a_seed_fixes_everything_and_the_pull_changes_post_spikes_alone():
+    rats = [Rat(cells=2, pre_duration=60, post_duration=60, pull=pull) for pull in (0, 0.5)]
+    still, pulled, other = simulate(rats[0], 1), simulate(rats[1], 1), simulate(rats[0], 2)
+    np.testing.assert_array_equal(still.epochs["pre"].spikes["1"], pulled.epochs["pre"].spikes["1"])
+    np.testing.assert_array_equal(still.epochs["post"].position, pulled.epochs["post"].position)
+    np.testing.assert_array_equal(*(still.truth[epoch]["1"].centres for epoch in ("pre", "post")))
+    assert still.rewards == pulled.rewards != other.rewards
+
+
+def test_goal_runs_gather_at_the_rewards_and_coverage_narrows_foraging():
+    whole, half = (simulate(Rat(cells=1, pre_coverage=share), 3) for share in (1, 0.4))
+    near = np.linalg.norm(CHEESEBOARD.centres[:, None] - whole.rewards, axis=2).min(axis=1) < 10
+    pre, post = (map_sums(frames(whole, epoch)).dwell for epoch in ("pre", "post"))
+    assert post[near].sum() / post.sum() > 1.5 * pre[near].sum() / pre.sum()
+    wide, narrow = (valid_bins(frames(simulated, "pre")) for simulated in (whole, half))
+    assert narrow.sum() < 0.8 * wide.sum()
+    assert narrow[CHEESEBOARD.bin_of(np.array(half.rewards))].all()
+
+
+def test_bursts_keep_the_rate_and_tracking_is_lost_in_the_stated_share():
+    plain, bursty = (
+        simulate(Rat(cells=10, burstiness=extra, lost_tracking=0.2, post_duration=30), 4).epochs[
+            "pre"
+        ]
+        for extra in (0, 2)
+    )
+    gaps = [np.concatenate([np.diff(t) for t in made.spikes.values()]) for made in (plain, bursty)]
+    assert len(gaps[1]) == pytest.approx(len(gaps[0]), rel=0.06)
+    assert (gaps[0] < 0.006).mean() < 0.1 < 0.6 < (gaps[1] < 0.006).mean()
+    assert np.isnan(plain.position[:, 0]).mean() == pytest.approx(0.2, abs=0.03)

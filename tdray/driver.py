@@ -40,6 +40,8 @@ def plan(source: JobSource, out: Location | None, overrides: Overrides) -> Plann
         if path is None:
             raise
         raise InputError(f"{path}: {error}") from error
+    except PermissionError as error:
+        raise InputError(f"{error.filename}: no permission to read it") from error
     name = Path(path).stem if path else f"{job.kind}-{fingerprint(job)[:8]}"
     out = Path("runs", name) if out is None else out
     admit(open_folder(out), provenance)
@@ -89,7 +91,7 @@ def drive(
 
 def _run(job: Planned, pool: Pool, display: Display) -> Results:
     with open_store(job.out, job.provenance, display.note) as store:
-        display.listener = store.record_progress
+        display.listener = lambda progress: store.record_progress(progress, pool.devices)
         try:
             summary = job.experiment.run(Session(pool, store, display))
         except WorkError as error:

@@ -90,6 +90,15 @@ def test_wrong_input_exits_with_2_before_anything_is_made(command):
     assert not Path("runs").exists()
 
 
+def test_an_unreadable_input_is_named(command, monkeypatch):
+    def forbidden(source):
+        raise PermissionError(13, "Permission denied", source.name)
+
+    monkeypatch.setattr(Input, "files", forbidden)
+    ending = command("run", job_file("job.toml", file="theirs.npy"), "--workers=0")
+    assert ending == (2, "", "tdray: theirs.npy: no permission to read it\n")
+
+
 def test_a_changed_input_is_refused_by_name(command):
     Path("data.npy").write_text("one")
     assert command("run", job_file("job.toml", file="data.npy"), "--workers=0")[0] == 0
@@ -120,6 +129,8 @@ def test_a_signal_keeps_what_was_done(command, name, expected):
     results = tdray.open_results("runs/job")
     assert (status, stored(results), results.state) == (expected, ["a"], "interrupted")
     assert "run the job again" in err
+    assert "interrupted at 50% of 'Toys'" in command("status", "runs/job")[1]
+    assert results.manifest.runs[0]["devices"]
 
 
 def test_several_jobs_share_a_pool_and_outlast_a_failure(command):

@@ -78,7 +78,7 @@ class Store:
         self._checkpoints = Checkpoints(folder, note)
         self._journals: dict[str, Journal] = {}
         self._opened = self._recorded = time.monotonic()
-        self._progress: Mapping[str, object] | None = None
+        self._latest: dict[str, object] = {}
         self._busy = threading.RLock()
         self._closed = threading.Event()
         threading.Thread(target=self._keep_flushing, name="tdray-store", daemon=True).start()
@@ -133,9 +133,9 @@ class Store:
             return False
         return True
 
-    def record_progress(self, progress: Mapping[str, object]) -> None:
+    def record_progress(self, progress: Mapping[str, object], devices: list[str]) -> None:
         """For `tdray status`. It is written within seconds, and this call never waits."""
-        self._progress = progress
+        self._latest = {"progress": progress, "devices": devices}
 
     def finish(self, summary: str, devices: list[str], failed: bool = False) -> None:
         """Record that the job has run to its end, whether or not all of its work succeeded."""
@@ -144,7 +144,7 @@ class Store:
             for journal in self._journals.values():
                 journal.merge_small()
             self._manifest.summary = summary
-            self._run["devices"] = devices
+            self._latest = {"progress": None, "devices": devices}
             self._end("failed" if failed else "finished")
 
     def close(self, error: BaseException | None) -> None:
@@ -159,7 +159,7 @@ class Store:
                     self._end("finished" if error is None else "interrupted")
 
     def _end(self, state: str) -> None:
-        self._run.update(state=state, ended=now())
+        self._run.update(self._latest, state=state, ended=now())
         self._manifest.write(self._folder)
 
     def _start_afresh(self) -> Manifest:
@@ -205,8 +205,9 @@ class Store:
                     return
                 self._flush_if_due()
                 stale = time.monotonic() - self._recorded >= self._patience()
-                if stale and self._progress != self._run.get("progress"):
-                    self._run["progress"], self._recorded = self._progress, time.monotonic()
+                if stale and self._run != self._run | self._latest:
+                    self._run.update(self._latest)
+                    self._recorded = time.monotonic()
                     self._manifest.write(self._folder)
 
 

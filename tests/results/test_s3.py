@@ -1,4 +1,5 @@
 import json
+import socket
 import subprocess
 import sys
 import time
@@ -64,6 +65,14 @@ def test_a_missing_bucket_and_foreign_files_are_named(new_store, s3_uri):
     open_folder(s3_uri).write("theirs/data.csv", b"1")
     with pytest.raises(InputError, match="other files, such as theirs"):
         new_store(s3_uri).__enter__()
+
+
+def test_a_server_that_is_down_is_named(s3_uri):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))  # ours, and not listening
+        uri = f"{s3_uri}?endpoint_override=http://127.0.0.1:{closed.getsockname()[1]}"
+        with pytest.raises(InputError, match=f"cannot open {s3_uri}.*AWS_ENDPOINT_URL"):
+            tdray.open_results(uri)
 
 
 @pytest.mark.parametrize("table", ["points", "units"])

@@ -117,7 +117,7 @@ def test_rows_are_flushed_in_time_while_no_more_come(new_store, tmp_path, monkey
     monkeypatch.setattr(store_module, "FLUSH_SECONDS", (0.2, 0.2))
     with new_store() as store:
         store.add(LEDGER, rows("a"))
-        store.record_progress({"share": 0.5})
+        store.record_progress({"share": 0.5}, ["cpu"])
         results = tdray.open_results(tmp_path / "out")
         wait_until(lambda: results.manifest.runs[-1].get("progress") == {"share": 0.5})
         wait_until(lambda: results.table("units").num_rows)

@@ -1,7 +1,7 @@
 """The store at the size of a sweep of 100,000 learners, and the commands that must be quick.
 
 The rows are synthetic: random numbers in a sweep's tables, 60 curve rows and 1,000 value rows to a
-learner. They take about 1.2 GB of a temporary folder.
+learner. They take about 1 GB of a temporary folder.
 
     python jobs/benchmarks/store.py [--learners 100000]
 """

@@ -13,7 +13,7 @@ from typing import Any
 
 from tdray.errors import InputError, WorkError
 
-LOCK = ".lock"
+_LOCK = ".lock"
 _STAGING = ".staging"  # beside `tables`, since DuckDB and polars read hidden files inside it
 
 
@@ -121,7 +121,7 @@ class LocalFolder(Folder):
     def lock(self) -> Iterator[None]:
         try:
             self._root.mkdir(parents=True, exist_ok=True)
-            stream = (self._root / LOCK).open("a")
+            stream = (self._root / _LOCK).open("a")
         except OSError as error:
             raise InputError(f"cannot write results to {self._root}: {error.strerror}") from error
         with stream:
@@ -136,12 +136,12 @@ class LocalFolder(Folder):
             yield
 
     def locked(self) -> bool:
-        with suppress(FileNotFoundError), (self._root / LOCK).open() as stream:
+        with suppress(FileNotFoundError), (self._root / _LOCK).open() as stream:
             return not self._take(stream, fcntl.LOCK_SH)
         return False
 
     def _take(self, stream: Any, mode: int) -> bool:
-        with self.naming("lock", LOCK), suppress(BlockingIOError):
+        with self.naming("lock", _LOCK), suppress(BlockingIOError):
             fcntl.flock(stream, mode | fcntl.LOCK_NB)
             return True
         return False

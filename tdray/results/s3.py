@@ -12,10 +12,11 @@ from botocore.exceptions import BotoCoreError, ClientError
 from pyarrow import fs
 
 from tdray.errors import InputError
-from tdray.results.folder import LOCK, Folder
+from tdray.results.folder import Folder
 from tdray.results.lease import Lease
 from tdray.results.location import S3Address
 
+_LEASE = ".lease"  # not the local lock's name, which comes along when a folder is uploaded
 _CONNECT_SECONDS = 5
 _ATTEMPTS = 4
 _FAULTS = (BotoCoreError, ClientError)
@@ -94,7 +95,7 @@ class S3Folder(Folder):
             lease.release()
 
     def locked(self) -> bool:
-        with self.naming("read", LOCK, *_FAULTS):
+        with self.naming("read", _LEASE, *_FAULTS):
             return self._new_lease().is_held()
 
     @cached_property
@@ -117,7 +118,7 @@ class S3Folder(Folder):
             yield self._object(name)
 
     def _new_lease(self) -> Lease:
-        return Lease(self._client, self._object(LOCK), self.location())
+        return Lease(self._client, self._object(_LEASE), self.location())
 
     def _object(self, name: str) -> dict[str, str]:
         return {"Bucket": self._address.bucket, "Key": self._key(name)}

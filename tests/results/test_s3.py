@@ -3,6 +3,7 @@ import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import boto3
 import numpy as np
@@ -19,7 +20,7 @@ from tests.results.ledgers import LEDGER, TOTALS, rows, stored
 def hold(uri, **changes):
     """Leaves a lease as a killed driver would."""
     body = {"token": "theirs", "machine": "another", "pid": 1} | changes
-    key = f"{uri.rpartition('/')[2]}/.lock"
+    key = f"{uri.rpartition('/')[2]}/.lease"
     boto3.Session().client("s3").put_object(Bucket="results", Key=key, Body=json.dumps(body))
 
 
@@ -46,6 +47,16 @@ def test_a_run_resumes_and_is_read_on_s3(new_store, s3_uri, s3_environment, comm
     assert b"Both are stored" in written
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
         assert s3_environment[name].encode() not in written
+
+
+def test_an_uploaded_folder_goes_on_there(new_store, s3_uri, tmp_path):
+    with new_store() as store:
+        store.add(LEDGER, rows("a"))
+    folder = open_folder(s3_uri)
+    for file in filter(Path.is_file, (tmp_path / "out").rglob("*")):
+        folder.write(str(file.relative_to(tmp_path / "out")), file.read_bytes())
+    with new_store(s3_uri) as store:
+        assert store.resume(LEDGER) == {"a"}
 
 
 def test_the_endpoint_may_stand_in_the_uri(new_store, s3_uri, s3_environment, monkeypatch):

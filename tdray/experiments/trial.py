@@ -1,7 +1,6 @@
 """TD learners on a task: where the tasks, the features and the evaluator meet. Runs on an actor."""
 
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -12,6 +11,7 @@ from tdray.arrays import Floats, Ints, Matrix
 from tdray.experiments.sources import EpisodeSource
 from tdray.tasks.base import Process
 from tdray.td.evaluator import Evaluator, Feed, on_gpu, to_device
+from tdray.td.gauge import Gauge
 from tdray.td.schedule import first_divergence
 from tdray.td.structure import Method, choose, needs_float64, structure_of
 from tdray.td.update import Basis
@@ -28,8 +28,8 @@ class Curves(NamedTuple):
     diverged_at: Ints  # [learner]: -1 if it did not
 
 
-def error_weights(process: Process) -> Floats:
-    return np.stack([process.visits, process.valid])
+def gauge_of(process: Process, true_values: Mapping[float, Floats]) -> Gauge:
+    return Gauge(true_values, np.stack([process.visits, process.valid]))
 
 
 def curves_of(errors: Floats, measured: Ints, values: Floats, initial: Floats) -> Curves:
@@ -69,7 +69,7 @@ class Trial:
         end = first_episode + updates * batch_size
         source = EpisodeSource(process, [seed], first_episode, end, stream, first_episode)
         self._feed = Feed(source, batch_size, updates, on_gpu() if wide is None else wide)
-        self._true_value = cache(process.true_value)
+        self._gauge = gauge_of(process, {discount: process.true_value(discount)})
 
     def run(
         self,
@@ -121,11 +121,8 @@ class Trial:
     def _learn(
         self, method: Method, basis: Basis, width: int, rates: Floats, decays: Floats
     ) -> Curves:
-        weighting = error_weights(self._process)
-        discounts = np.full(len(rates), self._discount)
-        evaluator = Evaluator(
-            method, basis, width, self._feed, rates, decays, discounts, self._true_value, weighting
-        )
+        settings = rates, decays, np.full(len(rates), self._discount)
+        evaluator = Evaluator(method, basis, width, self._feed, *settings, self._gauge)
         weights, errors = evaluator.run(evaluator.start(), 0, self._updates, self._record)
-        initial = np.full(len(rates), weighting[0] @ self._true_value(self._discount) ** 2)
+        initial = np.full(len(rates), self._gauge.initial_error(self._discount))
         return curves_of(errors[:, 0], self._record, evaluator.values(weights)[0], initial)

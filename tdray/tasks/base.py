@@ -36,6 +36,7 @@ class Process(ABC):
 
     step_seconds: float = 1e-5  # roughly what one step of `sample` costs; this is an environment's
 
+    on_device = False  # otherwise `sample` runs once for all the learners of a seed
     remark: str | None = None  # what a user should be told about these episodes
 
     states: States

@@ -12,6 +12,7 @@ from tdray.tasks.states import States
 
 class CatalogueProcess(Process):
     step_seconds = 1e-10
+    on_device = True
 
     def __init__(self, states: States, episodes: Episodes, probability: Floats) -> None:
         self.states, self.episodes, self.probability = states, episodes, probability

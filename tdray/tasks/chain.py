@@ -32,6 +32,7 @@ class Chain(Task):
 
 class ChainProcess(Process):
     step_seconds = 5e-9
+    on_device = True
 
     def __init__(self, chain: Chain, episode_length: int) -> None:
         self.chain = chain

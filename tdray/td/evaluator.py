@@ -1,6 +1,5 @@
 """Feed episodes to the kernel chunk by chunk, and collect the errors. Memory is bounded."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -9,12 +8,14 @@ import numpy as np
 
 from tdray.arrays import Floats, Ints
 from tdray.td import kernel
+from tdray.td.gauge import Gauge
 from tdray.td.paths import Array, Batches, Paths, with_support
 from tdray.td.structure import Method, Structure
 from tdray.td.update import Basis
 
 CHUNK_ENTRIES = 2**19  # of sampled episodes at a time: they stay in a CPU's cache
 SNAPSHOT_ENTRIES = 2**22
+PADDED_WIDTH = 10_000
 WIDE_FACTOR = 32  # a GPU wants larger calls
 SHARED_BLOCK, POPULATION_BLOCK = 32, 16
 
@@ -84,14 +85,15 @@ class Evaluator:
     learning_rates: Floats  # [learner], as are the next two
     decays: Floats
     discounts: Floats
-    true_value: Callable[[float], Floats]
-    error_weights: Floats  # [2, state]
+    gauge: Gauge
 
     def __post_init__(self) -> None:
         self._count = len(self.learning_rates)
         self._by_rows = self.method in (Method.DIAGONAL, Method.SPARSE)
+        self._keeps_weights = not self._by_rows and self.basis.entries.ndim == 2
         self._lanes = self._count
-        if self._by_rows and self._count > 2:  # whole vectors: 8 learners run faster than 5
+        # In whole vectors, 8 learners run faster than 5, unless padding spills out of the cache.
+        if self._by_rows and self._count > 2 and self.width <= PADDED_WIDTH:
             self._lanes = 4 if self._count <= 4 else -(-self._count // 8) * 8
 
     def _padded(self, settings: Floats) -> Floats:
@@ -111,27 +113,24 @@ class Evaluator:
 
         The errors are [2, seed, learner, stop]: `value_error`, then `summed_error`.
         """
-        feed, dtype = self.feed, self.basis.entries.dtype
-        seeds, state_count = feed.source.seed_count, self.error_weights.shape[1]
+        feed, entries = self.feed, self.basis.entries
         block = 0
         if self.method is Method.SUPPORT:
-            block = POPULATION_BLOCK if self.basis.entries.ndim == 3 else SHARED_BLOCK
-        rates, targets = jax.device_put((self._rates(), self._targets()))
-        room = SNAPSHOT_ENTRIES * (WIDE_FACTOR if feed.wide else 1)
-        room //= self._lanes * max(seeds * self.width, state_count * (seeds if feed.wide else 1))
-        rounds = max(1, -(-len(stops) // max(1, room)))
-        slots = max(1, -(-len(stops) // rounds))
-        snapshots = np.zeros((seeds, slots + 1, *weights.shape[1:]), dtype)
+            block = POPULATION_BLOCK if entries.ndim == 3 else SHARED_BLOCK
+        rates, targets, probes = jax.device_put((self._rates(), self._targets(), self._probes()))
+        slots = self._slots(len(stops))
+        each = (2, self._lanes) if probes is None else weights.shape[1:]
+        snapshots = np.zeros((feed.source.seed_count, slots, *each), entries.dtype)
         chunk, done, errors = feed.chunk(block), start, []
         for first in range(0, max(1, len(stops)), slots):
             ahead = stops[first : first + slots]
             goal = end if first + slots >= len(stops) else int(ahead[-1])
-            padded, slot = np.resize(ahead, slots + 1).astype(np.int32), 0
+            padded, slot = np.resize(ahead, slots).astype(np.int32), 0
             while done < goal or slot < len(ahead):
                 origin = max(0, min(done, end - 1)) // chunk * chunk
                 until = min(goal, origin + chunk)
                 end_slot = int(np.searchsorted(ahead, until, "right"))
-                batches = feed.at(origin, block, state_count)
+                batches = feed.at(origin, block, len(entries) if block else 0)
                 # Dispatch is asynchronous: without a wait, sampled chunks would pile up.
                 jax.block_until_ready(weights)  # type: ignore[no-untyped-call]
                 weights, snapshots = kernel.advance(
@@ -140,6 +139,7 @@ class Evaluator:
                     self.basis,
                     feed.source.catalogue,
                     rates,
+                    targets if probes is None else None,
                     weights,
                     snapshots,
                     batches,
@@ -147,9 +147,25 @@ class Evaluator:
                     np.array([origin, done, until, slot, end_slot], np.int32),
                 )
                 done, slot = until, end_slot
-            measured = kernel.measure(self.method, feed.wide, self.basis, targets, snapshots)
-            errors.append(np.asarray(measured)[:, : len(ahead), :, : self._count])
+            found = snapshots
+            if probes is not None:
+                found = kernel.measure(feed.wide, probes, targets, snapshots)
+            errors.append(np.array(found)[:, : len(ahead), :, : self._count])
         return weights, np.concatenate(errors, axis=1).transpose(2, 0, 3, 1).astype(np.float64)
+
+    def _slots(self, stops: int) -> int:
+        """How many snapshots are held at a time."""
+        seeds, rows = self.feed.source.seed_count, self.gauge.weights.shape[1]
+        room = SNAPSHOT_ENTRIES * (WIDE_FACTOR if self.feed.wide else 1)
+        room //= self._lanes * max(seeds * self.width, rows * (seeds if self.feed.wide else 1))
+        rounds = max(1, -(-stops // max(1, room))) if self._keeps_weights else 1
+        return max(1, -(-stops // rounds))
+
+    def _probes(self) -> Array:
+        """The features to measure kept weights with, or None to measure along the way."""
+        if self.gauge.features is not None:
+            return self.gauge.features.astype(self.basis.entries.dtype)
+        return self.basis.entries if self._keeps_weights else None
 
     def _rates(self) -> kernel.Rates:
         steps = self.feed.batch_size * self.feed.source.episode_length
@@ -160,6 +176,6 @@ class Evaluator:
 
     def _targets(self) -> kernel.Targets:
         discounts = np.resize(self.discounts, self._lanes if np.ptp(self.discounts) else 1)
-        values = np.stack([self.true_value(float(discount)) for discount in discounts], axis=1)
+        values = np.stack([self.gauge.true_values[discount] for discount in discounts], axis=1)
         dtype = self.basis.entries.dtype
-        return kernel.Targets(values.astype(dtype), self.error_weights.astype(dtype))
+        return kernel.Targets(values.astype(dtype), self.gauge.weights.astype(dtype))

@@ -22,8 +22,10 @@ class Rates(NamedTuple):
 
 
 class Targets(NamedTuple):
-    values: Array  # [state, learner], or [state, 1] where all share a discount
-    weights: Array  # [2, state]: those of `value_error` and of `summed_error`
+    """A `Gauge` on the device."""
+
+    values: Array  # [row, learner], or [row, 1] where all share a discount
+    weights: Array  # [2, row]
 
 
 def _over_seeds(function: Callable[..., Any], wide: bool, *arguments: Any) -> Any:
@@ -43,16 +45,18 @@ def advance(
     basis: Basis,
     catalogue: Paths | None,
     rates: Rates,
+    targets: Targets | None,
     weights: Array,
     snapshots: Array,
     batches: Batches,
     stops: Array,
     span: Array,
 ) -> tuple[Array, Array]:
-    """Run updates, and keep the weights after update `stops[i]` in `snapshots[seed, i]`.
+    """Run updates, and fill `snapshots[seed, i]` after update `stops[i]`.
 
+    A snapshot is the errors, [2, learner], or without `targets` the weights, to `measure` later.
     `span` holds the update at which `batches` begin, the one that `weights` have reached, the one
-    to reach, and the first and the last-but-one slots of `stops` that lie on the way.
+    to reach, and the first slot of `stops` on the way and the first beyond it.
     """
     origin, start, end, first_slot, end_slot = span
 
@@ -66,13 +70,24 @@ def advance(
                 rate = rate * (done + 1).astype(rate.dtype) ** -rates.decay
             return update(method, basis, weights, paths, support, rate, rates.discount)
 
+        def snapshot(weights: Array) -> Array:
+            if targets is None:
+                return weights
+            squares = (values_of(method, basis, weights) - targets.values) ** 2
+            return contract("ks,sl->kl", targets.weights, squares)
+
         def leg(slot: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             done, weights, snapshots = carry
             stop = jnp.where(slot < end_slot, row(stops, slot), end)
             weights = lax.fori_loop(done, stop, step, weights)
-            return stop, weights, set_row(snapshots, slot, weights)
+            snapshots = lax.cond(
+                slot < end_slot,
+                lambda: set_row(snapshots, slot, snapshot(weights)),
+                lambda: snapshots,
+            )
+            return stop, weights, snapshots
 
-        # The last leg runs on to `end`, and writes to a slot that is filled later or is spare.
+        # One more leg runs on to `end`, so that the update is compiled only once.
         _, weights, snapshots = lax.fori_loop(
             first_slot, end_slot + 1, leg, (start, weights, snapshots)
         )
@@ -82,22 +97,15 @@ def advance(
     return result
 
 
-@partial(jax.jit, static_argnames=("method", "wide"))
-def measure(method: Method, wide: bool, basis: Basis, targets: Targets, snapshots: Array) -> Array:
-    """[seed, slot, 2, learner]: `value_error` and `summed_error` (eq. 1.11)."""
+@partial(jax.jit, static_argnames=("wide",))
+def measure(wide: bool, features: Array, targets: Targets, snapshots: Array) -> Array:
+    """[seed, slot, 2, learner]. One product serves all slots, where each would wait on memory."""
 
     def errors(weights: Array) -> Array:
-        squares = (values_of(method, basis, weights) - targets.values) ** 2
-        return contract("ks,sl->kl", targets.weights, squares)
-
-    def errors_at_once(stack: Array) -> Array:
-        """One matrix product for all slots, where each alone would wait on memory."""
-        values = contract("rln,sn->rls", stack, basis.entries)
+        values = contract("rln,sn->rls", weights, features)
         return contract("ks,rls->rkl", targets.weights, (values - targets.values.T) ** 2)
 
-    shared = method not in (Method.DIAGONAL, Method.SPARSE) and basis.entries.ndim == 2
-    each_seed = errors_at_once if shared else partial(lax.map, errors)
-    return _over_seeds(each_seed, wide, snapshots[:, :-1])
+    return _over_seeds(errors, wide, snapshots)
 
 
 @partial(jax.jit, static_argnames=("method",))

@@ -32,10 +32,13 @@ class Structure(NamedTuple):
     power: Floats  # [state]: |psi|^2
 
     @property
+    def dense(self) -> bool:
+        return self.entries.ndim == 2 and self.columns is None
+
+    @property
     def measure_seconds(self) -> float:
         """Roughly, to measure one learner's error once."""
-        dense = self.entries.ndim == 2 and self.columns is None
-        return 1e-9 * (len(self.power) + (0.03 if dense else 1) * self.entries.size)
+        return 1e-9 * (len(self.power) + (0.03 if self.dense else 1) * self.entries.size)
 
 
 def structure_of(features: Matrix, steps: float = 0) -> Structure:

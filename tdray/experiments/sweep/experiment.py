@@ -18,7 +18,6 @@ from tdray.experiments.td_grid import TDSetting
 from tdray.results.tables.sweep import LEARNER_LEDGER, SCALING, SWEEP_LEDGER, SWEEPS
 from tdray.settings import fingerprint
 from tdray.tasks.base import Task
-from tdray.td.structure import structure_of
 
 if TYPE_CHECKING:
     from tdray.experiments.sweep.job import SweepJob
@@ -51,12 +50,13 @@ class Sweep(Experiment):
         missing = sum(learner_id(each, seed) not in done for each in ids for seed in job.seeds)
         sweep_id = fingerprint(sorted(ids), sorted(job.seeds), job.theory)
         failures: list[str] = []
-        if sweep_id in store.resume(SWEEP_LEDGER) and not missing:
+        if sweep_id in store.resume(SWEEP_LEDGER) and not missing and store.intact():
             stored = store.results().sql("select notes from sweeps where sweep_id = ?", [sweep_id])
             notes = stored["notes"][0].as_py()
         else:
             ready = prepare(session, self._task, self._points)
-            runner = _Runner(session, ready, self._features(), job.values)
+            features = work.Features.of(self._factors, self._points, len(job.seeds))
+            runner = _Runner(session, ready, features, job.values)
             seconds = runner.run(self._point_ids, job.seeds, done)
             failures = runner.failures
             notes = predictions.predict(session, job.theory, list(self._problems(ready)), seconds)
@@ -70,11 +70,6 @@ class Sweep(Experiment):
                 f"{summary}\nRun the job again to retry. The first fault: {failures[0]}"
             )
         return summary
-
-    def _features(self) -> work.Features:
-        steps = sum(p.updates * p.batch_size * p.episode_length for p in self._points)
-        steps *= len(self._job.seeds)
-        return work.Features({name: structure_of(m, steps) for name, m in self._factors.items()})
 
     def _problems(self, ready: Mapping[int, Prepared]) -> Iterator[Problem]:
         for name, factor in self._factors.items():

@@ -20,9 +20,7 @@ ITEM_SECONDS = 0.25  # and calls until a work item has
 SEGMENT_SECONDS = 15.0  # between checkpoints
 CALL_ENTRIES = 2**20  # learners x states, which come back as rows
 WIDE_CALL_ENTRIES = 2**24
-SLOW_STEP_SECONDS = 1e-7  # episodes dearer than this are stepped once for all learners of a seed
-MOST_LEARNERS = {Method.DIAGONAL: 64, Method.SPARSE: 64, Method.MOMENTS: 1024}
-MOST_DENSE_LEARNERS, MOST_WIDE_LEARNERS, MOST_SEEDS = 256, 4096, 256
+MOST_LEARNERS, MOST_WIDE_LEARNERS, MOST_SEEDS = 256, 4096, 256
 
 
 class Group(NamedTuple):
@@ -86,10 +84,9 @@ class Planner:
             if point.episode_length == self._process.episode_length:
                 in_step[name, point.batch_size, point.updates].append(point)
         for (name, _, _), points in in_step.items():
-            method = self._group(name, points, []).method
-            most = (
-                MOST_WIDE_LEARNERS if self._wide else MOST_LEARNERS.get(method, MOST_DENSE_LEARNERS)
-            )
+            # Many learners make moments cheap, and a GPU needs as many to be busy.
+            many = self._wide or self._group(name, points, []).method is Method.MOMENTS
+            most = MOST_WIDE_LEARNERS if many else MOST_LEARNERS
             for some in evenly(points, min(most, 4 * self._entries // len(self._visits))):
                 yield self._group(name, list(some), [point_ids[name, point] for point in some])
 
@@ -108,12 +105,12 @@ class Planner:
         self, groups: Iterable[Group], seeds: list[int], done: set[str]
     ) -> Iterator[Bundle]:
         """What is missing. The whole grid is cut first, so a resumed run has the same shapes."""
-        slow = self._process.step_seconds > SLOW_STEP_SECONDS
-        for together in [list(groups)] if slow else [[group] for group in groups]:
+        stepped = not self._process.on_device
+        for together in [list(groups)] if stepped else [[group] for group in groups]:
             learners = sum(len(group.points) for group in together)
             most = min(MOST_SEEDS, self._entries // (learners * len(self._visits)))
-            if slow or not self._wide:
-                most = min(most, 1 if slow else int(CALL_SECONDS / self._seconds(together)))
+            if stepped or not self._wide:
+                most = min(most, 1 if stepped else int(CALL_SECONDS / self._seconds(together)))
             pieces = evenly(seeds, most)
             for some in pieces:
                 for missing, its_seeds in self._missing(together, some, done):
@@ -121,7 +118,9 @@ class Planner:
                     seconds = width * self._seconds(missing)
                     # A GPU runs the seeds and the learners of a call at about the cost of one.
                     serial = (
-                        missing[0].points[0].updates * 3e-5 if self._wide and not slow else seconds
+                        missing[0].points[0].updates * 3e-5
+                        if self._wide and not stepped
+                        else seconds
                     )
                     segments = math.ceil(serial / SEGMENT_SECONDS)
                     yield Bundle(missing, its_seeds, width, seconds, segments)

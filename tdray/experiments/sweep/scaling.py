@@ -100,7 +100,7 @@ def _fit_line(line: dict[str, Any], axis: str) -> dict[str, Any]:
     fitted = {"axis": axis, "points": len(values), "learners": int(np.isfinite(excess).sum())}
     if len(values) < 2:
         return fitted | {"note": f"no fit: {note}"}
-    fitted |= fit_power_law(values, excess)._asdict()
+    fitted |= fit_power_law(values, excess)._asdict() | {"fitted_at": values.tolist()}
     if len(values) > SMALL_STEP_POINTS:
         some = (
             slice(SMALL_STEP_POINTS) if axis == "learning_rate" else slice(-SMALL_STEP_POINTS, None)

@@ -7,11 +7,14 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from tdray.arrays import Matrix
 from tdray.experiments.prepared import Prepared
 from tdray.experiments.sweep.plan import Bundle, Group
 from tdray.experiments.sweep.rows import rows_of
+from tdray.experiments.td_grid import TDSetting
+from tdray.td.gauge import Gauge
 from tdray.td.schedule import first_divergence, measured_updates
-from tdray.td.structure import Structure
+from tdray.td.structure import Structure, structure_of
 
 Checkpoint: TypeAlias = dict[
     str, Any
@@ -19,11 +22,18 @@ Checkpoint: TypeAlias = dict[
 
 
 class Features:
-    """The sweep's feature sets, which an actor puts on its device once."""
+    """The sweep's feature sets, which an actor readies once. Each is measured so many times."""
 
-    def __init__(self, structures: Mapping[str, Structure]) -> None:
-        self.structures = structures
+    def __init__(self, structures: Mapping[str, Structure], measurements: float) -> None:
+        self.structures, self._measurements = structures, measurements
+        self._gauges: dict[tuple[str, int], Gauge] = {}
         self._on_device: dict[tuple[str, bool], Any] = {}
+
+    @classmethod
+    def of(cls, factors: Mapping[str, Matrix], points: list[TDSetting], seeds: int) -> "Features":
+        steps = seeds * sum(p.updates * p.batch_size * p.episode_length for p in points)
+        measurements = seeds * len(points) * len(measured_updates(points[0].updates))
+        return cls({name: structure_of(m, steps) for name, m in factors.items()}, measurements)
 
     def basis(self, name: str, double: bool) -> Any:
         from tdray.td.evaluator import to_device
@@ -31,6 +41,15 @@ class Features:
         if (name, double) not in self._on_device:
             self._on_device[name, double] = to_device(self.structures[name], double)
         return self._on_device[name, double]
+
+    def gauge(self, name: str, prepared: Prepared) -> Gauge:
+        from tdray.experiments.trial import gauge_of
+
+        key = name, prepared.process.episode_length
+        if key not in self._gauges:
+            gauge = gauge_of(prepared.process, prepared.true_values)
+            self._gauges[key] = gauge.compressed(self.structures[name], self._measurements)
+        return self._gauges[key]
 
 
 class Advanced(NamedTuple):
@@ -96,7 +115,6 @@ class _Segment:
     def _advance(self, number: int, group: Group) -> bool:
         import jax
 
-        from tdray.experiments.trial import error_weights
         from tdray.td.evaluator import Evaluator, Feed
 
         first, (start, end) = group.points[0], self._spans[number]
@@ -111,8 +129,7 @@ class _Segment:
                 self._features.structures[group.feature_set].width,
                 Feed(self._source, first.batch_size, first.updates, self._wide),
                 *settings,
-                self._prepared.true_values.__getitem__,
-                error_weights(self._prepared.process),
+                self._features.gauge(group.feature_set, self._prepared),
             )
             weights = evaluator.start() if earlier is None else self.state[f"weights{number}"]
             weights, errors = evaluator.run(weights, start, end, stops[stops <= end])

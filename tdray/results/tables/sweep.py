@@ -64,6 +64,7 @@ SCALING = Table(
             ("small_step_high", pa.float64()),
             ("floor_error", pa.float64()),  # the error of TD's fixed point
             ("points", pa.int64()),  # values of the axis in the fit
+            ("fitted_at", pa.list_(pa.float64())),  # and which they are
             ("learners", pa.int64()),  # learners in the fit
             ("note", pa.string()),  # what was left out, or why there is no fit
         ]

@@ -33,7 +33,9 @@ def run(job, out):
 
 def rows(results):
     return [
-        results.sql(f"select columns(c -> c != 'seconds') from \"{name}\" order by all").to_pylist()
+        results.sql(
+            f"select columns(lambda c: c != 'seconds') from \"{name}\" order by all"
+        ).to_pylist()
         for name in ("learners", "curves", "values", "scaling")
     ]
 
@@ -49,9 +51,11 @@ def test_every_learner_of_a_grid_is_algorithm_1(tmp_path, monkeypatch, wide):
         """
         from learners
         join (select learner_id, list(update order by update) as at,
-                list(value_error order by update) as errors from curves group by all) using (learner_id)
+                list(value_error order by update) as errors
+            from curves group by all) using (learner_id)
         join (select learner_id, list(learned order by state) as learned,
-                list(true_value order by state) as truth from "values" group by all) using (learner_id)
+                list(true_value order by state) as truth
+            from "values" group by all) using (learner_id)
         """
     ).to_pylist()
     assert len(learners) == 3 * 2 * 2**4

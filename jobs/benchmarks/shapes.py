@@ -1,0 +1,125 @@
+"""Sweeps of many shapes against the faster of two plain JAX programs, compilation apart.
+
+Both sides sample the episodes, run the learners, and measure the same curves. The shapes are
+drawn at random: another --seed gives shapes that nothing was tuned to.
+"""
+
+import argparse
+import math
+from typing import NamedTuple
+
+import common
+import jax
+import numpy as np
+import plain
+from scipy import sparse
+
+from tdray.experiments.prepared import Prepared
+from tdray.experiments.sweep import work
+from tdray.experiments.sweep.plan import Planner
+from tdray.experiments.td_grid import TDSetting
+from tdray.experiments.trial import gauge_of
+from tdray.tasks.arena import Arena
+from tdray.tasks.gridworld import Gridworld
+from tdray.td.schedule import measured_updates
+
+DISCOUNT = 0.9
+
+
+class Shape(NamedTuple):
+    features: int  # 0 for tabular
+    states: int
+    length: int
+    batch: int
+    rates: int
+    seeds: int
+
+
+CORNERS = [
+    Shape(3, 100, 20, 1, 1, 1),
+    Shape(3, 100, 20, 1, 1, 1000),
+    Shape(3, 100_000, 3000, 1, 1, 1),
+    Shape(5000, 100, 20, 1, 1, 1),
+    Shape(5000, 2500, 350, 4, 8, 1),
+    Shape(50, 2500, 350, 1, 2000, 1),
+    Shape(50, 100, 3000, 64, 1, 1),
+    Shape(0, 100_000, 350, 1, 5, 2),
+    Shape(0, 100, 20, 1, 1, 1),
+]
+
+
+def random_shape(random):
+    def between(low, high):
+        return round(math.exp(random.uniform(math.log(low), math.log(high))))
+
+    while True:
+        features = 0 if random.random() < 0.15 else between(3, 5000)
+        learners = (between(1, 500), between(1, 16)) if random.random() < 0.7 else (1, 1)
+        shape = Shape(features, between(100, 100_000), between(20, 3000), between(1, 64), *learners)
+        per_update = shape.length * shape.batch * shape.seeds * (features + 10) * (shape.rates + 5)
+        measuring = shape.states * (features + 30) * (shape.rates + 5) * shape.seeds
+        if per_update < 2e8 and measuring < 3e8:  # so that the baseline ends in seconds
+            return shape
+
+
+def compare(shape, seconds):
+    side = round(shape.states**0.5)
+    chain = Gridworld(rewards=[(1, 1)]).build(Arena(x=(0, side), y=(0, side), bin=1))
+    process, states = chain.process(shape.length), side * side
+    truth = process.true_value(DISCOUNT)
+    random = np.random.default_rng(0)
+    features = sparse.eye_array(states, format="csr")
+    if shape.features:
+        features = random.normal(size=(states, shape.features)) / shape.features**0.5
+    steps = shape.length * shape.batch
+    cost = shape.seeds * (100 + steps * (15 + (shape.features + 20) * (5 + shape.rates) / 20))
+    updates = max(20, int(seconds * 1e9 / cost))
+    rates, seeds = np.linspace(0.1, 0.5, shape.rates), list(range(shape.seeds))
+
+    points = [TDSetting(rate, 0, shape.batch, DISCOUNT, shape.length, updates) for rate in rates]
+    shared = work.Features.of({"": features}, points, shape.seeds)
+    wide = work.has_gpu()
+    planner = Planner(process, shared.structures, wide)
+    groups = planner.groups({("", point): str(n) for n, point in enumerate(points)})
+    bundles = list(planner.bundles(groups, seeds, set()))
+    prepared = Prepared(process, {DISCOUNT: truth}, {})
+
+    def ours():
+        for bundle in bundles:
+            done = work.Advanced(None, None)
+            while done.rows is None:
+                done = work.advance(prepared, shared, [bundle], done.checkpoint, wide, False)
+
+    dense = features.astype(np.float32) if shape.features else None
+    problem = measured_updates(updates), truth, gauge_of(process, {}).weights, DISCOUNT
+    arguments = jax.device_put((np.array(seeds), rates, dense, plain.chain_tables(chain), problem))
+
+    def theirs(in_turn):
+        return plain.sweep(*arguments, (updates, shape.batch, shape.length), in_turn)
+
+    ways = (False, True) if shape.seeds > 1 else (False,)
+    best = min(common.timed(lambda way=way: theirs(way), repeats=2) for way in ways)
+    mine = common.timed(ours, repeats=2)
+    work_done = updates * shape.rates * shape.seeds
+    label = f"{shape} {updates:,} updates by {bundles[0].groups[0].method.value}"
+    common.print_ratio(label, work_done / mine, work_done / best, "learner-updates/s", "plain JAX")
+    return best / mine
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--count", type=int, default=24, help="random shapes, after the corners")
+    parser.add_argument("--seconds", type=float, default=0.4, help="of work in a shape, roughly")
+    options = parser.parse_args()
+    random = np.random.default_rng(options.seed)
+    shapes = CORNERS + [random_shape(random) for _ in range(options.count)]
+    ratios = [compare(shape, options.seconds) for shape in shapes]
+    print(
+        f"{len(ratios)} shapes on {jax.devices()[0].device_kind}: worst {min(ratios):.2f}x, "
+        f"median {np.median(ratios):.1f}x, best {max(ratios):.1f}x"
+    )
+
+
+if __name__ == "__main__":
+    main()

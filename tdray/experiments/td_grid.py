@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from numbers import Real
 from typing import Annotated, Any, NamedTuple, TypeAlias
 
 from pydantic import BeforeValidator, Field
@@ -15,11 +16,15 @@ MAX_BATCH_STEPS = 4_000_000
 
 
 def _count_as_range(seeds: Any) -> Any:
-    if isinstance(seeds, bool) or not hasattr(seeds, "__index__") or hasattr(seeds, "__len__"):
+    if isinstance(seeds, list | tuple | range) or getattr(seeds, "ndim", 0):
         return seeds
-    if not 1 <= seeds <= MAX_SEEDS:
+    if (
+        isinstance(seeds, bool)
+        or not isinstance(seeds, Real)
+        or seeds not in range(1, MAX_SEEDS + 1)
+    ):
         raise ValueError(f"should be a count from 1 to {MAX_SEEDS:,}, or a list of seeds")
-    return list(range(seeds))
+    return list(range(math.floor(seeds)))
 
 
 Seeds: TypeAlias = Annotated[

@@ -17,7 +17,7 @@ CHUNK_ENTRIES = 2**19  # of sampled episodes at a time: they stay in a CPU's cac
 SNAPSHOT_ENTRIES = 2**22
 PADDED_WIDTH = 10_000
 WIDE_FACTOR = 32  # a GPU wants larger calls
-SHARED_BLOCK, POPULATION_BLOCK = 32, 16
+SHARED_BLOCK, POPULATION_BLOCK = 32, 8
 
 
 def on_gpu() -> bool:

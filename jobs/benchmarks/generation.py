@@ -69,8 +69,7 @@ def compare(candidates, fields, bin_size, policy, length, batch_size, updates):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first", type=int, help="run only so many of the shapes")
-    shapes = SHAPES + (WIDE_SHAPES if jax.default_backend() != "cpu" else [])
-    for shape in shapes[: parser.parse_args().first]:
+    for shape in SHAPES[: parser.parse_args().first]:
         compare(*shape)
 
 

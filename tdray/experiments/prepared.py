@@ -12,7 +12,7 @@ from tdray.errors import WorkError
 from tdray.experiments.base import Session
 from tdray.experiments.td_grid import TDSetting
 from tdray.results.schema import Table
-from tdray.results.tables.task import AXES, REFERENCE_ERRORS, STATES, TRUE_VALUES
+from tdray.results.tables.task import AXES, Q_VALUES, REFERENCE_ERRORS, STATES, TRUE_VALUES
 from tdray.tasks.base import Process, Task
 
 
@@ -51,6 +51,11 @@ def _store(session: Session, task: Task, ready: list[Prepared]) -> None:
     units = ["cm" if names == ("x", "y") else None] * len(names)
     session.store.replace(AXES, {"axis": range(len(names)), "name": names, "unit": units})
     _merge(session, STATES, ["episode_length"], [_state_rows(each.process) for each in ready])
+    if (table := ready[0].process.q_values) is not None:
+        state, action = np.indices(table.shape).reshape(2, -1)
+        session.store.replace(
+            Q_VALUES, {"state": state, "action": action, "q_value": table.ravel()}
+        )
     values, references = [], []
     for process, true_values, uncertainties in ready:
         states = np.flatnonzero(process.valid)

@@ -37,6 +37,7 @@ class Process(ABC):
     step_seconds: float = 1e-5  # roughly what one step of `sample` costs; this is an environment's
 
     on_device = False  # otherwise `sample` runs once for all the learners of a seed
+    q_values: Floats | None = None  # [state, action], of a policy that is greedy in them
     remark: str | None = None  # what a user should be told about these episodes
 
     states: States

@@ -139,8 +139,9 @@ class MountainCarTask(Task):
 
     def process(self, episode_length: int) -> CatalogueProcess:
         table = train(self._policy) if isinstance(self._policy, QLearning) else self._policy
-        greedy = table.reshape(len(STATES), ACTIONS).argmax(axis=1)
-        process = CatalogueProcess(STATES, *list_episodes(greedy, episode_length))
+        table = table.reshape(len(STATES), ACTIONS)
+        process = CatalogueProcess(STATES, *list_episodes(table.argmax(axis=1), episode_length))
+        process.q_values = table
         late = process.probability @ (process.episodes.rewards[:, -1] != 0)
         if late > 0.01:
             process.remark = (

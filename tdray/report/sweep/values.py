@@ -133,6 +133,17 @@ def value_blocks(results: "Results", conditions: Conditions) -> Iterator[Block]:
         for first in range(0, len(rows), SIDE_BY_SIDE):
             part = slice(first, first + SIDE_BY_SIDE)
             yield _plot(conditions, space, rows[part], learned[part])
+    if "q_values" in results.tables:
+        yield _policy_plot(results, space)
+
+
+def _policy_plot(results: "Results", space: StateSpace) -> Plot:
+    best = results.sql("select max(q_value) from q_values group by state order by state")
+    figure, axes = new_figure(1, 1, size=(2.9, 2.4))
+    space.draw(axes[0, 0], np.asarray(best[0]), "value (reward)", Normalize(), "viridis")
+    axes[0, 0].set_title("Largest Q value")
+    caption = "The Q table's own estimate. It only picks the actions, and is not the true value."
+    return Plot("q values", figure, caption)
 
 
 def _plot(

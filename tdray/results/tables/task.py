@@ -32,6 +32,11 @@ TRUE_VALUES = Table(
     pa.schema([*_CONDITION, ("state", pa.int32()), ("true_value", pa.float64())]),
     "The true value of each valid state.",
 )
+Q_VALUES = Table(
+    "q_values",
+    pa.schema([("state", pa.int32()), ("action", pa.int32()), ("q_value", pa.float64())]),
+    "The Q table of MountainCar's policy.",
+)
 REFERENCE_ERRORS = Table(
     "reference_errors",
     pa.schema([*_CONDITION, ("split_half_error", pa.float64())]),  # null where the value is exact

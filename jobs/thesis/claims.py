@@ -70,7 +70,7 @@ def mountain_car(rates, batches):
         "from (select max(q_value) as best from q_values group by state)",
     )
     yield (
-        "The policy's values reach −80, the Q table's only −40 (Fig. 2.2)",
+        "The policy's values reach -80, the Q table's only -40 (Fig. 2.2)",
         f"{true:.0f} and {q:.0f}",
         HOLDS if true < 1.5 * q else FAILS,
     )

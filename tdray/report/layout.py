@@ -39,7 +39,7 @@ class _Decades(Locator):
             ticks = [tick for tick in ticks if vmin <= tick <= vmax]
             if len(ticks) >= 3:
                 return ticks
-        return list(MaxNLocator(4).tick_values(vmin, vmax))
+        return list(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(vmin, vmax))
 
 
 def _log_label(value: float, _position: int | None = None) -> str:

@@ -12,7 +12,6 @@ from gymnasium.envs.registration import EnvSpec
 from tdray.arrays import Floats
 from tdray.errors import InputError
 from tdray.tasks.base import Episodes, Flow, Process, flow_of, solve_values, values_from_flow
-from tdray.tasks.gymnasium_acrobot import swing
 from tdray.tasks.gymnasium_bins import Binning
 from tdray.tasks.gymnasium_episodes import (
     REFERENCE_STREAM,
@@ -21,11 +20,11 @@ from tdray.tasks.gymnasium_episodes import (
     episode_draws,
     reset_seeds,
 )
+from tdray.tasks.gymnasium_lockstep import LOCKSTEP, play_together
 from tdray.tasks.gymnasium_table import Table
 from tdray.tasks.q_learning import QLearning
 from tdray.tasks.states import States
 
-ACROBOT = "gymnasium.envs.classic_control.acrobot:AcrobotEnv"
 CHUNK_STEPS = 1_000_000  # of reference episodes at a time
 
 
@@ -39,8 +38,8 @@ class Environment:
     actions: int
 
     @property
-    def is_acrobot(self) -> bool:
-        return self.spec.entry_point == ACROBOT and not self.spec.additional_wrappers
+    def in_lockstep(self) -> bool:
+        return self.spec.entry_point in LOCKSTEP and not self.spec.additional_wrappers
 
     def steps(self, episode_length: int) -> int:
         """The most live steps that an episode can have."""
@@ -63,8 +62,8 @@ class Environment:
         """An episode for each row of `draws`."""
         episodes = ended_episodes(len(draws), episode_length, len(self.states))
         with gymnasium.make(self.spec) as env:
-            if self.is_acrobot:
-                swing(env.unwrapped, self.binning, policy, draws, episodes)
+            if self.in_lockstep:
+                play_together(env.unwrapped, self.binning, policy, draws, episodes)
             else:
                 self._step(env, policy, draws, episodes)
         if not np.isfinite(episodes.rewards).all():
@@ -111,7 +110,7 @@ class SteppedProcess(Process):
         self.states, self.episode_length = environment.states, episode_length
         self._environment, self._policy, self._table = environment, policy, table
         self.reference_size = reference_episodes
-        if environment.is_acrobot:
+        if environment.in_lockstep:
             self.step_seconds = 1e-6
 
         count, size = reference_episodes, max(1, CHUNK_STEPS // episode_length)

@@ -20,6 +20,7 @@ from tdray.tasks.gymnasium_stepping import SteppedProcess
 from tdray.tasks.gymnasium_table import TableProcess
 
 CART_POLE = {"id": "CartPole-v1", "bins": 3, "low": -1, "high": 1}
+BARTO_POLE = CART_POLE | {"bins": 20, "options": {"sutton_barto_reward": True}}
 
 
 def build(**settings):
@@ -140,7 +141,7 @@ def stepped_by_hand(task, seed, episode, length):
     def state_of(seen):
         return np.ravel_multi_index(list(map(np.digitize, np.ravel(seen), inner)), binning.shape)
 
-    env, policy = gymnasium.make(task.settings.id), task.policy
+    env, policy = gymnasium.make(task.settings.id, **task.settings.options), task.policy
     draws = episode_draws(seed, 0, episode, 1, length)
     states, rewards = [state_of(env.reset(seed=reset_seeds(draws)[0])[0])], []
     for draw in draws[0, 1:]:
@@ -155,6 +156,11 @@ def stepped_by_hand(task, seed, episode, length):
     return states, rewards
 
 
+def swinging_car():
+    table = np.eye(3)[np.tile([0, 0, 2, 2], (5, 1))]
+    return {"id": "MountainCar-v0", "bins": [5, 4], "policy": table, "epsilon": 0.05}
+
+
 def pumping():
     """An Acrobot policy that swings up: torque along the second joint's velocity."""
     table = np.zeros((2, 2, 2, 2, 4, 4, 3))
@@ -162,7 +168,9 @@ def pumping():
     return {"id": "Acrobot-v1", "bins": [2, 2, 2, 2, 4, 4], "policy": table, "epsilon": 0.2}
 
 
-@pytest.mark.parametrize("settings", [pumping(), CART_POLE, {"id": "Blackjack-v1"}])
+@pytest.mark.parametrize(
+    "settings", [pumping(), CART_POLE, BARTO_POLE, {"id": "Blackjack-v1"}, swinging_car()]
+)
 def test_episodes_are_the_environments_step_by_step(settings):
     task = build(**settings)
     episodes = task.process(150).sample(3, 20, 12)
@@ -174,7 +182,9 @@ def test_episodes_are_the_environments_step_by_step(settings):
         assert episodes.live[row].tolist() == [step < len(rewards) for step in range(150)]
 
 
-@pytest.mark.parametrize("settings", [pumping(), CART_POLE, {"id": "Taxi-v4"}])
+@pytest.mark.parametrize(
+    "settings", [pumping(), CART_POLE, {"id": "Taxi-v4"}, {"id": "Blackjack-v1"}]
+)
 def test_an_episode_depends_on_its_seed_stream_and_number_alone(settings):
     process = build(**settings).process(60)
     whole = process.sample(7, 0, 20, stream=2)

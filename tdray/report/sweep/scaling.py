@@ -123,7 +123,7 @@ def _overview(conditions: Conditions) -> Iterator[Plot]:
     many = len(conditions) > MANY_DOTS
     kinds = (
         (~unsettled, "o", BLUE, "reached a plateau"),
-        (unsettled, "x", RED, "still descending"),
+        (unsettled, "x", RED, "some seeds did not"),
     )
     for kind, marker, colour, label in kinds:
         if (chosen := kind & (plateau > 0)).any():

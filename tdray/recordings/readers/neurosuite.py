@@ -52,14 +52,15 @@ class Neurosuite(Format):
         for group in groups:
             res, clu = self._beside(f"res{group}"), self._beside(f"clu{group}")
             # The header, a count of clusters, is often wrong.
-            samples, clusters = _numbers(res)[:, 0], _numbers(clu)[1:, 0]
+            clusters = _numbers(clu)[1:, 0].astype(np.int32)
+            samples = _numbers(res)[:, 0]
             if len(samples) != len(clusters):
                 raise InputError(
                     f"{res} has {len(samples):,} spikes, but {clu.name} has {len(clusters):,} "
                     "after its header line; is one cut short?"
                 )
             samples /= rate
-            found = by_cell(samples, clusters.astype(np.int32), str(clu))
+            found = by_cell(samples, clusters, str(clu))
             cells = {int(c): train for c, train in found.items() if int(c) >= FIRST_CELL}
             if options.labels:
                 kinds = self._labels(group, max(cells, default=0))

@@ -1,6 +1,7 @@
 """One Ray actor: the process that runs calls, and the driver's record of it."""
 
 import os
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -39,4 +40,5 @@ class Actor:
     handle: Any
     started: bool = False  # whether it has ever answered
     ticket: Ticket | None = None
+    asked_at: float = field(default_factory=time.monotonic)
     holds: set[int] = field(default_factory=set)  # the keys of the shared values that it keeps

@@ -3,6 +3,7 @@
 Ray's own restarts are off: only this loop knows which item an actor died on.
 """
 
+import time
 import weakref
 from collections import deque
 from typing import Any
@@ -17,6 +18,7 @@ from tdray.errors import WorkError
 
 ATTEMPTS = 3  # an item fails once it has lost this many actors
 _FAILED_STARTS = 5  # rounds of them in a row, with no actor up, end the run
+REVIEW_SECONDS = 120.0  # several times the length of any item
 _EAGER_ACTORS = 4  # started with the first item; the rest only when there is work for them
 
 
@@ -32,6 +34,8 @@ class Actors:
         self._failed_starts = 0
         self._stored: weakref.WeakKeyDictionary[Shared, Any] = weakref.WeakKeyDictionary()
         self._live_keys: set[int] = set()
+        self._reviewed_at = time.monotonic()
+        self._unplaced = 0
         self._grow()
 
     def has_room(self) -> bool:
@@ -45,6 +49,7 @@ class Actors:
         self._grow()
         if self._busy or self._idle:
             self._placement.working()
+            self._review()
         else:
             self._placement.waiting()
         owed = list(self._asked)
@@ -70,6 +75,23 @@ class Actors:
             for handle in self._placement.spawn(missing):
                 self._ping(Actor(handle))
 
+    def _review(self) -> None:
+        """From time to time, speak of what is taking far too long."""
+        now = time.monotonic()
+        if now - self._reviewed_at < REVIEW_SECONDS:
+            return
+        self._reviewed_at = now
+        late = [actor for actor in self._asked.values() if now - actor.asked_at > REVIEW_SECONDS]
+        for actor in late:
+            if actor.ticket is not None:
+                seconds = now - actor.asked_at
+                self._note(f"Still waiting for {actor.ticket.work.label}, after {seconds:.0f} s")
+                break
+        unplaced = sum(not actor.started for actor in late)
+        if unplaced and unplaced != self._unplaced:
+            self._note(f"The cluster has no room yet for {unplaced} of the workers")
+        self._unplaced = unplaced
+
     def _ping(self, actor: Actor) -> None:
         self._asked[actor.handle.device.remote()] = actor
 
@@ -79,7 +101,7 @@ class Actors:
             shared = {value.key: self._store(value) for value in ticket.shared}
             forget = actor.holds - self._live_keys
             actor.holds = (actor.holds - forget) | shared.keys()
-            actor.ticket = ticket
+            actor.ticket, actor.asked_at = ticket, time.monotonic()
             self._asked[actor.handle.execute.remote(ticket.call, shared, list(forget))] = actor
             self._busy += 1
 

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ray._raylet import AuthenticationTokenLoader
 from ray.exceptions import AuthenticationError
 from ray.job_submission import JobDetails, JobStatus, JobSubmissionClient
 
@@ -58,7 +59,9 @@ class JobServer:
             environment({"RAY_ADDRESS": None, "RAY_API_SERVER_ADDRESS": None}),
             self._naming(InputError, "does not answer as a Ray job server (usually port 8265)"),
         ):
-            self._client = _Client(self.address)
+            # Ray's client gives up if it has no token, though the server may want none.
+            has_token = AuthenticationTokenLoader.instance().has_token(ignore_auth_mode=True)
+            self._client = _Client(self.address, headers={} if has_token else {"Authorization": ""})
 
     def start(self, archive: Path, arguments: Sequence[str], parcel: Parcel | None) -> str:
         """Run `tdray ARGUMENTS` in the unpacked archive, and return the submission's id."""

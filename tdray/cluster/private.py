@@ -6,9 +6,11 @@ Several of these switches are undocumented, so Ray's version is bounded and the 
 import logging
 import os
 import secrets
+import signal
 import site
 import sys
 import tempfile
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -85,7 +87,7 @@ def private_ray(request: Request) -> Iterator[None]:
 
         stack.callback(ray.shutdown, wait_for_processes=True)
         inherited = {"HOME": str(folder), "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-        with environment(inherited), without_services():
+        with environment(inherited), without_services(), _ctrl_c_held_back():
             quiet_init(
                 address="local",
                 num_cpus=request.workers or usable_cores(),
@@ -108,6 +110,22 @@ def without_services() -> Iterator[None]:
         mock.patch("ray._private.utils.get_dashboard_dependency_error", return_value=ImportError()),
     ):
         yield
+
+
+@contextmanager
+def _ctrl_c_held_back() -> Iterator[None]:
+    """Nothing could stop the processes of a half-started Ray while a notebook lives on."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    pressed = []
+    handler = signal.signal(signal.SIGINT, lambda *_: pressed.append(True))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    if pressed:
+        signal.raise_signal(signal.SIGINT)
 
 
 def quiet_init(**options: Any) -> None:

@@ -23,7 +23,7 @@ def until(condition, what):
     deadline = time.monotonic() + PATIENCE
     while not (value := condition()):
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
-        time.sleep(0.05)
+        time.sleep(0.1)
     return value
 
 
@@ -119,6 +119,7 @@ def start_nodes():
 
 class JobServer(NamedTuple):
     url: str
+    pid: int
     folder: Path  # the head's logs are in it
     client: dict[str, str]  # the environment of a client that has the token
 
@@ -151,7 +152,7 @@ def start_job_server(cpus=1):
         try:
             until(lambda: head.poll() is not None or "--block" in log.read_text(), "the head")
             assert head.poll() is None, log.read_text()
-            yield JobServer(f"http://127.0.0.1:{port}", folder, client)
+            yield JobServer(f"http://127.0.0.1:{port}", head.pid, folder, client)
         finally:
             stop_tree(head)
 

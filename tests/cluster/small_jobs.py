@@ -1,6 +1,7 @@
 """Small jobs of each kind, on synthetic inputs, written into a folder."""
 
 import json
+import tomllib
 
 import numpy as np
 
@@ -45,3 +46,22 @@ def evolve(folder, seeds=2, generations=3, updates=20):
     path = write(folder, "evolve", job)
     np.save(folder / "centres.npy", np.random.default_rng(0).uniform(3, 27, (5, 2)))
     return path
+
+
+def _cohort(folder, kind, extra):
+    from tdray.experiments.maps_cohort import write_cohort
+
+    job = tomllib.loads(write_cohort(folder, recordings=1, duration=240).read_text())
+    job["arena"]["bin"] = 10
+    return write(folder, kind, job | {"kind": kind} | extra)
+
+
+def maps(folder):
+    return _cohort(folder, "maps", {})
+
+
+def compare(folder):
+    small = {"draws": 19, "secondary_draws": 19, "shams": 1}
+    return _cohort(
+        folder, "compare", {"td": {"updates": 10, "episode_length": 30}, "compare": small}
+    )

@@ -14,6 +14,8 @@ from tdray.cluster.pool import Work, open_pool
 from tdray.errors import InputError, WorkError
 from tests.cluster import rig, small_jobs
 
+pytestmark = pytest.mark.usefixtures("no_reports")
+
 # Functions that run on actors are nested, so that they are pickled by value.
 
 
@@ -143,8 +145,10 @@ def test_a_learner_that_crashes_is_failed_and_a_later_run_tries_it_again(
     assert rig.rows(tmp_path / "hit") == rig.rows(tmp_path / "calm")
 
 
-def test_the_callers_own_ray_is_used_and_left_alone(one_node):
+def test_the_callers_own_ray_is_used_and_left_alone(one_node, tmp_path, monkeypatch):
     import ray
+
+    monkeypatch.chdir(tmp_path)  # Ray puts the driver's folder on the workers' path
 
     def origin():
         import tdray
@@ -157,6 +161,15 @@ def test_the_callers_own_ray_is_used_and_left_alone(one_node):
             assert "runtime_resources" in pool.call(origin, label="item"), "not the shipped package"
         assert ray.get(theirs) == "the user's object"
         rig.until(lambda: ray.available_resources().get("CPU") == len(one_node.workers), "cores")
+
+
+def test_a_slow_item_and_workers_without_room_are_spoken_of(one_node, monkeypatch):
+    monkeypatch.setattr("tdray.cluster.actors.REVIEW_SECONDS", 0.5)
+    notes = []
+    with open_pool(4, one_node.address, notes.append) as pool:
+        pool.call(time.sleep, 2.5, label="the slow one")
+    assert any(note.startswith("Still waiting for the slow one") for note in notes)
+    assert any(note.startswith("The cluster has no room yet for") for note in notes)
 
 
 def test_a_wrong_token_is_named(cluster, monkeypatch):

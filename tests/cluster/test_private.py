@@ -40,9 +40,21 @@ def script(text, *prefix, **options):
 def test_a_run_keeps_to_loopback_and_leaves_no_process_however_it_ends(tmp_path, number, status):
     job = small_jobs.sweep(tmp_path, updates=10_000_000)
     # A shell makes its background jobs ignore SIGINT, and these tests may be one.
-    at_a_terminal = "import signal as s, tdray.cli; s.signal(2, s.default_int_handler); tdray.cli.main()"
+    at_a_terminal = (
+        "import signal as s, tdray.cli; s.signal(2, s.default_int_handler); tdray.cli.main()"
+    )
     driver = subprocess.Popen(
-        [sys.executable, "-c", at_a_terminal, "run", job, "--out", tmp_path / "out", "--workers", "1"],
+        [
+            sys.executable,
+            "-c",
+            at_a_terminal,
+            "run",
+            job,
+            "--out",
+            tmp_path / "out",
+            "--workers",
+            "1",
+        ],
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
@@ -124,6 +136,29 @@ with private_folder() as folder, environment({**private_switches(folder), "HOME"
     assert ended.stdout == ""
 
 
+def test_ctrl_c_during_start_up_leaves_no_process_in_a_caller_that_lives_on():
+    script(
+        """
+import os, psutil, signal, threading, time
+from tdray.cluster.pool import open_pool
+from tests.cluster import rig
+
+def press():
+    rig.until(psutil.Process().children, "Ray's first process")
+    os.kill(os.getpid(), signal.SIGINT)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+threading.Thread(target=press).start()
+try:
+    with open_pool(1) as pool:
+        pool.call(time.sleep, rig.PATIENCE, label="item")
+except KeyboardInterrupt:
+    assert not any(map(rig.is_alive, psutil.Process().children(recursive=True)))
+""",
+        cwd=Path(__file__).parents[2],
+    )
+
+
 ONE_ITEM = """
 import os
 from tdray.cluster.pool import open_pool
@@ -162,12 +197,13 @@ def test_started_by_uv_run_from_a_subfolder(tmp_path):
     assert script(ONE_ITEM % 1, *command, cwd=tmp_path / "inner", env=variables).stdout == "1\n"
 
 
-def test_the_same_jobs_on_0_1_and_2_workers_give_the_same_rows(tmp_path):
+def test_the_same_jobs_on_0_1_and_2_workers_give_the_same_rows(tmp_path, no_reports):
     jobs = [small_jobs.sweep(tmp_path), small_jobs.evolve(tmp_path)]
     tdray.run_all(jobs, tmp_path / "0", workers=0, gpus_per_worker=0, quiet=True)
     for workers in ("1", "2"):
         script(f"""
-import tdray
+import tdray.driver
+tdray.driver._report = lambda *_: None
 tdray.run_all({list(map(str, jobs))}, {str(tmp_path / workers)!r}, workers={workers},
               gpus_per_worker=0)
 from jax._src.xla_bridge import backends_are_initialized

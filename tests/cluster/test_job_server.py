@@ -1,0 +1,127 @@
+"""`tdray submit` against `ray start --head` and an S3 server, both real and on loopback."""
+
+import json
+import os
+import shutil
+import subprocess
+import urllib.error
+import urllib.request
+
+import pytest
+
+import tdray
+from tdray.experiments.catalogue import KINDS
+from tdray.results.location import open_folder
+from tests.cluster import rig, small_jobs
+
+pytestmark = pytest.mark.usefixtures("no_reports")
+
+
+@pytest.fixture(scope="module")
+def server():
+    with rig.start_job_server() as started:
+        yield started
+
+
+def call(server, *command, **variables):
+    aws = {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
+    return subprocess.run(
+        list(map(str, command)),
+        env={k: v for k, v in (server.client | aws | variables).items() if v is not None},
+        capture_output=True,
+        text=True,
+        timeout=2 * rig.PATIENCE,
+    )
+
+
+def submit(server, job, out, *options, **variables):
+    arguments = ["submit", job, "--address", server.url, "--out", out, *options]
+    return call(server, *rig.TDRAY, *arguments, **variables)
+
+
+def ask(server, path, token=True):
+    headers = {"Authorization": f"Bearer {(server.folder / 'token').read_text()}"} if token else {}
+    request = urllib.request.Request(f"{server.url}/api/jobs/{path}", headers=headers)
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as answer:
+        return json.load(answer)
+
+
+def wait_for(server, submission):
+    ends = ("SUCCEEDED", "FAILED", "STOPPED")
+    rig.until(lambda: ask(server, submission)["status"] in ends, "the job's end")
+    return ask(server, submission)["status"], ask(server, f"{submission}/logs")["logs"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_job_goes_to_s3_and_equals_a_local_run(server, s3_uri, tmp_path, kind):
+    job = getattr(small_jobs, kind)(tmp_path / "inputs")
+    tdray.run(job, tmp_path / "local", workers=0, gpus_per_worker=0, quiet=True)
+    subprocess.run(["git", "init", "-q", job.parent], check=True)
+    (job.parent / ".gitignore").write_text("*\n")
+
+    sent = submit(server, job, s3_uri, "--detach", "--send-credentials")
+    assert sent.returncode == 0, sent.stderr
+    shutil.rmtree(job.parent)
+    status, log = wait_for(server, sent.stdout.strip())
+
+    assert status == "SUCCEEDED", log
+    assert rig.rows(s3_uri) == rig.rows(tmp_path / "local")
+
+    stored = open_folder(s3_uri)
+    on_the_head = [file for file in server.folder.rglob("*") if file.is_file()]
+    assert "report.html" in stored.files("")
+    assert any(file.name == "job.json" for file in on_the_head)
+    everything = [
+        (sent.stdout + sent.stderr + log + json.dumps(ask(server, ""))).encode(),
+        *map(stored.read, stored.files("")),
+        *(file.read_bytes() for file in on_the_head),
+    ]
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        assert not any(os.environ[name].encode() in data for data in everything)
+
+
+def test_the_log_is_followed_and_the_jobs_exit_status_returned(server, tmp_path):
+    job, out = small_jobs.maps(tmp_path / "inputs"), tmp_path / "it's $HOME; here"
+    elsewhere = f"http://127.0.0.1:{rig.free_port()}"
+    sent = submit(server, job, out, RAY_ADDRESS=elsewhere, RAY_API_SERVER_ADDRESS=elsewhere)
+    assert sent.returncode == 0, sent.stdout + sent.stderr
+    assert f"to {server.url}" in sent.stderr
+    assert sent.stdout.count(f"Report: {out}/report.html") == 1
+
+    refused = submit(server, job, out, "--set", "arena.bin=15")
+    assert refused.returncode == 2
+    assert "holds results that this job cannot add to" in refused.stdout
+
+
+def test_credentials_are_not_sent_unasked(server, s3_uri, tmp_path):
+    sent = submit(server, small_jobs.sweep(tmp_path), s3_uri)
+    assert sent.returncode == 2
+    assert "credentials" in sent.stdout
+    assert "--send-credentials" in sent.stderr
+
+
+def test_a_plain_ray_job_uses_the_cluster_and_can_be_stopped(server, tmp_path):
+    job = small_jobs.sweep(tmp_path / "inputs", updates=10_000_000)
+    ray_job = ["--address", server.url, "--submission-id", "plain", "--working-dir", job.parent]
+    run = ["tdray", "run", job.name, "--out", tmp_path / "out"]
+    sent = call(server, "ray", "job", "submit", "--no-wait", *ray_job, "--", *run)
+    assert sent.returncode == 0, sent.stdout + sent.stderr
+    actors = rig.until(lambda: rig.working(rig.actors_under(server.pid)), "work")
+    assert call(server, "ray", "job", "stop", "--address", server.url, "plain").returncode == 0
+    status, log = wait_for(server, "plain")
+    assert status == "STOPPED"
+    assert "Joined the Ray at" in log
+    rig.until(lambda: not any(map(rig.is_alive, actors)), "the actors to end")
+
+
+@pytest.mark.parametrize("token", [None, "wrong"])
+def test_the_server_refuses_a_client_without_the_token(server, tmp_path, token):
+    before = len(ask(server, ""))
+    variables = {"RAY_AUTH_TOKEN": token, "RAY_AUTH_TOKEN_PATH": None, "HOME": str(tmp_path)}
+    sent = submit(server, small_jobs.sweep(tmp_path), tmp_path / "out", **variables)
+    assert sent.returncode == 2
+    assert "refused us: put the cluster's token in RAY_AUTH_TOKEN" in sent.stderr
+    assert "Traceback" not in sent.stderr
+    assert len(ask(server, "")) == before
+    with pytest.raises(urllib.error.HTTPError, match="401"):
+        ask(server, "", token=False)

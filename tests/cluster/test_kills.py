@@ -1,0 +1,145 @@
+"""Kill actors, nodes and the driver at random; the rows must be those of an undisturbed run.
+
+The soak takes some minutes, so it runs only on request: pytest -m slow -s tests/cluster
+"""
+
+import random
+import subprocess
+import sys
+import time
+from collections import Counter
+from contextlib import suppress
+from itertools import cycle
+
+import psutil
+import pytest
+
+from tests.cluster import rig, small_jobs
+
+# Checkpoints and commits come many times as often as usual, so that kills fall among them.
+HURRIED = """
+import tdray.cli, tdray.driver, tdray.results.store as store
+import tdray.experiments.sweep.plan as plan
+import tdray.experiments.evolve.course as course, tdray.experiments.evolve.history as history
+store.FLUSH_SECONDS, plan.SEGMENT_SECONDS = (0.1, 0.5), 0.15
+course.SEGMENT_SECONDS, history.CHECKPOINT_SECONDS = 0.1, 0.2
+tdray.driver._report = lambda *_: None
+tdray.cli.main()
+"""
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        # Each new actor would otherwise spend most of its short life compiling.
+        patch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("compiled")))
+        patch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+        with rig.start_nodes() as nodes:
+            nodes.add(num_cpus=1)
+            yield nodes
+
+
+class Run:
+    """One job in one folder, run again as a user would until it ends well."""
+
+    def __init__(self, job, out, *options):
+        self.out = out
+        self._log = out.with_suffix(".log")
+        self._command = [sys.executable, "-c", HURRIED, "run", job, "--out", out, *options]
+        self.start()
+
+    def start(self):
+        with self._log.open("w") as log:
+            self.driver = subprocess.Popen(self._command, stdout=log, stderr=log)
+
+    def finished(self):
+        status = self.driver.poll()
+        if status not in (None, 0):  # only if three kills fell on the same item
+            assert "its worker died" in self._log.read_text(), self._log.read_text()
+            self.start()
+        return status == 0
+
+    def stored(self):
+        found = set()
+        for file in self.out.glob("[!.]*/**/*"):
+            with suppress(FileNotFoundError):
+                found |= {(file, file.stat().st_mtime_ns)} if file.is_file() else set()
+        return found
+
+    def await_progress(self):
+        before = self.stored()
+        rig.until(lambda: self.stored() - before or self.finished(), "a checkpoint or a commit")
+
+    def rows(self):
+        while not self.finished():
+            self.await_progress()
+        return rig.rows(self.out)
+
+
+def kill(victim, run, cluster, draw):
+    if victim == "driver":
+        run.driver.kill()
+        run.driver.wait()
+        run.start()
+        return
+    nodes = [node for node in cluster.workers if cluster.actors(node)]
+    node = draw.choice(nodes)
+    if victim == "node":
+        cluster.kill(node)
+        cluster.add(num_cpus=1)
+    else:
+        with suppress(psutil.NoSuchProcess):
+            draw.choice(cluster.actors(node)).kill()
+
+
+def soak(cluster, folder, jobs, victims, draw):
+    """Returns the kills that were made, by kind of job and of victim."""
+    calm = {job: Run(job, folder / job.stem, "--workers", "0").rows() for job in jobs}
+    made, victims = Counter(), list(victims)
+    for number, job in enumerate(cycle(jobs)):
+        if not victims:
+            return made
+        assert number < 4 * (made.total() + 1), "the jobs end before any kill"
+        run = Run(job, folder / f"hit{number}", "--address", cluster.address)
+        try:
+            while victims:
+                # Mostly after new progress; sometimes straight away, during the recovery.
+                for _ in range(draw.choice([0, 1, 1, 2, 3]) if made else 2):
+                    run.await_progress()
+                time.sleep(draw.uniform(0, 0.3) if made else 0)
+                rig.until(
+                    lambda run=run: any(map(cluster.actors, cluster.workers)) or run.finished(),
+                    "an actor",
+                )
+                if run.finished():
+                    break
+                with suppress(IndexError):  # the last actor has just gone, with the job's end
+                    kill(victims[-1], run, cluster, draw)
+                    made[job.stem, victims.pop()] += 1
+            assert run.rows() == calm[job]
+        finally:
+            rig.stop_tree(run.driver)
+        print(f"{job.stem}: the rows agree; {made.total()} kills so far", flush=True)
+
+
+JOBS = {
+    "sweep": lambda folder, size: small_jobs.sweep(folder, seeds=3 * size, updates=150_000),
+    "evolve": lambda folder, size: small_jobs.evolve(folder, 2 * size, generations=40, updates=600),
+}
+
+
+@pytest.mark.parametrize("kind", JOBS)
+def test_a_killed_driver_run_again_gives_the_rows_of_an_undisturbed_run(cluster, tmp_path, kind):
+    job = JOBS[kind](tmp_path / "inputs", 1)
+    assert soak(cluster, tmp_path, [job], ["driver"], random.Random(0)) == {(kind, "driver"): 1}
+
+
+@pytest.mark.slow
+def test_a_soak_of_50_kills(cluster, tmp_path):
+    draw = random.Random(0)
+    cluster.add(num_cpus=1)
+    jobs = [make(tmp_path / "inputs", 3) for make in JOBS.values()]
+    made = soak(cluster, tmp_path, jobs, draw.choices(["actor", "node", "driver"], k=50), draw)
+    print(dict(made))
+    assert made.total() == 50
+    assert len(made) == 6, "each kind of job has met each kind of kill"

@@ -88,7 +88,7 @@ def _flattened(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
     elif isinstance(value, list):
         shown = [text for part in value[:MAX_LISTED] for _, text in _flattened(part)]
         more = [f"… {len(value):,} in all"] if len(value) > MAX_LISTED else []
-        yield key, shown[0] if len(shown) == 1 and key else f"[{', '.join(shown + more)}]"
+        yield key, f"[{', '.join(shown + more)}]"
     elif value is not None:
         yield key, value if isinstance(value, str) else json.dumps(value)
 
@@ -108,7 +108,11 @@ def _provenance(results: "Results") -> Iterator[Section]:
     yield Section(
         "Versions",
         [
-            _listing(run, ("record", "value"), f"Run {len(manifest.runs)}, the latest.")
+            _listing(
+                run | {"progress": None},
+                ("record", "value"),
+                f"Run {len(manifest.runs)}, the latest.",
+            )
             for run in manifest.runs[-1:]
         ],
     )

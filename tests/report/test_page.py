@@ -13,6 +13,7 @@ import pytest
 from tdray.report.page import write_report
 from tdray.report.parts import Details, Facts, Grid, Notice, Plot, Section, plain
 from tdray.report.style import legend, new_figure
+from tdray.results.location import open_folder
 
 ODD = "_<b>$x_'$ & {{ 1 }}"
 
@@ -59,6 +60,13 @@ def test_the_page_stands_alone_and_shows_text_as_typed(report, tmp_path):
     texts = [text.strip() for text in ElementTree.fromstring(drawing).itertext()]
     assert texts.count(ODD) == 2
     assert "10⁶" in texts
+
+
+def test_the_page_and_its_figures_go_to_s3_too(report, s3_uri):
+    assert report(s3_uri).startswith("s3://")
+    folder = open_folder(s3_uri)
+    assert folder.read("report.html").startswith(b"<!DOCTYPE html>")
+    assert len(folder.files("figures")) == 2
 
 
 def test_the_users_matplotlib_settings_neither_matter_nor_change(report, tmp_path):

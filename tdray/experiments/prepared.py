@@ -48,7 +48,7 @@ def prepare(session: Session, task: Task, points: Sequence[TDSetting]) -> dict[i
 
 def _store(session: Session, task: Task, ready: list[Prepared]) -> None:
     names = task.states.axes
-    units = ["cm" if names == ("x", "y") else None] * len(names)
+    units = [None if task.states.reward_sites is None else "cm"] * len(names)
     session.store.replace(AXES, {"axis": range(len(names)), "name": names, "unit": units})
     _merge(session, STATES, ["episode_length"], [_state_rows(each.process) for each in ready])
     if (table := ready[0].process.q_values) is not None:

@@ -158,7 +158,7 @@ class GymnasiumTask(Task):
             return Policy(np.zeros(len(self.states), np.int32), 1.0, actions)
         values = self.q_table
         if values is None:
-            values = self.environment.train(settings.q_learning or QLearning.model_validate({}))
+            values = self.environment.train(settings.q_learning or QLearning())
         return Policy(values.argmax(axis=1).astype(np.int32), settings.epsilon, actions)
 
     def process(self, episode_length: int) -> Process:

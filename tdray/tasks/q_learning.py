@@ -13,13 +13,13 @@ from tdray.settings import Settings
 class QLearning(Settings):
     """The `[task.q_learning]` section."""
 
-    episodes: int = Field(2000, ge=1, le=1_000_000)
-    max_steps: int = Field(1000, ge=1, le=100_000)
-    epsilon: float = Field(0.1, ge=0, le=1)
+    episodes: int = Field(default=2000, ge=1, le=1_000_000)
+    max_steps: int = Field(default=1000, ge=1, le=100_000)
+    epsilon: float = Field(default=0.1, ge=0, le=1)
     # The thesis prints 0.01, at which the car never learns to arrive; its own table matches 0.1.
-    learning_rate: float = Field(0.1, gt=0, le=1)
-    discount: float = Field(0.99, ge=0, le=1)
-    seed: int = Field(0, ge=0, lt=2**32)
+    learning_rate: float = Field(default=0.1, gt=0, le=1)
+    discount: float = Field(default=0.99, ge=0, le=1)
+    seed: int = Field(default=0, ge=0, lt=2**32)
 
     def train(
         self,

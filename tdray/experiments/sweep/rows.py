@@ -12,6 +12,8 @@ from tdray.experiments.td_grid import TDSetting
 from tdray.results.tables.sweep import CURVES, LEARNERS, VALUES
 from tdray.td import schedule
 
+UNLEARNED = 2.0  # times the first error
+
 
 def _learners(group: Group, seeds: list[int], outcome: dict[str, Any]) -> pa.Table:
     ids = [learner_id(point_id, seed) for seed in seeds for point_id in group.point_ids]
@@ -52,7 +54,8 @@ def rows_of(
         "status": np.where(ok, "ok", "diverged").tolist(),
         "final_error": pa.array(errors[0, :, -1], mask=~ok),
         "plateau_error": pa.array(plateau.error, mask=~ok),
-        "converged": ok & plateau.steady,
+        # Near instability the error leaps about so wildly that no trend shows.
+        "converged": ok & plateau.steady & (plateau.error <= UNLEARNED * errors[0, :, 0]),
         "diverged_at": pa.array(diverged_at, mask=ok),
         "seconds": np.full(len(ok), seconds),
     }

@@ -13,6 +13,7 @@ from tdray.results.reader import Results
 from tdray.results.tables.sweep import SCALING
 
 SMALL_STEP_POINTS = 3
+MOST_TRANSIENT = 0.1  # of the excess over the floor, as the mean dynamics predict it
 ROUNDING = 1e-10  # of the first error: an excess below it is float32's, not TD's
 
 
@@ -56,22 +57,27 @@ def scaling(results: Results) -> pa.Table:
 
 def _along(results: Results, axis: str) -> Iterator[dict[str, Any]]:
     others = ["feature_set", *(name for name in TDSetting._fields if name != axis)]
-    columns = ", ".join(others)
+    columns, condition = ", ".join(others), ", ".join([*others, axis])
+    transient = "select 0 as transient, * from plateaus"
+    if "predictions" in results.tables:
+        transient = "select abs(transient_error) as transient, * from predictions "
+        transient += "where model = 'mean' and update = updates"
     lines = results.sql(
         f"""
         with first_errors as (
             select discount, episode_length, sum(visit_share * true_value ** 2) as first_error
             from true_values join states using (episode_length, state) group by all
-        ), floors as (
-            select feature_set, discount, episode_length, min(floor_error) as floor_error
-            from plateaus group by all
         )
-        select {columns}, any_value(floor_error) as floor_error,
+        select {columns}, min(plateaus.floor_error) as floor_error,
             any_value(first_error) as first_error,
-            list({axis}::double) as axis, list(seed) as seeds, list(status) as statuses,
-            list(case when converged then plateau_error else 'nan'::double end) as plateaus
+            list({axis}::double) as axis, list(seed) as seeds,
+            list(case when status = 'ok' and learning_rate > stable_rate and decay = 0
+                then 'had an unstable mean square' else status end) as statuses,
+            list(coalesce(transient, 0)::double) as transients,
+            list(case when converged then plateau_error else 'nan'::double end) as levels
         from learners
-            left join floors using (feature_set, discount, episode_length)
+            left join plateaus using ({condition})
+            left join (select {condition}, transient from ({transient})) using ({condition})
             join first_errors using (discount, episode_length)
         group by {columns} having count(distinct {axis}) > 1 order by {columns}
         """
@@ -86,13 +92,15 @@ def _fit_line(line: dict[str, Any], axis: str) -> dict[str, Any]:
     values, column = np.unique(line["axis"], return_inverse=True)
     seeds, row = np.unique(line["seeds"], return_inverse=True)
     excess = np.full((len(seeds), len(values)), np.nan)
-    excess[row, column] = np.array(line["plateaus"]) - line["floor_error"]
-    statuses = np.array(line["statuses"])
+    excess[row, column] = np.array(line["levels"]) - line["floor_error"]
+    statuses, transients = np.array(line["statuses"]), np.array(line["transients"])
 
     left_out: dict[str, list[float]] = {}
     kept = np.ones(len(values), bool)
     for point, value in enumerate(values):
-        if reason := _unusable(excess[:, point], statuses[column == point], line["first_error"]):
+        own = column == point
+        least = ROUNDING * line["first_error"]
+        if reason := _unusable(excess[:, point], statuses[own], transients[own].max(), least):
             left_out.setdefault(reason, []).append(value)
             kept[point] = False
     note = "; ".join(f"{_listed(some)} {reason}" for reason, some in left_out.items())
@@ -110,17 +118,18 @@ def _fit_line(line: dict[str, Any], axis: str) -> dict[str, Any]:
     return fitted | {"note": f"left out: {note}" if note else None}
 
 
-def _unusable(excess: Floats, statuses: np.ndarray, first_error: float) -> str | None:
+def _unusable(excess: Floats, statuses: np.ndarray, transient: float, least: float) -> str | None:
     """Why a point of the axis stays out of the fit. A few lucky seeds do not stand for it."""
     steady = excess[np.isfinite(excess)]
-    if 2 * len(steady) < len(statuses):
-        names, counts = np.unique(statuses, return_counts=True)
-        commonest = str(names[counts.argmax()])
-        return "had not reached a plateau" if commonest == "ok" else commonest
+    names, counts = np.unique(statuses, return_counts=True)
+    if (commonest := str(names[counts.argmax()])) != "ok":
+        return commonest
+    if 2 * len(steady) < len(statuses) or transient > max(
+        MOST_TRANSIENT * abs(steady.mean()), least
+    ):
+        return "had not reached a plateau"
     doubt = 2 * steady.std(ddof=1) / np.sqrt(len(steady)) if len(steady) > 1 else 0
-    if steady.mean() <= max(doubt, ROUNDING * first_error):
-        return "ended too near the floor to measure"
-    return None
+    return "ended too near the floor to measure" if steady.mean() <= max(doubt, least) else None
 
 
 def _listed(values: list[float]) -> str:

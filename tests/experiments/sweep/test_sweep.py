@@ -98,6 +98,27 @@ def test_learners_that_are_still_descending_are_marked_and_not_fitted(tmp_path):
     assert "no fit: 0.001, 0.002 had not reached a plateau" in results.summary
 
 
+def test_an_unstable_rate_that_has_not_yet_diverged_is_not_fitted(tmp_path):
+    results = run(job(6, learning_rate=7.1, batch_size=[1, 2], updates=200), tmp_path)
+    assert results.sql("select min(stable_rate) from plateaus")[0][0].as_py() < 7.1
+    assert results.table("scaling")["exponent"].to_pylist() == [None]
+
+
+def test_a_slow_tail_hidden_in_the_noise_is_not_fitted(tmp_path):
+    """A state that 1 episode in 3,000 starts in is learned long after the others look steady."""
+    transitions = np.array([[0.5, 0.5, 0], [0.5, 0.5, 0], [0, 0, 1]])
+    chain = {
+        "transitions": transitions,
+        "rewards": np.array([1, -1, 2]),
+        "start": np.array([1500, 1499, 1]) / 3000,
+    }
+    results = run(
+        job(8, chain=chain, learning_rate=[0.05, 0.1], discount=0.5, updates=4000), tmp_path
+    )
+    assert np.mean(results.table("learners")["converged"].to_pylist()) > 0.75
+    assert "no fit: 0.05, 0.1 had not reached a plateau" in results.summary
+
+
 def test_the_exponent_is_that_of_the_error_above_the_floor(tmp_path):
     features = {"type": "matrix", "file": MATRIX}
     grid = job(40, features, learning_rate=0.4, batch_size=[1, 2, 4], discount=0, updates=20_000)

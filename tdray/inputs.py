@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from pydantic_core import core_schema
@@ -74,7 +74,7 @@ class Input:
 
     def flat_arrays(self) -> dict[str, Any]:
         """`arrays()` as `numpy.savez` can write them, so that the file reads back the same."""
-        flat = {}
+        flat: dict[str, Any] = {}
         for name, array in self.arrays().items():
             if sparse.issparse(array):
                 rows = sparse.csr_array(array)
@@ -106,7 +106,7 @@ class Input:
 
     @classmethod
     def __get_pydantic_core_schema__(cls, _source: Any, _handler: Any) -> core_schema.CoreSchema:
-        def validate(given: Any, info: core_schema.ValidationInfo) -> Self:
+        def validate(given: Any, info: core_schema.ValidationInfo) -> "Input":
             if isinstance(given, cls):
                 return given
             return cls(given, (info.context or {}).get("folder", Path()), info.field_name or "")

@@ -16,7 +16,7 @@ MAX_BATCH_STEPS = 4_000_000
 
 
 def _count_as_range(seeds: Any) -> Any:
-    if isinstance(seeds, list | tuple | range) or getattr(seeds, "ndim", 0):
+    if isinstance(seeds, list | tuple | range) or getattr(seeds, "shape", None):
         return seeds
     if (
         isinstance(seeds, bool)

@@ -8,6 +8,7 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
+from matplotlib import rcsetup
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
@@ -29,7 +30,7 @@ _SETTINGS: dict[Any, Any] = {
     "axes.titlesize": 9.5,
     "axes.titlelocation": "left",
     "axes.titley": 1.0,  # a fixed height saves measuring the ticks again at every draw
-    "axes.prop_cycle": mpl.rcsetup.cycler(color=COLOURS),
+    "axes.prop_cycle": rcsetup.cycler(color=COLOURS),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.linewidth": 0.7,
@@ -100,7 +101,7 @@ def wrapped(text: str, width: int = 40) -> str:
 
 def legend(ax: Axes, title: str | None = None, extra: Sequence[Artist] = ()) -> None:
     """A legend to the right of the panel. Labels that start with an underscore are kept."""
-    drawn = [*ax.lines, *ax.collections, *ax.patches, *ax.containers, *extra]
+    drawn: list[Any] = [*ax.lines, *ax.collections, *ax.patches, *ax.containers, *extra]
     entries = {str(artist.get_label() or ""): artist for artist in drawn}
     entries = {text: entry for text, entry in entries.items() if not _DEFAULT_LABEL.fullmatch(text)}
     if entries:

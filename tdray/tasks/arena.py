@@ -64,7 +64,7 @@ class Arena(Settings):
 
     def bin_of(self, points: Floats) -> Ints:
         """The bin of each [..., xy] point, or -1 off the rectangle. The far walls count as on it."""
-        on = ((points >= self.low) & (points <= self.high)).all(axis=-1)
+        on = np.asarray(((points >= self.low) & (points <= self.high)).all(axis=-1))
         places = (np.where(on[..., None], points - self.low, 0) / self.bin).astype(np.int64)
         places = np.minimum(places, np.array(self.lattice) - 1)
         return np.where(on, places[..., 0] * self.lattice[1] + places[..., 1], -1)

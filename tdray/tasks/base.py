@@ -97,7 +97,8 @@ def flow_of(episodes: Episodes, probability: Floats, state_count: int) -> Flow:
     weight = probability[episode] / episodes.live.shape[1]
     moves = sparse.csr_array((weight, (source, target)), shape=(state_count, state_count + 1))
     reward = np.bincount(source, weight * episodes.rewards[episode, step], state_count)
-    return Flow(np.bincount(source, weight, state_count), moves[:, :state_count], reward)
+    occupancy = np.bincount(source, weight, state_count)
+    return Flow(occupancy.astype(float), moves[:, :state_count], reward.astype(float))
 
 
 def solve_values(transitions: Sparse, rewards: Floats, discount: float) -> Floats:

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from tdray.arrays import Floats, Sparse
 from tdray.tasks.base import Episodes, Flow, Process, Task, solve_values
-from tdray.tasks.choices import Choices, choices_of, rounded_up
+from tdray.tasks.choices import choices_of, rounded_up
 from tdray.tasks.states import States
 
 
@@ -56,12 +56,12 @@ class ChainProcess(Process):
         return self._values[discount]
 
     @cached_property
-    def _tables(self) -> tuple[Choices, Choices, Floats]:
+    def _tables(self) -> Any:
         import jax
 
         chain = self.chain
         tables = choices_of(chain.start[None]), choices_of(chain.transitions)
-        return cast(Any, jax.device_put((*tables, rounded_up(chain.rewards.astype(np.float32)))))
+        return jax.device_put((*tables, rounded_up(chain.rewards.astype(np.float32))))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_tables"}

@@ -56,7 +56,8 @@ class Environment:
             def reset(seed: int) -> int:
                 return state_of(env.reset(seed=seed)[0])
 
-            return learning.train(len(self.states), self.actions, reset, step)
+            table = learning.train(len(self.states), self.actions, reset, step)
+        return table
 
     def play(self, policy: Policy, draws: Floats, episode_length: int) -> Episodes:
         """An episode for each row of `draws`."""

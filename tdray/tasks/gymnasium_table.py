@@ -24,12 +24,14 @@ class Table(NamedTuple):
     def under(self, policy: Policy) -> "Table":
         """The outcomes that the policy can meet, with its own chances folded in."""
         chance = self.chance * policy.chance(self.state, self.action)
-        return Table(*(column[chance > 0] for column in self._replace(chance=chance)))
+        return self._make(column[chance > 0] for column in self._replace(chance=chance))
 
     def chain(self, count: int) -> tuple[Sparse, Floats]:
         """Transitions among `count` states, and expected rewards, of a table `under` a policy."""
         moves = sparse.csr_array((self.chance, (self.state, self.target)), (count, count + 1))
-        return moves[:, :count], np.bincount(self.state, self.chance * self.reward, count)
+        return moves[:, :count], np.bincount(self.state, self.chance * self.reward, count).astype(
+            float
+        )
 
     def allows(self, episodes: Episodes) -> bool:
         """Whether every live step is an outcome in the table."""

@@ -110,7 +110,7 @@ def list_episodes(policy: Ints, length: int) -> tuple[Episodes, Floats]:
     records = np.frombuffer(b"".join(numbers), np.int16).reshape(len(numbers), -1)
     nearest = np.diff(np.concatenate([[0], (starts[1:] + starts[:-1]) / 2, [1]]))
     order = np.argsort(np.unique(found, return_index=True)[1])
-    records, probability = records[order], np.bincount(found, nearest)[order]
+    records, probability = records[order], np.bincount(found, nearest).astype(float)[order]
     rewards = -(np.arange(length) < records[:, -1:]).astype(np.float32)
     return Episodes(records[:, :-1], rewards, np.ones(rewards.shape, bool)), probability
 

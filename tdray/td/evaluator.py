@@ -132,7 +132,7 @@ class Evaluator:
                 end_slot = int(np.searchsorted(ahead, until, "right"))
                 batches = feed.at(origin, block, len(entries) if block else 0)
                 # Dispatch is asynchronous: without a wait, sampled chunks would pile up.
-                jax.block_until_ready(weights)  # type: ignore[no-untyped-call]
+                jax.block_until_ready(weights)
                 weights, snapshots = kernel.advance(
                     self.method,
                     feed.wide,
@@ -176,6 +176,6 @@ class Evaluator:
 
     def _targets(self) -> kernel.Targets:
         discounts = np.resize(self.discounts, self._lanes if np.ptp(self.discounts) else 1)
-        values = np.stack([self.gauge.true_values[discount] for discount in discounts], axis=1)
+        values = np.stack([self.gauge.true_values[each] for each in discounts.tolist()], axis=1)
         dtype = self.basis.entries.dtype
         return kernel.Targets(values.astype(dtype), self.gauge.weights.astype(dtype))

@@ -60,7 +60,7 @@ def structure_of(features: Matrix, steps: float = 0) -> Structure:
         return Structure(entries, columns, width, power)
     dense = features.toarray() if sparse.issparse(features) else features
     if steps * (width - count) > 4 * width * count**2:
-        dense = np.linalg.qr(dense.T, mode="r").T
+        dense = np.transpose(np.linalg.qr(dense.T, mode="r"))
     return Structure(dense, None, dense.shape[1], power)
 
 

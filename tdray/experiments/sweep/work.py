@@ -121,14 +121,18 @@ class _Segment:
         measured = measured_updates(first.updates)
         earlier = self.state.get(f"errors{number}")
         stops = measured[0 if earlier is None else earlier.shape[-1] :]
-        settings = np.array([(p.learning_rate, p.decay, p.discount) for p in group.points]).T
+        rates, decays, discounts = np.array(
+            [(p.learning_rate, p.decay, p.discount) for p in group.points]
+        ).T
         with jax.enable_x64(group.double):
             evaluator = Evaluator(
                 group.method,
                 self._features.basis(group.feature_set, group.double),
                 self._features.structures[group.feature_set].width,
                 Feed(self._source, first.batch_size, first.updates, self._wide),
-                *settings,
+                rates,
+                decays,
+                discounts,
                 self._features.gauge(group.feature_set, self._prepared),
             )
             weights = evaluator.start() if earlier is None else self.state[f"weights{number}"]

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 import duckdb
 
 from tdray.errors import InputError
-from tdray.results.batches import Listing
+from tdray.results.batches import Batch, Listing
 from tdray.results.folder import Folder
 from tdray.results.manifest import JOB, MANIFEST, Manifest, read_json
 
@@ -119,12 +119,12 @@ class Results:
         manifest, listing = self.manifest, Listing(self._folder)
         return {
             table: [b.part(table) for name in manifest.commits(table) for b in listing.of(name)]
-            or [f"tables/{table}"]  # all are lost, which reading this reports
+            or [Batch(table).part(table)]  # all are lost, which reading this reports
             for table in manifest.tables
         }
 
     def _reading(self, read: Callable[[dict[str, list[str]]], T]) -> T:
-        parts = self._parts()
+        parts, retried = self._parts(), False
         while True:
             try:
                 return read(parts)
@@ -132,6 +132,9 @@ class Results:
                 earlier, parts = parts, self._parts()
                 if any(set(names) - set(parts.get(t, ())) for t, names in earlier.items()):
                     continue  # a driver merged or removed parts meanwhile
+                if not retried:
+                    retried = True
+                    continue  # or replaced a derived table between two reads of its part
                 if isinstance(error, InputError):
                     raise
                 if not isinstance(error, duckdb.ProgrammingError) or "parquet" in str(error):

@@ -23,7 +23,7 @@ _FAULTS = (BotoCoreError, ClientError)
 
 
 class S3Folder(Folder):
-    """Listed and read through pyarrow.fs, but written by single PUTs through boto3.
+    """Tables are listed and read through pyarrow.fs, but written by single PUTs through boto3.
 
     A pyarrow stream that is interrupted commits what it has, and has no conditional put.
     """
@@ -64,12 +64,12 @@ class S3Folder(Folder):
         return {found.path.removeprefix(root): found.size for found in listed if found.is_file}
 
     def read(self, name: str) -> bytes | None:
-        with (
-            self.naming("read", name),
-            suppress(FileNotFoundError),
-            self.filesystem.open_input_stream(self.path(name), compression=None) as stream,
-        ):
-            return bytes(stream.read())
+        # One GET. pyarrow asks for the size first, and so cuts a file that is rewritten meanwhile.
+        with self.naming("read", name, *_FAULTS), suppress(self._client.exceptions.NoSuchKey):
+            try:
+                return bytes(self._client.get_object(**self._object(name))["Body"].read())
+            except self._client.exceptions.NoSuchBucket as error:
+                raise InputError(f"cannot open {self.location()}: no such bucket") from error
         return None
 
     def write(self, name: str, data: bytes) -> None:

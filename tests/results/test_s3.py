@@ -3,6 +3,7 @@ import socket
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import boto3
@@ -47,6 +48,15 @@ def test_a_run_resumes_and_is_read_on_s3(new_store, s3_uri, s3_environment, comm
     assert b"Both are stored" in written
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
         assert s3_environment[name].encode() not in written
+
+
+def test_a_file_that_is_being_rewritten_is_read_whole(s3_uri):
+    folder, versions = open_folder(s3_uri), (b"short", b"a good deal longer")
+    folder.write("file", versions[0])
+    with ThreadPoolExecutor(1) as writer:
+        writes = [writer.submit(folder.write, "file", version) for version in versions * 20]
+        while not writes[-1].done():
+            assert folder.read("file") in versions
 
 
 def test_an_uploaded_folder_goes_on_there(new_store, s3_uri, tmp_path):

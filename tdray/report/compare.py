@@ -1,5 +1,33 @@
-"""The report of a comparison."""
+"""The report of a comparison. The page opens with the answer; this is the evidence for it."""
 
-from tdray.report.maps import sections
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-__all__ = ["sections"]
+from tdray.report import compare_controlled, compare_thesis, maps
+from tdray.report.parts import Grid, Notice, Section, counted
+
+if TYPE_CHECKING:
+    from tdray.results.reader import Results
+
+
+def sections(results: "Results") -> Iterator[Section]:
+    left_out = results.sql(
+        "select recording, animal, status, reason from comparisons where status != 'ok' order by 1"
+    )
+    if len(left_out):
+        notice = Notice(f"No result below includes {counted(len(left_out), 'recording')}.")
+        yield Section("Left out", [notice, Grid(left_out, "Which, and why.")])
+
+    listed = [recording["name"] for recording in results.job["recording"]]
+    compared = results.sql(
+        "select recording from comparisons where status = 'ok' "
+        "order by list_position($listed, recording), recording",
+        {"listed": listed},
+    )
+    if names := compared["recording"].to_pylist():
+        if "controlled" in results.job["protocol"]:
+            yield from compare_controlled.sections(results, names)
+        if "thesis" in results.job["protocol"]:
+            yield from compare_thesis.sections(results, names)
+    yield maps.epochs_section(results)
+    yield maps.recordings_section(results)

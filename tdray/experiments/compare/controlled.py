@@ -8,8 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tdray.arrays import Floats
-from tdray.experiments.compare.endpoint import Endpoint, log_ratio, p_value, split
-from tdray.experiments.compare.expected import NOISE_COMPONENTS
+from tdray.experiments.compare.endpoint import MANY_CELLS, Endpoint, log_ratio, p_value, split
 from tdray.experiments.compare.null import Null
 from tdray.experiments.compare.pair import FOLDS, Pair
 from tdray.experiments.compare.settings import EPOCHS, POLICIES, Controls, Learning, Policy
@@ -42,7 +41,7 @@ class Case:
 
 def items(case: Case) -> Iterator[Item]:
     controls = case.controls
-    size = ITEM_DRAWS["few cells" if case.pair.cells <= NOISE_COMPONENTS else "many cells"]
+    size = ITEM_DRAWS["few cells" if case.pair.cells <= MANY_CELLS else "many cells"]
     for policy in POLICIES:
         yield observe, (policy,)
         draws = controls.draws if policy == POLICIES[0] else controls.secondary_draws

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from tdray.arrays import Floats, Sparse
-from tdray.experiments.compare.expected import NOISE_COMPONENTS, Expected, Forecaster
+from tdray.experiments.compare.expected import Expected, Forecaster
 from tdray.experiments.compare.null import Null
 from tdray.experiments.compare.settings import Learning
 from tdray.recordings.rate_maps import normalise
@@ -18,6 +18,7 @@ RATE_FRACTIONS = np.geomspace(0.03, 0.7, 8)
 # The area is flat near its minimum, whose place therefore jumps about with the noise in the maps.
 TOLERANCE = 0.05
 DRAWS_AT_ONCE = 3
+MANY_CELLS = 128
 TIE = 1e-6  # float32 rounding in the noise term stays well below this
 
 
@@ -59,7 +60,7 @@ class Endpoint:
         return log_ratio(self.areas(self.tune(versions)))
 
     def null_effects(self, null: Null, draws: range) -> Floats:
-        step = DRAWS_AT_ONCE if null.cells <= NOISE_COMPONENTS else 1
+        step = DRAWS_AT_ONCE if null.pair.cells <= MANY_CELLS else 1
         batches = (draws[first : first + step] for first in range(0, len(draws), step))
         return np.concatenate([self.effects(list(map(null.maps, batch))) for batch in batches])
 

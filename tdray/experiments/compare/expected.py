@@ -15,7 +15,8 @@ from tdray.tasks.chain import ChainProcess
 
 POOL = 128  # episodes
 RUNS = 8  # learners that measure the variance
-NOISE_COMPONENTS = 64  # of more features than this, the strongest components carry the noise
+# The noise of many features is that of their strongest components: a quarter, within these limits.
+MIN_COMPONENTS, MAX_COMPONENTS = 32, 96
 RECORDS = 33
 STABLE_ROUNDS = 5
 POOL_STREAM = 5
@@ -47,7 +48,7 @@ class Forecaster:
         random = np.random.default_rng([seed, POOL_STREAM])
         self._reduce(_episodes(process, random))
         self._order = random.integers(POOL, size=updates)
-        self._probes = random.standard_normal((len(self.target), NOISE_COMPONENTS))
+        self._probes = random.standard_normal((len(self.target), MAX_COMPONENTS))
 
     def _reduce(self, episodes: Ints) -> None:
         """Reduce each episode to its distinct states, and the TD errors summed at each."""
@@ -72,7 +73,7 @@ class Forecaster:
 
     def curves(self, features: Floats, fractions: Floats) -> Expected:
         """The curves at `fractions` of each feature set's own largest stable learning rate."""
-        few = self._strongest(features) if features.shape[2] > NOISE_COMPONENTS else features
+        few = self._strongest(features) if features.shape[2] > MIN_COMPONENTS else features
         update = self._mean_update(few)
         pool = self._pool_updates(few, update)
         rates = stable_rate(pool[:POOL, :, :-1], len(self._order))[:, None] * fractions
@@ -118,7 +119,8 @@ class Forecaster:
 
     def _strongest(self, features: Floats) -> Floats:
         """Leading principal components, by subspace iteration from probes that know no cell."""
-        by_set, directions = features.swapaxes(0, 1), self._probes
+        count = max(MIN_COMPONENTS, features.shape[2] // 4)
+        by_set, directions = features.swapaxes(0, 1), self._probes[:, :count]
         for _ in range(3):
             weighted = self.process.visits[:, None] * directions
             directions = by_set @ np.linalg.qr(by_set.swapaxes(1, 2) @ weighted).Q

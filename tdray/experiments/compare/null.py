@@ -13,6 +13,7 @@ from tdray.arrays import Floats, Sparse
 from tdray.experiments.compare.pair import BLOCKS, FOLDS, Pair
 from tdray.recordings import kernel
 
+MAX_RATIO = 4.0
 SIGN_STREAM = 6
 
 
@@ -26,30 +27,33 @@ def relative_gain(pair: Pair) -> float:
 
 class Null:
     def __init__(self, pair: Pair, seed: int) -> None:
-        self._seed = seed
-        self.cells = pair.cells
+        self.pair, self._seed = pair, seed
         gains = np.array([1, relative_gain(pair)])
         residuals, time = _residuals(pair, gains)
 
         # Weigh the epochs by their precision: twice the spikes halve the noise, but bursts do not.
         scatter = np.array([_scatter(*epoch) for epoch in zip(residuals, time, strict=True)])
         precision = 1 / np.maximum(scatter, 1e-6 * scatter.max() + np.finfo(np.float32).tiny)
-        weights = precision[:, None, None, None] * time
-        weights /= weights.sum(axis=(0, 1, 2))  # [epoch, fold, block, state]
-        self._fold_weights = weights.sum(axis=2)
-        fold_time = time.sum(axis=2)
+        self._weights = precision[:, None] / (precision @ time.sum(axis=(1, 2)))  # [epoch, state]
 
-        unexplained = residuals.sum(axis=2, dtype=float) / fold_time[..., None]
-        pooled = np.einsum("efs,efsc->sc", self._fold_weights, unexplained)
-        maps = pair.maps.transpose(1, 2, 0, 3) / gains[:, None, None, None]
-        self._fitted = maps - unexplained + pooled  # [epoch, fold, state, cell]
-        for epoch, fold, block in np.ndindex(time.shape[:3]):
-            part = residuals[epoch, fold, block]
-            part -= time[epoch, fold, block, :, None] * pooled
+        unexplained = residuals.sum(axis=2, dtype=float)
+        spikes = pair.spikes / gains[:, None, None, None]
+        self._fitted = spikes - self._centred(unexplained)
+        spread = _null_spread(spikes.sum(axis=1), self._fitted.sum(axis=1))
+        pooled = self._pooled(unexplained)
+        for at in np.ndindex(time.shape[:3]):
             # The fit leans toward each block by its weight, which shrinks that block's residual.
-            shrunk = np.sqrt(np.maximum(1 - weights[epoch, fold, block], 1e-6))
-            part /= (shrunk * fold_time[epoch, fold])[:, None]
+            shrunk = np.sqrt(np.maximum(1 - self._weights[at[0]] * time[at], 1e-6))
+            residuals[at] -= time[at][:, None] * pooled
+            residuals[at] *= spread[at[0]] / shrunk[:, None]
         self._residuals = residuals
+
+    def _pooled(self, spikes: Floats) -> Floats:
+        """[state, cell]: the one map that best fits `spikes` [epoch, fold, state, cell]."""
+        return np.asarray((self._weights[..., None] * spikes.sum(axis=1)).sum(axis=0))
+
+    def _centred(self, spikes: Floats) -> Floats:
+        return np.asarray(spikes - self.pair.time[..., None] * self._pooled(spikes))
 
     def maps(self, draw: int) -> Floats:
         """[state, epoch, fold, cell]. The signs depend on the seed and the draw alone."""
@@ -57,9 +61,18 @@ class Null:
         shape = self._residuals.shape[:3]
         signs = random.choice(np.array([-1, 1], np.float32), (*shape[:2], 1, shape[2]))
         noise = (signs @ self._residuals.reshape(*shape, -1)).reshape(self._fitted.shape)
-        # The fitted maps hold the real noise of the pooled data, so a draw may not add its own.
-        noise -= np.einsum("efs,efsc->sc", self._fold_weights, noise)
-        return np.asarray((self._fitted + noise).transpose(2, 0, 1, 3))
+        # The fitted spikes hold the real noise of the pooled data, so a draw may not add its own.
+        return self.pair.rates(self._fitted + self._centred(noise))
+
+
+def _null_spread(observed: Floats, fitted: Floats) -> Floats:
+    """What scales residuals to the spread that the `fitted` spikes would have had.
+
+    Counts are skewed: an epoch that by chance fired little near a reward also has small residuals
+    there. Left so, the draws would be narrowest just when the effect is largest.
+    """
+    ratio = np.divide(fitted, observed, out=np.full(fitted.shape, np.inf), where=observed > 0)
+    return np.sqrt(ratio.clip(1 / MAX_RATIO, MAX_RATIO))
 
 
 def _residuals(pair: Pair, gains: Floats) -> tuple[Floats, Floats]:
@@ -103,4 +116,5 @@ def _scatter(residuals: Floats, time: Floats) -> float:
         np.square(residuals[at] - time[at][:, None] * own).sum(axis=1)
         for at in np.ndindex(time.shape[:2])
     )
-    return float(np.sum(squares / total) / (1 - np.square(time / total).sum(axis=(0, 1))).sum())
+    freedom = (1 - np.square(time / total).sum(axis=(0, 1))).sum()
+    return float(np.sum(squares / total) / max(freedom, 1))

@@ -1,7 +1,6 @@
 """Two epochs on the ground that they share, each cut into blocks of time and two folds."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -40,12 +39,15 @@ class Pair:
         self.arena, self.settings = self.frames[0].arena, self.frames[0].settings
         self.cells = len(self.frames[0].cells)
         self.blocks = [time_blocks(frames) for frames in self.frames]
-        self.sums = [
+        folds = [
             [map_sums(frames, blocks % 2 == fold) for fold in FOLDS]
             for frames, blocks in zip(self.frames, self.blocks, strict=True)
         ]
-        self.totals = [even + odd for even, odd in self.sums]
+        self.totals = [even + odd for even, odd in folds]
         self.ground = self._common_ground()
+        # [epoch, fold, state, ...]: the two sides of eq. 2.5
+        self.spikes = np.array([[sums.spikes[self.ground] for sums in each] for each in folds])
+        self.time = np.array([[sums.time[self.ground] for sums in each] for each in folds])
         firing = [total.spikes[self.ground].any(axis=0) for total in self.totals]
         self.common_cells = int(np.count_nonzero(firing[0] & firing[1]))
         if not self.common_cells:
@@ -59,22 +61,28 @@ class Pair:
     def _common_ground(self) -> Bools:
         pre, post = (total.valid(self.arena, self.settings) for total in self.totals)
         ground = pre & post
-        for sums in (*self.sums[0], *self.sums[1]):
-            ground &= sums.time > self.settings.min_time
         needed = max(MIN_BINS, int(np.ceil(MIN_SHARE * min(pre.sum(), post.sum()))))
         if ground.sum() < needed:
             raise IncomparableError(
                 f"too little ground in common: pre covers {pre.sum():,} bins and post "
-                f"{post.sum():,}, but both folds of both epochs cover {ground.sum():,}, "
-                f"and {needed:,} are needed"
+                f"{post.sum():,}, but they share {ground.sum():,}, and {needed:,} are needed"
             )
         return ground
 
-    @cached_property
+    @property
     def maps(self) -> Floats:
-        """[state, epoch, fold, cell], in Hz."""
-        rates = [[sums.rates(self.ground) for sums in folds] for folds in self.sums]
-        return np.ascontiguousarray(np.transpose(rates, (2, 0, 1, 3)))
+        return self.rates(self.spikes)
+
+    def rates(self, spikes: Floats) -> Floats:
+        """Maps [state, epoch, fold, cell] from a version of `spikes`.
+
+        Where a fold has no data of its own it takes its whole epoch's. To drop every bin that one
+        of the four lacks would leave little of the ground in a recording of ordinary length.
+        """
+        borrows = self.time <= self.settings.min_time
+        time = self.time + borrows * self.time[:, ::-1]
+        rates = (spikes + borrows[..., None] * spikes[:, ::-1]) / time[..., None]
+        return np.asarray(rates.transpose(2, 0, 1, 3))
 
     def transitions(self, policy: Policy, fold: int) -> Sparse:
         """The chain on which the maps of `fold` are tried. It comes from the other fold's path."""

@@ -1,0 +1,212 @@
+"""The evidence of the controlled protocol: animals, then recordings, then learning curves."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from tdray.report.compare_parts import EPOCH_COLOURS, beyond_panels, columns, recording_panels
+from tdray.report.parts import Block, Details, Grid, Notice, Plot, Section, counted
+from tdray.report.style import BLUE, GREEN, GREY, INK, ORANGE, RED, legend, new_figure, wrapped
+
+if TYPE_CHECKING:
+    from tdray.results.reader import Results
+
+MAX_ROWS = 60  # of a figure
+ROW_INCHES = 0.27
+EFFECT = "log(pre's area / post's area)"
+_POLICY_ORDER = "list_position(['post', 'pre', 'random'], policy)"
+
+
+def sections(results: "Results", names: Sequence[str]) -> Iterator[Section]:
+    if "cohort" in results.tables and len(results.table("cohort")):  # an interrupted run has none
+        yield Section("Animals", _animals(results))
+    yield Section("Recordings, against the null and against sham rewards", _tests(results, names))
+    yield Section("Learning curves, floor and speed", _learning(results, names))
+
+
+def _label_rows(ax: Axes, labels: Sequence[str], xlabel: str, title: str) -> None:
+    ax.axvline(0, color=GREY, linewidth=0.7, zorder=0)
+    ax.set_yticks(range(len(labels)), [wrapped(label, 32) for label in labels])
+    ax.set(ylim=(len(labels) - 0.4, -0.6), xlabel=xlabel, title=title)
+    ax.locator_params(axis="x", nbins=5)
+
+
+def _animals(results: "Results") -> Iterator[Block]:
+    yield (
+        f"The effect is {EFFECT}, the areas being those under the expected learning curves: above "
+        "0, TD learns better from post's cells. Two different paths give an effect even when no "
+        "cell changes, so the mean of the null draws is taken off, which leaves the net effect."
+    )
+    yield _animal_plot(results)
+    yield Grid(
+        results.sql(
+            """select animal, recordings, significant as "with p ≤ 0.05", effect,
+                net_effect as "net effect", beyond_sham as "less sham sites"
+            from animals where policy = 'post' order by animal"""
+        ),
+        "Each animal's mean under the post policy.",
+    )
+    over_animals = f"""select policy, if(measure = 'net_effect', 'net effect', 'less sham sites')
+            as measure, {{}} animals, mean, low as "95% from", high as "to", positive as "above 0",
+            sign_p_value as "sign test p"
+        from cohort where left_out is {{}}
+        order by {_POLICY_ORDER}, cohort.measure desc, left_out"""
+    yield Grid(
+        results.sql(over_animals.format("", "null")),
+        "Over animals, with t intervals. The first row is the declared endpoint; the rest are "
+        "secondary, and are not corrected for their number.",
+    )
+    if len(without := results.sql(over_animals.format('left_out as "without",', "not null"))):
+        yield Details("Leaving out one animal", [Grid(without, "The same without each in turn.")])
+
+
+def _animal_plot(results: "Results") -> Plot:
+    animals = columns(results, f"from animals where policy = 'post' order by 1 limit {MAX_ROWS}")
+    names = list(animals["animal"])
+    each = columns(
+        results,
+        """select list_position($names, animal) - 1 as row, net_effect,
+            net_effect - sham_effect as beyond_sham
+        from effects where "primary" and list_contains($names, animal)""",
+        names=names,
+    )
+    cohort = columns(
+        results,
+        """from cohort where policy = 'post' and (left_out is null or animals between 2 and 11)
+        order by left_out nulls first""",
+    )
+    titles = {"net_effect": "At the rewards", "beyond_sham": "Less the effect at sham sites"}
+    measures = [measure for measure in titles if measure in cohort["measure"]]
+    groups = list(dict.fromkeys(cohort["left_out"]))
+    labels = [*names, *("all animals" if out is None else f"without {out}" for out in groups)]
+    size = (3.1, ROW_INCHES * (len(labels) + 1))
+    figure, axes = new_figure(1, len(measures), size=size, sharex=True, sharey=True)
+    for ax, measure in zip(axes[0], measures, strict=True):
+        ax.plot(each[measure], each["row"], "o", mfc="none", mec=GREY, label="recording")
+        ax.plot(animals[measure], range(len(names)), "D", color=BLUE, ms=5, label="animal's mean")
+        for at in np.flatnonzero(cohort["measure"] == measure):
+            whole = cohort["left_out"][at] is None
+            row, colour = len(names) + groups.index(cohort["left_out"][at]), INK if whole else GREY
+            ax.plot([cohort["low"][at], cohort["high"][at]], [row, row], color=colour)
+            label = "mean, 95% t interval" if whole else None
+            ax.plot(cohort["mean"][at], row, "s", color=colour, label=label)
+        ax.axhline(len(names) - 0.5, color=GREY, linewidth=0.4)
+        _label_rows(ax, labels, "net effect", titles[measure])
+    legend(axes[0, -1])
+    return Plot("animals", figure, "The animal is the unit. One animal gives no interval.")
+
+
+def _tests(results: "Results", names: Sequence[str]) -> Iterator[Block]:
+    shown = list(names[:MAX_ROWS])
+    rows = "select list_position($names, recording) - 1 as row"
+    among = "list_contains($names, recording)"
+    effects = columns(
+        results,
+        f"""{rows}, any_value(e.effect) as effect, any_value(net_effect) as net_effect,
+            any_value(p_value) as p_value, quantile_cont(n.effect, 0.05) as low,
+            quantile_cont(n.effect, 0.95) as high
+        from effects e join null_draws n using (recording, policy)
+        where "primary" and {among} group by all""",
+        names=shown,
+    )
+    shams = columns(
+        results,
+        f"{rows}, effect - avg(null_mean) over (partition by recording) as net from shams "
+        f"where {among}",
+        names=shown,
+    )
+    size = (3.1, ROW_INCHES * (len(shown) + 1.5))
+    figure, axes = new_figure(1, 2 if len(shams["row"]) else 1, size=size, sharey=True)
+    null, last = axes[0, 0], axes[0, -1]
+    null.hlines(effects["row"], effects["low"], effects["high"], GREY, linewidth=5, alpha=0.5)
+    _label_rows(null, shown, f"effect: {EFFECT}", "Against no change in the cells")
+    found = effects["p_value"] <= 0.05
+    for which, face, label in ((found, RED, "p ≤ 0.05"), (~found, "white", "p > 0.05")):
+        style = {"mfc": face, "mec": RED, "ms": 6, "zorder": 3}
+        null.plot(effects["effect"][which], effects["row"][which], "o", label=label, **style)
+        if last is not null:
+            last.plot(
+                effects["net_effect"][which], effects["row"][which], "o", label=label, **style
+            )
+    if last is not null:
+        last.plot(shams["net"], shams["row"], "|", color=GREEN, ms=8, label="sham sites")
+        _label_rows(last, shown, "net effect", "Against rewards elsewhere")
+    legend(last)
+    yield Plot(
+        "recordings",
+        figure,
+        "The post policy. A grey bar holds the middle 90% of the null draws, which keep both real "
+        "paths and the real spikes' irregularity. Sham sites are away from the rewards, and as "
+        "nearly as possible as often visited.",
+    )
+    if len(names) > MAX_ROWS:
+        yield Notice(f"The figure leaves out {counted(len(names) - MAX_ROWS, 'recording')}.")
+    yield Grid(
+        results.sql(
+            """select recording, common_cells as "cells in both", common_bins as "bins in both",
+                round(reward_shift, 1) as "reward moved (cm)", round(effect, 3) as effect,
+                round(null_mean, 3) as "null mean", round(p_value, 4) as p,
+                round(sham_effect, 3) as "net at sham sites", round(ratio, 2) as "their visits"
+            from effects join comparisons using (recording) left join (
+                select recording, avg(occupancy_ratio) as ratio from shams group by all
+            ) using (recording) where "primary" order by list_position($names, recording)""",
+            {"names": list(names)},
+        ),
+        "The declared endpoint, with its one-sided p-value. A reward just off the common ground is "
+        "moved onto it. The sham sites' visits are a share of the true rewards'.",
+    )
+
+
+def _learning(results: "Results", names: Sequence[str]) -> Iterator[Block]:
+    curves = columns(results, "from expected_curves where policy = 'post' order by update")
+    figure, axes = recording_panels(names, "update", "value error")
+    for name, ax in axes.items():
+        for epoch, colour in EPOCH_COLOURS.items():
+            rows = (curves["recording"] == name) & (curves["epoch"] == epoch)
+            ax.plot(curves["update"][rows], curves["value_error"][rows], color=colour)
+            ax.axhline(curves["floor_error"][rows][0], color=colour, linestyle=":", linewidth=1)
+    yield Plot(
+        "expected-curves",
+        figure,
+        "Expected error under the post policy, noise included, each at its own tuned rate. Dotted: "
+        "the floor, the error of TD's fixed point. With few cells the fixed point can be worse "
+        "than weights on the way to it, and a curve then dips below its floor.",
+    )
+    yield from beyond_panels(names)
+    yield _split_plot(results, list(names[:MAX_ROWS]))
+    every = results.sql(
+        f"""select recording, policy, round(effect, 3) as effect, round(floor_effect, 3) as floor,
+            round(speed_effect, 3) as speed, round(net_effect, 3) as "net effect",
+            round(p_value, 4) as p, draws
+        from effects where protocol = 'controlled'
+        order by list_position($names, recording), {_POLICY_ORDER}""",
+        {"names": list(names)},
+    )
+    yield Details("Every policy", [Grid(every, "The pre and random policies are secondary.")])
+
+
+def _split_plot(results: "Results", names: list[str]) -> Plot:
+    figure, axes = new_figure(
+        1, 3, size=(2.1, ROW_INCHES * (len(names) + 1.5)), sharex=True, sharey=True
+    )
+    for ax, policy in zip(axes[0], ("post", "pre", "random"), strict=True):
+        parts = columns(
+            results,
+            """from effects where protocol = 'controlled' and policy = $policy
+            and list_contains($names, recording) order by list_position($names, recording)""",
+            policy=policy,
+            names=names,
+        )
+        rows = np.arange(len(names))
+        ax.barh(rows - 0.17, parts["floor_effect"], 0.34, color=BLUE, label="floor")
+        ax.barh(rows + 0.17, parts["speed_effect"], 0.34, color=ORANGE, label="speed")
+        ax.plot(parts["effect"], rows, "o", color=INK, label="their sum")
+        _label_rows(ax, names, "effect", f"The {policy} policy")
+    legend(axes[0, -1])
+    return Plot(
+        "floor-and-speed",
+        figure,
+        "The effect, split into a change of the floor and a change of the area above the floor.",
+    )

@@ -11,7 +11,7 @@ import sys
 
 def take_parcel(uri: str) -> dict[str, str]:
     """This process's environment, completed by the parcel that came with the job."""
-    from ray._raylet import GcsClient
+    from ray._raylet import GcsClient  # type: ignore[attr-defined]
 
     head = GcsClient(address=os.environ["RAY_ADDRESS"])
     packed = head.internal_kv_get(uri.encode(), None)

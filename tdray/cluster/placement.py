@@ -87,7 +87,8 @@ class Placement:
 
     def _look(self) -> None:
         self._looked_at = time.monotonic()
-        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        known = ray.nodes()  # type: ignore[no-untyped-call]
+        nodes = [node["Resources"] for node in known if node["Alive"]]
         if self.gpus:
             cards = sum(int(node.get("GPU", 0)) for node in nodes)
             self._slots = cards * int(1 / self.gpus + 1e-9)

@@ -14,11 +14,13 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
 from tdray.cluster.environment import environment
+from tdray.cluster.sweeper import sweeper
 from tdray.cluster.work import Request
 
 _LONGEST_TEMP_FOLDER = 20  # up to 85 bytes are added, and a socket's path must stay under 107
@@ -64,22 +66,21 @@ def ray_switches(switches: dict[str, str | None]) -> Iterator[None]:
 
 
 def _reread_switches() -> None:
-    from ray._private import ray_constants as constants
-    from ray._raylet import AuthenticationTokenLoader, Config
-
+    constants: Any = import_module("ray._private.ray_constants")
+    core = import_module("ray._raylet")
     constants.ENABLE_RAY_CLUSTER = constants.env_bool(
         constants.ENABLE_RAY_CLUSTERS_ENV_VAR, not constants.IS_WINDOWS_OR_OSX
     )
     constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = constants.env_bool(
         "RAY_ENABLE_UV_RUN_RUNTIME_ENV", True
     )
-    Config.initialize("")
-    AuthenticationTokenLoader.instance().reset_cache()
+    core.Config.initialize("")
+    core.AuthenticationTokenLoader.instance().reset_cache()
 
 
 @contextmanager
 def private_ray(request: Request) -> Iterator[None]:
-    """Start a private Ray and connect to it. The kernel ends it if this process is killed."""
+    """Start a private Ray and connect to it. It ends with this process, however that ends."""
     with ExitStack() as stack:
         folder = stack.enter_context(private_folder())
         stack.enter_context(ray_switches(private_switches(folder)))
@@ -96,6 +97,7 @@ def private_ray(request: Request) -> Iterator[None]:
                 include_dashboard=False,
                 _temp_dir=str(folder / "ray"),  # which Ray opens to every user, unlike `folder`
             )
+            stack.enter_context(sweeper(folder))
         yield
 
 

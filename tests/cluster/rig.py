@@ -19,8 +19,8 @@ PATIENCE = 240  # seconds; generous, since test machines are often crowded
 TDRAY = [sys.executable, "-m", "tdray"]
 
 
-def until(condition, what):
-    deadline = time.monotonic() + PATIENCE
+def until(condition, what, seconds=PATIENCE):
+    deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
         time.sleep(0.1)
@@ -88,6 +88,8 @@ class Nodes:
             return self._cluster.add_node(resources={"TPU": 0}, **options)
 
     def kill(self, node):
+        """As when its machine vanishes: every process at once, with no word to the head."""
+        kill_tree(node.all_processes["raylet"][0].process.pid)
         self._cluster.remove_node(node, allow_graceful=False)
 
     def actors(self, node):
@@ -158,9 +160,14 @@ def start_job_server(cpus=1):
 
 
 def stop_tree(process):
+    if process.poll() is None:
+        kill_tree(process.pid)
+    process.wait()
+
+
+def kill_tree(pid):
     """End a process that we started, with all its descendants."""
     with suppress(psutil.NoSuchProcess):
-        for each in [psutil.Process(process.pid), *psutil.Process(process.pid).children(True)]:
+        for each in [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]:
             with suppress(psutil.NoSuchProcess):
                 each.kill()
-    process.wait()

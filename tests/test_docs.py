@@ -194,8 +194,9 @@ def test_links_and_paths_lead_somewhere(page):
 
 
 @pytest.mark.parametrize("file", JOBS, ids=lambda file: file.stem)
-def test_every_shipped_job_is_valid(file):
-    assert tdray.load_job(file).kind == tomllib.loads(file.read_text(encoding="utf-8"))["kind"]
+def test_every_shipped_job_is_valid_and_so_is_its_stored_form(file):
+    stored = tdray.load_job(file).model_dump(mode="json")
+    assert tdray.load_job(stored).model_dump(mode="json") == stored
 
 
 def test_the_page_of_tables_has_every_table_and_column():

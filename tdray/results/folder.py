@@ -60,7 +60,7 @@ class Folder(ABC):
     @contextmanager
     def naming(self, verb: str, name: str, *kinds: type[Exception]) -> Iterator[None]:
         """Turn a fault of the storage into a WorkError that names the file."""
-        faults = (OSError, *kinds)
+        faults: tuple[type[Exception], ...] = (OSError, *kinds)
         try:
             yield
         except faults as error:

@@ -170,9 +170,8 @@ def _learning(results: "Results", names: Sequence[str]) -> Iterator[Block]:
     yield Plot(
         "expected-curves",
         figure,
-        "Expected error under the post policy, noise included, each at its own tuned rate. Dotted: "
-        "the floor, the error of TD's fixed point. With few cells the fixed point can be worse "
-        "than weights on the way to it, and a curve then dips below its floor.",
+        "Expected error under the post policy, each at its own tuned rate. The part due to noise "
+        "is sampled, hence the ripples. Dotted: the floor, the error of TD's fixed point.",
     )
     yield from beyond_panels(names)
     yield _split_plot(results, list(names[:MAX_ROWS]))

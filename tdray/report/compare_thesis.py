@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from tdray.report.compare_parts import (
     EPOCH_COLOURS,
@@ -27,6 +28,7 @@ CURVE_FIGURES = {
     "A.3": ("post", "peak"),
 }
 WORDS = {"raw": "raw rates", "peak": "each map's peak scaled to 1"}
+MAP_KEY = "Each map is labelled with its highest value; negative values are drawn as 0."
 
 
 def sections(results: "Results", names: Sequence[str]) -> Iterator[Section]:
@@ -74,9 +76,9 @@ def _curves(
         _draw_learners(ax, [row for row in learners if row["recording"] == name])
         ax.set_xlim(0, td["updates"])
     caption = (
-        f"Figure {number} of the thesis: TD under the {policy} policy with {WORDS[normalisation]}, "
-        f"at a learning rate of {td['learning_rate']:g}. Bands are 95% t intervals over the seeds "
-        "that did not diverge."
+        f"As in Figure {number} of the thesis: TD under the {policy} policy with "
+        f"{WORDS[normalisation]}, at a learning rate of {td['learning_rate']:g}. Bands are 95% t "
+        "intervals over the seeds that did not diverge."
     )
     return Plot(f"thesis-{number}-{policy}-{normalisation}", figure, caption)
 
@@ -117,38 +119,39 @@ def _alignment(results: "Results", names: Sequence[str]) -> Plot:
             rows = (modes["recording"] == name) & (modes["epoch"] == epoch)
             ax.plot(np.r_[0, modes["mode"][rows]], np.r_[0, modes["alignment"][rows]], color=colour)
     caption = (
-        "Figure 3.5 of the thesis: the share of the fixed point's power in the k modes of least "
-        "|1 - ηλ|, under the post policy with raw rates. It is exact, and so has no band."
+        "As in Figure 3.5 of the thesis: the share of the fixed point's power in the k modes of "
+        "least |1 - ηλ|, under the post policy with raw rates. It is exact, and so has no band."
     )
     return Plot("thesis-3.5-alignment", figure, caption)
 
 
 def _value_blocks(results: "Results", names: Sequence[str]) -> Iterator[Block]:
     true = "select recording, policy as part, x, y, true_value as value from thesis_true_values"
-    yield _maps(
-        results,
-        names,
-        true,
-        ["random", "pre", "post"],
+    yield Plot(
         "thesis-A.4-A.6-true-values",
-        "Figures A.4 to A.6 of the thesis: the true value under each policy.",
+        _maps(results, names, true, ["random", "pre", "post"]),
+        f"As in Figures A.4 to A.6 of the thesis: the true value under each policy. {MAP_KEY}",
     )
     learned = """select recording, epoch || ', ' || normalisation as part, x, y, learned as value
         from thesis_learned_values"""
-    yield _maps(
+    stable = columns(
         results,
-        names,
-        learned,
-        [f"{epoch}, {how}" for how in WORDS for epoch in EPOCH_COLOURS],
-        "thesis-A.7-learned-values",
-        "Figure A.7 of the thesis: the values learned under the post policy from each epoch's "
-        "cells, averaged over the seeds that did not diverge.",
-    )
+        "select distinct normalisation from thesis_learned_values "
+        "where list_contains($names, recording)",
+        names=list(names),
+    )["normalisation"]
+    for how in sorted(set(WORDS) - set(stable)):
+        yield Notice(f"With {WORDS[how]}, every learner diverged and left no values to show.")
+    if parts := [f"{epoch}, {how}" for how in WORDS if how in stable for epoch in EPOCH_COLOURS]:
+        yield Plot(
+            "thesis-A.7-learned-values",
+            _maps(results, names, learned, parts),
+            "As in Figure A.7 of the thesis: the values learned under the post policy from each "
+            f"epoch's cells, averaged over the seeds that did not diverge. {MAP_KEY}",
+        )
 
 
-def _maps(
-    results: "Results", names: Sequence[str], query: str, parts: list[str], name: str, caption: str
-) -> Block:
+def _maps(results: "Results", names: Sequence[str], query: str, parts: list[str]) -> Figure:
     values = columns(
         results,
         f"""select (list_position($names, recording) - 1) * {len(parts)}
@@ -157,8 +160,6 @@ def _maps(
         names=list(names),
         parts=parts,
     )
-    if not len(values["map"]):
-        return Notice(f"{caption} Every learner diverged, so there is none to show.")
     bins = lattice(values["x"], values["y"], results.job["arena"]["bin"])
     images = np.full((len(names) * len(parts), *bins.shape), np.nan)
     images[values["map"], bins.rows, bins.columns] = values["value"]
@@ -168,5 +169,6 @@ def _maps(
         f"{title}: diverged" if np.isnan(peak) else f"{title}: {peak:.2g}"
         for title, peak in zip(titles, peaks, strict=True)
     ]
-    figure = mosaic(images, labels, "value over the map's peak", columns=2 * len(parts), tile=1.15)
-    return Plot(name, figure, f"{caption} Each is labelled with its peak.")
+    # On a linear scale only the rewarded bins themselves would show.
+    roots, scale = np.sqrt(images.clip(0)), "square root of value over the map's highest"
+    return mosaic(roots, labels, scale, columns=8 // len(parts) * len(parts), tile=1.15)

@@ -115,7 +115,7 @@ class Forecaster:
 
     def _gram(self, features: Floats) -> Floats:
         weighted = (features * np.sqrt(self.process.visits)[:, None, None]).swapaxes(0, 1)
-        return weighted.swapaxes(1, 2) @ weighted
+        return np.asarray(weighted.swapaxes(1, 2) @ weighted)
 
     def _strongest(self, features: Floats) -> Floats:
         """Leading principal components, by subspace iteration from probes that know no cell."""

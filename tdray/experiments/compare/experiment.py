@@ -152,5 +152,6 @@ def _sum_up(store: Store) -> str:
         raise WorkError(f"the other recordings are stored; run again to retry {reasons}")
     paragraphs = answer.paragraphs(comparisons, results.table("effects").to_pylist(), cohort)
     return "\n\n".join(
-        textwrap.fill(text, SUMMARY_WIDTH, break_on_hyphens=False) for text in paragraphs
+        textwrap.fill(text, SUMMARY_WIDTH, break_long_words=False, break_on_hyphens=False)
+        for text in paragraphs
     )

@@ -72,7 +72,7 @@ def _null_spread(observed: Floats, fitted: Floats) -> Floats:
     there. Left so, the draws would be narrowest just when the effect is largest.
     """
     ratio = np.divide(fitted, observed, out=np.full(fitted.shape, np.inf), where=observed > 0)
-    return np.sqrt(ratio.clip(1 / MAX_RATIO, MAX_RATIO))
+    return np.asarray(np.sqrt(ratio.clip(1 / MAX_RATIO, MAX_RATIO)))
 
 
 def _residuals(pair: Pair, gains: Floats) -> tuple[Floats, Floats]:

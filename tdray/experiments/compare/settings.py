@@ -15,17 +15,17 @@ POLICIES: tuple[Policy, ...] = ("post", "pre", "random")  # the first is the dec
 class Learning(Settings):
     """The `[td]` section. Each update reads one episode."""
 
-    discount: float = Field(TaskSettings.default_discount, ge=0, lt=1)
-    episode_length: int = Field(TaskSettings.default_episode_length, ge=1, le=10_000)
-    updates: int = Field(200, ge=1, le=100_000)
-    learning_rate: float = Field(1.0, gt=0, le=1e30)  # the thesis's protocol; the other tunes it
+    discount: float = Field(default=TaskSettings.default_discount, ge=0, lt=1)
+    episode_length: int = Field(default=TaskSettings.default_episode_length, ge=1, le=10_000)
+    updates: int = Field(default=200, ge=1, le=100_000)
+    learning_rate: float = Field(default=1.0, gt=0, le=1e30)  # the thesis's protocol only
 
 
 class Controls(Settings):
     """The `[compare]` section."""
 
-    draws: int = Field(199, ge=19, le=99_999)  # fewer could never reach p = 0.05
-    secondary_draws: int = Field(39, ge=19, le=99_999)
-    shams: int = Field(19, ge=0, le=999)
-    sham_distance: float = Field(20.0, gt=0)  # cm from every reward
-    seed: int = Field(0, ge=0, lt=2**32)
+    draws: int = Field(default=199, ge=19, le=99_999)  # fewer could never reach p = 0.05
+    secondary_draws: int = Field(default=39, ge=19, le=99_999)
+    shams: int = Field(default=19, ge=0, le=999)
+    sham_distance: float = Field(default=20.0, gt=0)  # cm from every reward
+    seed: int = Field(default=0, ge=0, lt=2**32)

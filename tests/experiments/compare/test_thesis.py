@@ -1,0 +1,28 @@
+import numpy as np
+import pytest
+
+from tdray.experiments.compare import thesis
+from tdray.recordings.rate_maps import valid_bins
+from tests.experiments.compare import small
+
+UPDATES = np.array([0, 5, 10])
+
+
+@pytest.mark.parametrize(
+    ("post", "yes"),
+    [([4, 1, 3], True), ([4, 4, 1], True), ([4, 3, 3], False), ([4, 1, np.nan], False)],
+    ids=["faster", "lower", "neither", "diverged"],
+)
+def test_faster_or_lower(post, yes):
+    assert thesis.read_by_eye(np.array([[4, 2.5, 2], post]), UPDATES)["faster_or_lower"] is yes
+
+
+def test_post_is_tried_on_all_of_pres_ground_with_zeros_where_it_never_went():
+    pair = small.case(post_coverage=0.3).pair
+    pre, post = map(valid_bins, pair.frames)
+    process = thesis.board(pair, "post").process(20)
+    assert ((process.visits > 0) == pre).all()
+    np.testing.assert_allclose(process.chain.transitions.sum(axis=1), 1)
+    assert process.chain.rewards[pre].sum() == 3
+    assert (thesis.zero_filled(pair, 1, pre).any(axis=1) == pre & post).mean() > 0.98
+    assert not thesis.zero_filled(pair, 1, pre)[pre & ~post].any()

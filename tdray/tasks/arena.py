@@ -63,7 +63,7 @@ class Arena(Settings):
         return np.asarray((offsets**2).sum(axis=1) <= 1)
 
     def bin_of(self, points: Floats) -> Ints:
-        """The bin of each [..., xy] point, or -1 off the rectangle. The far walls count as on it."""
+        """The bin of each [..., xy] point, or -1 off the rectangle. Its far walls are on it."""
         on = np.asarray(((points >= self.low) & (points <= self.high)).all(axis=-1))
         places = (np.where(on[..., None], points - self.low, 0) / self.bin).astype(np.int64)
         places = np.minimum(places, np.array(self.lattice) - 1)

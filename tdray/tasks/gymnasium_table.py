@@ -24,7 +24,7 @@ class Table(NamedTuple):
     def under(self, policy: Policy) -> "Table":
         """The outcomes that the policy can meet, with its own chances folded in."""
         chance = self.chance * policy.chance(self.state, self.action)
-        return self._make(column[chance > 0] for column in self._replace(chance=chance))
+        return Table._make(column[chance > 0] for column in self._replace(chance=chance))
 
     def chain(self, count: int) -> tuple[Sparse, Floats]:
         """Transitions among `count` states, and expected rewards, of a table `under` a policy."""

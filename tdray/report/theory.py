@@ -21,7 +21,7 @@ OVERLAY_KEY = (
     "theory's, and dots the error of the mean weights, which leaves out the noise. A black arrow "
     "head at the end of a curve marks its predicted plateau."
 )
-DASHES = {"mean": ":", "gaussian": "-.", "exact": "--"}
+DASHES: dict[str, Any] = {"mean": ":", "gaussian": "-.", "exact": "--"}
 PARTS = ("update", "value_error", "floor_error", "transient_error", "noise_error")
 
 

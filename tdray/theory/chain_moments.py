@@ -27,6 +27,7 @@ class ChainMoments(Moments):
         entries = chain.transitions.tocsc().tocoo()  # moves in order of their targets
         self.chances, self.partners = entries.data, len(chain.start)
         self.moves = Moves(entries.row, entries.col, chain.rewards[entries.row])
+        self._average = sparse.csr_array((entries.data, (entries.row, np.arange(entries.nnz))))
         full = entries.nnz > DENSE_SHARE * len(chain.start) ** 2
         self.backward: Matrix = entries.toarray() if full else chain.transitions
         self.forward: Matrix = self.backward.T if full else sparse.csr_array(entries.T)
@@ -74,7 +75,7 @@ class ChainMoments(Moments):
         own, ahead = self.chain.rewards - values, self.discount * values
         sources, targets, _ = self.moves
         errors = own[sources] + ahead[targets]
-        mean, square = (np.bincount(sources, self.chances * errors**k, len(own)) for k in (1, 2))
+        mean, square = self._average @ errors, self._average @ errors**2
         blocks = (dense(psi[:, first : first + WIDTH]) for first in range(0, self.size, WIDTH))
         later = scale_rows(mean, psi).T
         cross = np.hstack(
@@ -106,8 +107,7 @@ class ChainMoments(Moments):
             weights += [
                 block[at : at + MOVE_BLOCK].T.copy() for at in range(0, len(block), MOVE_BLOCK)
             ]
-        average = sparse.csr_array((self.chances, (sources, np.arange(len(sources)))))
-        steps = average @ self.moves.differences(self.features, self.discount)
+        steps = self._average @ self.moves.differences(self.features, self.discount)
         return Pairs(self.features, steps, weights, mean / (2 * self.length))
 
     def table(self) -> Floats:

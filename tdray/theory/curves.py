@@ -1,5 +1,6 @@
 """Expected learning curves: the recursions for the weights' mean and covariance."""
 
+from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ from tdray.theory.strides import TOLERANCE, follow
 DIVERGED = 1e30  # times the initial error
 RESOLVED = 1e-8  # times the initial error: strides keep their relative accuracy down to here
 MAX_SWEEPS = 25
+MEMORY = 6  # iterates
+SETTLED = 0.003 * TOLERANCE  # or the strides would take what is left for their own error
 
 
 class Prediction(NamedTuple):
@@ -34,6 +37,14 @@ def times(matrix: Matrix, stack: Floats) -> Floats:
     if sparse.issparse(matrix):
         return np.stack([matrix @ member for member in stack])
     return np.asarray(matrix @ stack)
+
+
+def _anderson(images: Floats, residuals: Floats) -> Floats:
+    """Of [learner, iterate, entry] images, the mixture with the least residual."""
+    changes = residuals[:, :-1] - residuals[:, -1:]
+    inverse = np.linalg.pinv(changes @ changes.mT, 1e-12, hermitian=True)
+    shares = residuals[:, -1:] @ changes.mT @ inverse
+    return np.asarray(images[:, -1] - (shares @ (images[:, :-1] - images[:, -1:]))[:, 0])
 
 
 class _Moments:
@@ -90,6 +101,8 @@ class _Moments:
 
     def settle(self, step: int, shift: float, target: Floats, guess: Floats) -> Floats | None:
         live, rates = np.flatnonzero(self.alive), self._rates(step)
+        if not len(live):
+            return guess
         shifts = shift / rates[live]
         mean_target, spread_target = self._split(target[live] / rates[live, None])
         state = guess.copy()
@@ -97,20 +110,28 @@ class _Moments:
         mean[live] = self._settle_mean(shifts, mean_target + self.dynamics.pull)
         if self.noise is None:
             return state
-        # The terms in eta^2 are iterated on. That converges wherever learning is stable.
-        size, last = self.gauge(state), np.inf
+        # The terms in eta^2 are iterated on, which is slow near the largest stable rate unless
+        # the iterates are mixed.
+        size, power = self.gauge(state), self.dynamics.power
+        images: deque[Floats] = deque(maxlen=MEMORY)
+        residuals: deque[Floats] = deque(maxlen=MEMORY)
         for _ in range(MAX_SWEEPS):
             pulled = times(self.dynamics.drift, spread)
             second = rates[:, None, None] * self._second_order(self.noise, mean, spread, pulled)
-            previous = state.copy()
-            spread[live] = list(
+            images.append(state.copy())
+            self._split(images[-1])[1][live] = list(
                 map(self.dynamics.schur.lyapunov, spread_target + second[live], shifts)
             )
-            moved = size(state - previous)
-            ratio = moved / last if np.isfinite(last) else 0.9
-            if moved * ratio <= 0.3 * TOLERANCE * (1 - ratio) or moved < 1e-3 * TOLERANCE:
+            residuals.append(
+                times(power, self._split(images[-1] - state)[1]).reshape(len(state), -1)
+            )
+            if not np.isfinite(residuals[-1]).all():
+                break
+            leap = _anderson(np.stack(images, axis=1), np.stack(residuals, axis=1)) - state
+            state += leap
+            # One plain iterate can understate a slow mode's error many times over.
+            if size(leap) <= SETTLED * (1 if len(images) > 1 else 0.1):
                 return state
-            last = moved
         return None
 
     def gauge(self, state: Floats) -> Callable[[Floats], float]:

@@ -66,7 +66,7 @@ class Dynamics:
         features, target = scale_rows(root, self.features), root * self.true_value
         if sparse.issparse(features) or len(target) < 4 * self.size:
             return features, target
-        triangle = np.linalg.qr(np.column_stack([features, target]), mode="r")
+        triangle = np.asarray(np.linalg.qr(np.column_stack([features, target]), mode="r"))
         return triangle[:, :-1], triangle[:, -1]
 
     def _error_at(self, weights: Floats) -> float:

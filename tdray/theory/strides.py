@@ -16,7 +16,7 @@ from tdray.arrays import Floats, Ints
 
 SINGLE_STEPS = 1000  # these are always taken one by one
 SHORTEST_STRIDE = 16
-TOLERANCE = 1e-7  # of one stride
+TOLERANCE = 1e-6  # of one stride
 MAX_ORDER = 5
 MAX_GROWTH = 1.25  # high orders are unstable on strides that grow faster
 
@@ -51,7 +51,7 @@ def _blend(weights: Floats, states: Sequence[Floats]) -> Floats:
     total = weights[0] * states[0]
     for weight, state in zip(weights[1:], states[1:], strict=True):
         total += weight * state
-    return total
+    return np.asarray(total)
 
 
 class _Walk:

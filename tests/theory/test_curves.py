@@ -3,12 +3,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tdray.features.place import Place
+from tdray.tasks.arena import Arena
+from tdray.tasks.gridworld import Gridworld
 from tdray.theory import chain_moments, episode_moments, noise, strides
 from tdray.theory.curves import predict_curves
 from tdray.theory.dynamics import Dynamics
 from tdray.theory.noise import exact_noise, gaussian_noise
+from tdray.theory.plateau import stable_rate
 from tests.theory.oracles import AWKWARD, Enumeration, chain, loop, random_chain
 
+ARENA = Arena(x=(0, 8), y=(0, 8), bin=1)
 NOISES = {"exact": exact_noise, "gaussian": gaussian_noise}
 
 
@@ -88,6 +93,17 @@ def test_a_diverging_learner_becomes_infinite_and_leaves_the_others_alone():
     np.testing.assert_allclose(together[0], alone[0], rtol=1e-5)
     assert np.isfinite(together[:, 0]).all()
     assert np.isposinf(together[1:, -1]).all()
+    assert np.isposinf(predict_curves(dynamics, 1e3, [10**9], noise=shake).value_error).all()
+
+
+def test_strides_stay_few_with_weak_modes_at_the_edge_of_stability():
+    process = Gridworld(rewards=[(2, 2)], policy="goal_seeking").build(ARENA).process(10)
+    dynamics = Dynamics(process, Place(count=14, width=20).matrix(process.states), 0.9)
+    shake, calls = exact_noise(dynamics), []
+    rate = 0.97 * stable_rate(dynamics, shake, 1)
+    curves = predict_curves(dynamics, rate, [10**7], noise=lambda w: calls.append(1) or shake(w))
+    assert np.isfinite(curves.value_error).all()
+    assert len(calls) < 4000
 
 
 def test_features_that_are_all_silent_learn_nothing():

@@ -1,5 +1,6 @@
 """A sweep's theory: run the parts that the store lacks, and keep their rows."""
 
+import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -54,12 +55,12 @@ class _Plateaus:
     """A row gives way to one of a better method, so the table is rewritten, not added to."""
 
     def __init__(self, store: Store) -> None:
-        self._store, self._saved, self._changed = store, time.monotonic(), False
+        self._store, self._saved = store, math.inf
         self._rows: dict[tuple[Any, ...], tuple[Any, ...]] = {}
         results = store.results()
         if PLATEAUS.name in results.tables:
             self.add(results.table(PLATEAUS.name))
-        self._changed = False
+        self._saved, self._changed = time.monotonic(), False
 
     def has(self, condition: tuple[Any, ...], method: str) -> bool:
         row = self._rows.get(condition)
@@ -124,10 +125,10 @@ def predict(
         todo += [(problem, *item) for item in _items(case, pieces)]
 
     def work() -> Iterator[Work]:
-        last, shared = None, ()
+        last, shared = None, []
         for problem, pieces, seconds in todo:
             if problem is not last:
-                last, shared = problem, (pool.share(problem.process), pool.share(problem.features))
+                last, shared = problem, [pool.share(problem.process), pool.share(problem.features)]
             arguments = (*shared, problem.feature_set, problem.identity, pieces)
             yield Work(solve, arguments, f"theory for {problem.feature_set!r}", seconds)
 

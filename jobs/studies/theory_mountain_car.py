@@ -33,8 +33,8 @@ def measure(data, out, axis, workers):
     }
     table = tdray.run(job, out=out / axis, workers=workers, quiet=True).sql(f"""
         select {axis} as x, avg(plateau_error) as simulated, stddev_samp(plateau_error) as half,
-            count(*) as seeds, predicted_error as exact, small_rate_error as small_rate, stable_rate,
-            transient
+            count(*) as seeds, predicted_error as exact, small_rate_error as small_rate,
+            stable_rate, transient
         from learners join plateaus using (learning_rate, discount) join (
             select learning_rate, discount, final_error as transient from predicted_curves
         ) using (learning_rate, discount)

@@ -134,7 +134,7 @@ def predict(
 
     failures = set()
     if todo:
-        session.progress.begin("theory", sum(seconds for _, _, seconds in todo))
+        session.progress.begin("Theory", sum(seconds for _, _, seconds in todo))
     for outcome in pool.run(work()):
         *_, name, _, pieces = outcome.work.args
         for piece, answer in zip(

@@ -38,6 +38,7 @@ class Process(ABC):
 
     on_device = False  # otherwise `sample` runs once for all the learners of a seed
     q_values: Floats | None = None  # [state, action], of a policy that is greedy in them
+    reference_size = 0  # how many episodes `reference` gives
     remark: str | None = None  # what a user should be told about these episodes
 
     states: States

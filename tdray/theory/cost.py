@@ -58,7 +58,7 @@ class Cost:
             stays_sparse,
             chain.transitions.nnz if chain else flow.moves.nnz,
             process.episode_length,
-            0 if chain else getattr(process, "reference_size", 0) or len(process.reference()[1]),
+            process.reference_size,
             min(process.episode_length, PROFILES if chain and chain.start.all() else states),
         )
 

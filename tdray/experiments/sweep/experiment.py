@@ -10,6 +10,7 @@ from tdray.experiments.base import NUMERICS_VERSION, Experiment, Session
 from tdray.experiments.prepared import Prepared, prepare
 from tdray.experiments.sweep import predictions, work
 from tdray.experiments.sweep.plan import Bundle, Planner, learner_id, packed
+from tdray.experiments.sweep.predictions_plan import plan as plan_theory
 from tdray.experiments.sweep.problem import Problem
 from tdray.experiments.sweep.rows import failed_rows
 from tdray.experiments.sweep.scaling import scaling
@@ -55,12 +56,14 @@ class Sweep(Experiment):
             notes = stored["notes"][0].as_py()
         else:
             ready = prepare(session, self._task, self._points)
+            problems = list(self._problems(ready))
+            plan_theory(job.theory, problems, 0)  # refuses now what it would refuse afterwards
             features = work.Features.of(self._factors, self._points, len(job.seeds))
             runner = _Runner(session, ready, features, job.values)
             seconds = runner.run(self._point_ids, job.seeds, done)
+            notes = predictions.predict(session, job.theory, problems, seconds)
             failures = runner.failures
-            notes = predictions.predict(session, job.theory, list(self._problems(ready)), seconds)
-            if not failures:
+            if not failures and not any(note.startswith(predictions.FAILED) for note in notes):
                 row = {"sweep_id": [sweep_id], "learners": [len(ids) * len(job.seeds)]}
                 store.add(SWEEP_LEDGER, {SWEEPS.name: row | {"notes": [notes]}})
         store.replace(SCALING, scaling(store.results()))

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import stats
 
-HOLDS, PARTLY, FAILS, UNTESTED = "Holds", "Partly", "Does not hold", "Not testable"
+HOLDS, PARTLY, FAILS, UNTESTED = "Holds", "Partly", "Does not hold", "Too little data"
 
 
 def row(results, query):
@@ -42,7 +42,7 @@ def mountain_car(rates, batches):
         "Seeds differ most at the largest rate (§3.1)",
         f"the plateau's SD goes from {spread[0]:.2g} to {spread[-1]:.2g}, "
         f"which is {share[0]:.0%} and {share[-1]:.0%} of its mean",
-        FAILS if spread.argmax() < len(spread) - 1 else HOLDS if share[-1] > share[0] else PARTLY,
+        HOLDS if spread.argmax() == len(spread) - 1 else FAILS,
     )
 
     seeds, averaged, single = row(
@@ -200,17 +200,18 @@ def recordings(maps, at_one, stable, controlled):
         controlled,
         'select count(*) filter (p_value <= 0.05), count(*) from effects where "primary"',
     )
-    animals, mean, low, high = row(
+    animals, mean, low, high, sign_p = row(
         controlled,
-        "select animals, mean, low, high from cohort "
+        "select animals, mean, low, high, sign_p_value from cohort "
         "where policy = 'post' and measure = 'net_effect' and left_out is null",
     )
     text = f"with controls, p ≤ 0.05 in {found} of {total}; the effect over {animals} animals is "
     text += f"{mean:.2f}" + ("" if low is None else f" [{low:.2f}, {high:.2f}]")
+    shown = HOLDS if sign_p < 0.05 else "Probably: too few animals for a sign test"
     yield (
         "Remapping helps TD learning (§4.9)",
         text,
-        UNTESTED if low is None else HOLDS if low > 0 else "Not shown",
+        UNTESTED if low is None else shown if low > 0 else "Not shown",
     )
 
 

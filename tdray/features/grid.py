@@ -48,8 +48,8 @@ def _module_fields(
     spacing = np.linalg.norm(basis[0])
     radius = int((np.linalg.norm(high - low) / 2 + MARGIN * width) / (0.85 * spacing)) + 2
     inverse = np.linalg.inv(basis)
-    steps = np.indices((2 * radius + 1,) * 2).reshape(2, -1).T - radius
-    steps = steps + np.round((low + high) / 2 @ inverse)
+    middle = np.round((low + high) / 2 @ inverse)
+    steps = middle + np.indices((2 * radius + 1,) * 2).reshape(2, -1).T - radius
 
     def beyond_walls(points: Floats) -> Floats:
         return np.asarray(np.linalg.norm(points - np.clip(points, low, high), axis=-1))

@@ -76,9 +76,9 @@ class Place(FieldFamily):
 
     def _given(self, sites: Sites) -> Floats:
         axes, given = len(sites.shape), self.centres
-        rows = given.array() if isinstance(given, Input) else given
+        rows: Any = given.array() if isinstance(given, Input) else given
         dense = isinstance(rows, list) or np.ndim(rows) == 2
-        if rows is None or not dense or {len(row) for row in rows} != {axes}:
+        if not dense or {len(row) for row in rows} != {axes}:
             raise InputError(f"features.centres: should be rows of {axes} coordinates")
         if self.count not in (None, len(rows)):
             raise InputError(f"features.count is {self.count}, but there are {len(rows)} centres")

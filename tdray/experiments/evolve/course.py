@@ -18,6 +18,7 @@ from tdray.experiments.evolve.assessment import (
 from tdray.experiments.evolve.evolution import Evolution
 from tdray.experiments.evolve.generations import method_of, run_generations, score_candidates, tell
 from tdray.experiments.evolve.history import Log
+from tdray.tasks.base import Process
 
 SEGMENT_SECONDS = 2.0  # of whole generations in one item
 SHARE_SECONDS = 0.25  # of one generation's candidates in one item
@@ -35,10 +36,12 @@ def shares(evolution: Evolution, states: int) -> int:
     return int(np.clip(wanted, 1, population))
 
 
-def course(evolution: Evolution, states: int, log: Log, advance: Callable[[float], None]) -> Course:
+def course(
+    evolution: Evolution, process: Process, log: Log, advance: Callable[[float], None]
+) -> Course:
     """Yields calls that may run side by side, and is sent their results in the same order."""
-    total, items = evolution.search.generations, shares(evolution, states)
-    segment = max(1, int(SEGMENT_SECONDS / evolution.generation_seconds(states)))
+    total, items = evolution.search.generations, shares(evolution, len(process.states))
+    segment = max(1, int(SEGMENT_SECONDS / evolution.generation_seconds(process)))
     advance(log.generations)
     while (done := log.generations) < total:
         if items == 1:

@@ -10,6 +10,7 @@ from tdray.experiments.evolve.search import CONTROLS, NO_CONTROL, Search
 from tdray.experiments.evolve.space import Space
 from tdray.experiments.td_grid import TDSetting
 from tdray.features.evolvable import Evolvable
+from tdray.tasks.base import Process
 
 
 class Stream(IntEnum):
@@ -62,11 +63,12 @@ class Evolution:
         steps = td.updates * min(td.batch_size * td.episode_length, 4 * states)
         return 2e-4 + 2e-10 * steps * (features + 10) + 1e-9 * states * features
 
-    def generation_seconds(self, states: int) -> float:
+    def generation_seconds(self, process: Process) -> float:
         if self.blind:
             return 1e-3
         method, td, features = self.search.method_class, self.td, self.space.code.features
-        sampling = 4e-8 * td.updates * td.batch_size * td.episode_length
+        states = len(process.states)
+        sampling = (3e-8 + process.step_seconds) * td.updates * td.batch_size * td.episode_length
         scoring = method.population(self.search) * self.candidate_seconds(states)
         products = td.updates if td.decay else features * td.updates.bit_length()
         slope = 1e-3 + 1e-10 * features**2 * (states + products) + 2e-8 * states * features

@@ -20,8 +20,7 @@ from tdray.experiments.evolve.summary import summary
 from tdray.experiments.prepared import prepare
 from tdray.results.tables.evolve import LEDGER, SHIFTS
 from tdray.settings import fingerprint
-from tdray.tasks.base import Task
-from tdray.tasks.states import States
+from tdray.tasks.base import Process, Task
 
 BLIND_COST = 0.1  # of a generation with random scores, for the progress bar
 
@@ -35,16 +34,17 @@ class _Running:
     """One evolution on the driver: it hands out a round of work, and gathers the results."""
 
     def __init__(
-        self, session: Session, unit: Unit, search: Search, states: States, process: Shared
+        self, session: Session, unit: Unit, search: Search, process: Process, shared: Shared
     ) -> None:
-        self._session, self._unit, self._states, self._process = session, unit, states, process
-        space = Space.of(unit.condition.features.code(states, unit.seed), search)
+        self._session, self._unit, self._shared = session, unit, shared
+        self._states = process.states
+        space = Space.of(unit.condition.features.code(process.states, unit.seed), search)
         self._evolution = evolution = Evolution(
             unit.seed, unit.control, unit.condition.td, search.under(unit.control), space
         )
         self._log = Log(session.store, unit.evolution_id, method_of(evolution).start())
         self._course = course(
-            evolution, len(states), self._log, lambda n: session.progress.advance(n * _weight(unit))
+            evolution, process, self._log, lambda n: session.progress.advance(n * _weight(unit))
         )
         self._label = f"evolution {unit.evolution_id} (seed {unit.seed})"
         self._results: dict[int, Any] = {}
@@ -79,7 +79,7 @@ class _Running:
     def _work(self, calls: Sequence[tuple[Any, ...]]) -> list[Work]:
         self._results, self._awaited = {}, len(calls)
         return [
-            Work(function, (self._process, self._evolution, *args), self._label, (self, place))
+            Work(function, (self._shared, self._evolution, *args), self._label, (self, place))
             for place, (function, *args) in enumerate(calls)
         ]
 
@@ -117,12 +117,14 @@ class EvolveExperiment(Experiment):
         """Returns the reasons of those that failed."""
         pool = session.pool
         ready = prepare(session, self.task, [condition.td for condition in self.grid])
-        processes = {length: pool.share(each.process) for length, each in ready.items()}
+        shared = {length: pool.share(each.process) for length, each in ready.items()}
 
         def first_rounds() -> Iterator[Work]:
             for unit in units:
-                process = processes[unit.condition.td.episode_length]
-                running = _Running(session, unit, self.search, self.task.states, process)
+                length = unit.condition.td.episode_length
+                running = _Running(
+                    session, unit, self.search, ready[length].process, shared[length]
+                )
                 yield from running.first_round()
 
         session.progress.begin("Evolutions", self.search.generations * sum(map(_weight, units)))

@@ -115,7 +115,8 @@ def predicted_score(
 @partial(jax.jit, static_argnames=("decay", "updates"))
 def _gradient(vector: Array, function: Any, *given: Any, decay: float, updates: int) -> Array:
     def loss(vector: Array) -> Array:
-        return jnp.log(predicted_score(function(vector), *given, decay, updates))
+        model, goal, rate = given
+        return jnp.log(predicted_score(function(vector), model, goal, rate, decay, updates))
 
     return jnp.asarray(jax.grad(loss)(vector))
 

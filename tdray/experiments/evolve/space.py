@@ -96,14 +96,14 @@ class Space:
     def function(self, visits: Floats) -> Any:
         """vector -> Psi, as a pytree: all seeds and widths share what is compiled from it."""
         import jax
-        from jax.tree_util import Partial
 
+        bind: Any = jax.tree_util.Partial
         fixed = {name: v for name, v in self.code.values.items() if name not in self.moving}
-        parts = Partial(self.code.formula, self.code.layout), fixed, self._starts
-        function = Partial(_matrix, *parts, None)
+        parts = bind(self.code.formula, self.code.layout), fixed, self._starts
+        function = bind(_matrix, *parts, None)
         if self.match_power:
             target = power(evaluate(function, self.box.start), visits)
-            function = Partial(_matrix, *parts, (visits, target))
+            function = bind(_matrix, *parts, (visits, target))
         return jax.device_put(function)
 
 

@@ -18,12 +18,17 @@ def sections(results: Results) -> Iterator[Section]:
     yield Section("Scores", overview.scores(results, every))
     if any(condition.shift for condition in every):
         yield Section("Movement toward rewards", overview.shifts(every))
+    if len(every) > IN_FULL:
+        note = (
+            f"The tables hold all {len(every):,} conditions. Three follow in full: those with the "
+            "largest, the middle and the smallest shift."
+        )
+        yield Section("Single conditions", [note])
     for condition in _shown(every):
         yield Section(condition.title if len(every) > 1 else "The evolution", _in_full(condition))
 
 
 def _shown(every: list[Condition]) -> list[Condition]:
-    """Of many conditions, those with the largest, the middle and the smallest shift."""
     if len(every) <= IN_FULL:
         return every
     ranked = sorted(every, key=lambda condition: -(condition.shift or {"shift": 0})["shift"])

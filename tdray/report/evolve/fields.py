@@ -55,24 +55,26 @@ def _tracks(condition: Condition, seeds: list[int], paths: Floats) -> Plot:
     ]
     rewards = condition.by_seed("reward_sites", "x, y", "x, y")[1][:, :1].reshape(2, -1).T
     shown = min(len(seeds), TRACKED_SEEDS)
-    figure, axes = panels(shown + (len(seeds) > 1), size=(2.6, 2.6))
+    figure, axes = panels(shown + (len(seeds) > 1), size=(2.6, 2.6), sharex=True, sharey=True)
     aspect = "equal" if names[0]["unit"] == names[1]["unit"] == "cm" else "auto"
     columns = [column.to_numpy() for column in truth.columns]
     for ax in axes:
         image = state_map(ax, *columns, axis_labels=labels, cmap="Greys", aspect=aspect)
         image.set_clim(_pale(columns[2]))
         reward_markers(ax, rewards)
+        ax.tick_params(labelbottom=True, labelleft=True)
     colour_bar(axes[min(len(axes), 3) - 1], image, "true value")
     size = min(12, 1500 / paths.shape[1])
     for ax, seed, own in zip(axes, seeds[:shown], paths, strict=False):
         ax.add_collection(LineCollection(list(own), colors=BLUE, linewidths=0.6, alpha=0.6))
-        ax.scatter(*own[:, 0].T, s=size, facecolors="white", edgecolors=BLUE, linewidths=0.6)
-        ax.scatter(*own[:, -1].T, s=size, color=BLUE, linewidths=0, zorder=6)
+        x, y = own.T
+        ax.scatter(x[0], y[0], s=size, facecolors="white", edgecolors=BLUE, linewidths=0.6)
+        ax.scatter(x[-1], y[-1], s=size, color=BLUE, linewidths=0, zorder=6)
         ax.set_title(f"seed {seed}")
     if len(seeds) > 1:
         tints = np.repeat(colours(len(seeds)), paths.shape[1])
-        ends = paths[:, :, -1].reshape(-1, 2).T
-        axes[-1].scatter(*ends, s=size / 2, c=tints, linewidths=0, zorder=6, rasterized=True)
+        x, y = paths[:, :, -1].reshape(-1, 2).T
+        axes[-1].scatter(x, y, s=size / 2, c=tints, linewidths=0, zorder=6, rasterized=True)
         axes[-1].set_title("final centres, a colour for each seed")
     return Plot(
         "tracks",

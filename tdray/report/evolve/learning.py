@@ -29,6 +29,7 @@ def _curves(condition: Condition) -> Plot:
             mean_band(ax, updates[0], errors, colour, label=stage)
         ax.set(title=title, xlabel="update")
         ax.set_ylim(0, 1.1 * errors[0, 0] or 1)  # a learner that diverges leaves by the top
+    axes[0].yaxis.set_major_formatter("{x:g}")  # an exponent above the axis would cover the title
     axes[0].set_ylabel("summed squared error")
     legend(axes[1], "features")
     caption = "TD learning on fresh episodes: means over seeds, with 95% bands."
@@ -43,15 +44,17 @@ def _course(condition: Condition) -> Plot:
             "generations", "best_score, spread", "generation", control
         )
         generations = np.arange(best.shape[1])
-        marker = "o" if len(generations) == 1 else None
+        line = {"marker": "o" if len(generations) == 1 else None, "zorder": 2 + (control == SEARCH)}
         if control != DRIFT:
             if control == SEARCH and (best > 0).any():
                 scores.set_yscale("log")
-            mean_band(scores, generations, best, colour, marker=marker)
-        mean_band(spreads, generations, spread, colour, label=label, marker=marker)
+            mean_band(scores, generations, best, colour, **line)
+        mean_band(spreads, generations, spread, colour, label=label, **line)
     scores.set(xlabel="generation", ylabel="best score of the generation")
     spreads.set(xlabel="generation", ylabel="spread")
     spreads.set_ylim(bottom=0)
+    for ax in (scores, spreads):
+        ax.locator_params("x", integer=True)
     legend(spreads)
     return Plot(
         "search",

@@ -193,7 +193,7 @@ def test_a_users_function_gives_the_same_rows_on_any_number_of_workers(tmp_path,
     here, there = (tdray.run(job, tmp_path / f"out{n}", workers=n, quiet=True) for n in (0, 2))
     assert contents(here) == contents(there)
 
-    changes = {"search.method": "gradient"}
+    changes = {"search.method": "gradient", "search.match_power": False}
     descended = tdray.run(job, tmp_path / "gradient", workers=0, overrides=changes, quiet=True)
     ((last, first),) = values(
         descended, "select avg(score) from solutions group by stage order by stage"

@@ -17,17 +17,20 @@ from tdray.recordings.readers.base import (
     by_cell,
     cell_id,
     counted_frames,
+    with_tetrodes,
 )
 from tdray.recordings.readers.names import (
     POSITION_NAMES,
     SPIKE_NAMES,
     SPIKE_TIMES,
+    TETRODES,
     find_roles,
     missing_role,
     plain,
 )
 
 LONE = "arr_0"
+POSITIONS = ("position", "positions", "xy", "pos")
 
 
 class Arrays(Format):
@@ -53,7 +56,7 @@ class Arrays(Format):
         names = list(self._arrays)
         roles = find_roles(names, POSITION_NAMES, options.columns, self.name)
         columns = {role: self._vector(names[index]) for role, index in roles.items()}
-        block = self._arrays.get(LONE, self._named("position", "positions", "xy", "pos"))
+        block = self._arrays.get(LONE, self._named(*POSITIONS))
         if block is not None and "x" not in columns:
             allowed = (2,) if LONE not in names else (2, 3)
             if sparse.issparse(block) or block.ndim != 2 or block.shape[1] not in allowed:
@@ -83,9 +86,7 @@ class Arrays(Format):
             return self._counts(counts, ids, track)
         if names == [LONE]:
             return self._lone(self._arrays[LONE], track)
-        with_positions = (
-            "x" in roles or self._named("position", "positions", "xy", "pos") is not None
-        )
+        with_positions = "x" in roles or self._named(*POSITIONS) is not None
         if ids is not None and "time" in roles:
             name = names[roles["time"]]
             if plain(name) in SPIKE_TIMES or not with_positions:
@@ -115,6 +116,9 @@ class Arrays(Format):
             raise InputError(f"{self.name}: has {len(times):,} spike times, but {len(ids):,} cells")
         if ids.dtype.kind == "f" and (finite(ids, f"{self.name}, cell") % 1).any():
             raise InputError(f"{self.name}: the cell ids are fractions; are they the spike times?")
+        tetrodes = [self._vector(name) for name in self._arrays if plain(name) in TETRODES]
+        if tetrodes := [column for column in tetrodes if len(column) == len(ids)]:
+            ids = with_tetrodes(ids, tetrodes)
         return by_cell(finite(times, f"{self.name}, spike times"), ids, self.name)
 
     def _counts(self, counts: Any, ids: Any, track: Track) -> Counts:

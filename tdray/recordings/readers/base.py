@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
-from tdray.arrays import Floats, Ints
+from tdray.arrays import Bools, Floats, Ints
 from tdray.errors import InputError
 from tdray.inputs import Input
 from tdray.settings import Axis, Settings
@@ -23,6 +23,11 @@ def cell_id(given: Any) -> str:
     text = (given.decode() if isinstance(given, bytes) else str(given)).strip()
     whole, _, fraction = text.partition(".")
     return whole if whole.isdigit() and not fraction.strip("0") else text
+
+
+def tetrode_cell(tetrode: str, cell: str) -> str:
+    """Sorters number each tetrode's clusters afresh."""
+    return f"T{tetrode}C{cell}" if cell.isdigit() else cell
 
 
 def _as_windows(given: Any) -> Any:
@@ -52,6 +57,9 @@ class ReadOptions(Settings):
             if start >= end:
                 raise ValueError(f"window should be [start, end], not [{start:g}, {end:g}]")
         return self
+
+    def selects(self, cell: str) -> bool:
+        return not self.cells or cell in self.cells
 
 
 class Track(NamedTuple):
@@ -90,6 +98,10 @@ class Format(ABC):
     def spikes(self, options: ReadOptions, track: Track) -> dict[str, Floats] | Counts:
         """Spike times by cell id, or counts for the frames of `track`."""
 
+    def observed(self, options: ReadOptions, time: Floats) -> Bools:
+        """Whether the cells were being recorded at each of these sorted seconds."""
+        return np.ones(len(time), bool)
+
     def frame_times(self, time: Floats | None, numbers: Floats, options: ReadOptions) -> Floats:
         """The file's own times, or else the frames' `numbers` at the stated rate."""
         rate = options.frame_rate
@@ -122,6 +134,18 @@ def by_cell(values: Floats, ids: Any, name: str) -> dict[str, Floats]:
         cell = cell_id(given)
         trains[cell] = np.r_[trains.get(cell, group[:0]), group]  # a copy, so the batch can go
     return trains
+
+
+def with_tetrodes(cells: Any, tetrodes: list[Any]) -> Any:
+    """Each spike's id, such as T2C1, or T0.2C1 with both a probe and a shank."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    parts = [pa.array(column).cast("string") for column in (*tetrodes, cells)]
+    coded = pc.binary_join_element_wise(*parts, "\n").dictionary_encode()
+    distinct = (map(cell_id, key.split("\n")) for key in coded.dictionary.to_pylist())
+    names = [tetrode_cell(".".join(place), cell) for *place, cell in distinct]
+    return pa.array(names, pa.string()).take(coded.indices)
 
 
 def counted_frames(counts: Floats, place: Callable[[int], str]) -> Ints:

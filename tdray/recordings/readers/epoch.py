@@ -9,7 +9,7 @@ from tdray.errors import InputError
 from tdray.recordings.readers.base import MAX_CELLS, Counts, Format, ReadOptions, Track
 from tdray.recordings.readers.source import Source
 from tdray.recordings.recording import EmptyEpochError, Recording
-from tdray.recordings.units import check_frame_times, check_spike_times
+from tdray.recordings.units import check_frame_times, check_spike_times, check_spikes_cover
 
 FORMAT_OPTIONS = ("columns", "sampling_rate", "labels", "series")
 LOST_MARKERS = (-1, 1023)  # in both x and y; they outlive a conversion from Neurosuite
@@ -38,7 +38,12 @@ class EpochSettings(ReadOptions):
                 f"{time[-1]:.10g} s"
             )
 
-        trains = self._trains(spikes, track, order, time) if with_spikes else {}
+        position = self._centimetres(track.position[order[inside]])
+        trains = {}
+        if with_spikes:
+            trains = self._trains(spikes, track, order, time)
+            position[~spikes.observed(self, time[inside])] = np.nan
+            check_spikes_cover(spikes.name, trains, time[inside][~np.isnan(position[:, 0])])
         total = sum(map(len, trains.values()))
         if self.window:
             for cell, train in trains.items():
@@ -46,7 +51,7 @@ class EpochSettings(ReadOptions):
         return Recording(
             positions.name,
             time[inside],
-            self._centimetres(track.position[order[inside]]),
+            position,
             trains,
             repeated_frames=len(track.time) - len(order),
             frames_outside_window=int(np.count_nonzero(~inside)),
@@ -73,7 +78,7 @@ class EpochSettings(ReadOptions):
             raise InputError(f"{files.name}: has more than {MAX_CELLS:,} cells")
         if not cells and not self.cells:
             raise EmptyEpochError(f"{files.name}: holds no spikes")
-        cells = [cell for cell in cells if cell in (self.cells or [cell])]
+        cells = list(filter(self.selects, cells))
         if isinstance(found, Counts):
             times = np.full(len(track.time), np.nan)  # a repeated frame's counts go with it
             times[order] = time

@@ -45,7 +45,7 @@ class Kavli(Format):
         return {
             cell: finite(_vectors(file, ["cellTS", "ts"])[0], str(file))
             for cell, file in files.items()
-            if cell in (options.cells or [cell])
+            if options.selects(cell)
         }
 
 

@@ -10,6 +10,11 @@ from tdray.settings import suggest
 _TIMES = ("time", "times", "t", "timestamp", "timestamps", "ts", "post", "frametime", "seconds")
 _CELLS = ("cell", "unit", "cluster", "neuron")
 SPIKE_TIMES = ("spiketime", "spiketimes", "spiketimestamps")
+TETRODES = [
+    word + end
+    for word in ("tetrode", "tet", "tt", "ntrode", "shank", "probe", "electrodegroup")
+    for end in ("", "id", "number")
+]
 
 # For each role, the likeliest name first.
 POSITION_NAMES: Mapping[Role, Sequence[str]] = {
@@ -56,8 +61,9 @@ def find_roles(
         for name in (*wanted, *usual):
             if plains.count(name) > 1:
                 twins = [names[i] for i, other in enumerate(plains) if other == name]
+                advice = "choose" if len(set(twins)) > 1 else "name them apart, and choose"
                 raise InputError(
-                    f"{source}: {role} could be any of {twins}; choose with columns.{role}"
+                    f"{source}: {role} could be any of {twins}; {advice} with columns.{role}"
                 )
             if name in plains:
                 roles[role] = plains.index(name)

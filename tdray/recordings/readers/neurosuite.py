@@ -9,7 +9,7 @@ import numpy as np
 from tdray.arrays import Floats
 from tdray.errors import InputError
 from tdray.inputs import Input
-from tdray.recordings.readers.base import Format, ReadOptions, Track, by_cell
+from tdray.recordings.readers.base import Format, ReadOptions, Track, by_cell, tetrode_cell
 from tdray.recordings.readers.text import Text
 from tdray.settings import suggest
 
@@ -17,6 +17,7 @@ SAMPLING_RATE = 20_000.0
 FRAME_RATE = 39.0625
 MISSING = (-1, 1023)
 FIRST_CELL = 2  # clusters 0 and 1 are artefacts and noise
+END_SLACK = 0.01  # of the session, between its last frame and its last spike
 
 
 class Neurosuite(Format):
@@ -46,7 +47,8 @@ class Neurosuite(Format):
         groups = self._groups()
         if not groups:
             raise InputError(f"{self.name}: no {self._beside('res').name} lies beside it")
-        rate = options.sampling_rate or self._declared_rate()
+        stated = options.sampling_rate or self._declared_rate()
+        rate, last, count = stated or SAMPLING_RATE, 0.0, 0
         trains: dict[str, Floats] = {}
         labels: set[str] = set()
         for group in groups:
@@ -60,20 +62,37 @@ class Neurosuite(Format):
                     "after its header line; is one cut short?"
                 )
             samples /= rate
+            last, count = samples.max(initial=last), count + len(samples)
             found = by_cell(samples, clusters, str(clu))
             cells = {int(c): train for c, train in found.items() if int(c) >= FIRST_CELL}
             if options.labels:
                 kinds = self._labels(group, max(cells, default=0))
                 labels |= set(kinds)
                 cells = {c: t for c, t in cells.items() if kinds[c - FIRST_CELL] in options.labels}
-            prefix = f"T{group[1:]}C" if group else ""
-            trains |= {f"{prefix}{cell}": train for cell, train in cells.items()}
+            for cell, train in cells.items():
+                trains[tetrode_cell(group[1:], str(cell)) if group else str(cell)] = train
+        if count and not (stated and options.frame_rate):
+            self._check_ends(last * options.spike_time_scale, count, rate, track, options)
         for label in options.labels or ():
             if label not in labels and not trains:
                 raise InputError(
                     f"{self.name}: no cell is labelled {label!r}; {suggest(label, labels)}"
                 )
         return trains
+
+    def _check_ends(
+        self, last: float, spikes: int, rate: float, track: Track, options: ReadOptions
+    ) -> None:
+        """The files cover one session, so they end together unless an assumed rate is wrong."""
+        end = track.time.max() * options.time_scale
+        slack = max(1, END_SLACK * end)
+        # Few spikes may well stop early.
+        if last > end + slack or last < end - max(slack, 200 * end / spikes):
+            raise InputError(
+                f"{self.name}: at {rate:,g} Hz the spikes end at {last:,.1f} s, but at "
+                f"{options.frame_rate or FRAME_RATE:g} Hz the positions end at {end:,.1f} s; set "
+                "both sampling_rate and frame_rate to this recording's"
+            )
 
     def _labels(self, group: str, last_cluster: int) -> list[str]:
         """A line for each cluster, from 2."""
@@ -88,10 +107,10 @@ class Neurosuite(Format):
             )
         return labels
 
-    def _declared_rate(self) -> float:
+    def _declared_rate(self) -> float | None:
         xml = self._beside("xml")
         if not xml.is_file():
-            return SAMPLING_RATE
+            return None
         try:
             rate = float(ElementTree.parse(xml).findtext("acquisitionSystem/samplingRate", ""))
         except (ElementTree.ParseError, ValueError, OSError):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tdray.arrays import Floats
+from tdray.arrays import Bools, Floats
 from tdray.errors import InputError
 from tdray.inputs import finite
 from tdray.recordings.readers.base import Format, ReadOptions, Track, cell_id
@@ -14,6 +14,7 @@ from tdray.settings import suggest
 
 CENTIMETRES = {"m": 100.0, "cm": 1.0, "mm": 0.1}
 SPELLINGS = {"meter": "m", "centimeter": "cm", "millimeter": "mm"}
+MIN_SHARED = 0.9  # of the frames in which any unit was observed, those in which all were
 
 
 class Nwb(Format):
@@ -85,8 +86,37 @@ class Nwb(Format):
                     np.asarray(file.units["spike_times"][row]), f"{self.name}, unit {cell}"
                 )
                 for row, cell in enumerate(cells)
-                if cell in (options.cells or [cell])
+                if options.selects(cell)
             }
+
+    def observed(self, options: ReadOptions, time: Floats) -> Bools:
+        """Within every chosen unit's `obs_intervals`, and outside the file's `invalid_times`."""
+        time = time / options.spike_time_scale
+        valid = np.ones(len(time), bool)
+        by_all, by_any, shares = valid.copy(), ~valid, {}
+        with self._open() as file:
+            if (invalid := file.invalid_times) is not None:
+                valid = ~_within(time, np.c_[invalid.start_time[:], invalid.stop_time[:]])
+            if "obs_intervals" in file.units.colnames:
+                for row, cell in enumerate(map(cell_id, file.units.id[:])):
+                    if options.selects(cell) and len(spans := file.units["obs_intervals"][row]):
+                        seen = _within(time, spans)
+                        by_all, by_any, shares[cell] = by_all & seen, by_any | seen, seen.mean()
+        if by_all.sum() < MIN_SHARED * by_any.sum():
+            cell = min(shares, key=shares.__getitem__)
+            raise InputError(
+                f"{self.name}: the units' obs_intervals differ, and unit {cell}'s hold only "
+                f"{shares[cell]:.0%} of the frames; set `cells` and `window` to units and times "
+                "that were observed together"
+            )
+        return valid & by_all
+
+
+def _within(time: Floats, intervals: Floats) -> Bools:
+    inside = np.zeros(len(time), bool)
+    for start, end in intervals:
+        inside[np.searchsorted(time, start) : np.searchsorted(time, end, "right")] = True
+    return inside
 
 
 def _path(container: Any) -> str:

@@ -20,10 +20,12 @@ from tdray.recordings.readers.base import (
     by_cell,
     cell_id,
     counted_frames,
+    with_tetrodes,
 )
 from tdray.recordings.readers.names import (
     POSITION_NAMES,
     SPIKE_NAMES,
+    TETRODES,
     find_roles,
     missing_role,
     plain,
@@ -135,15 +137,25 @@ class Table(Format):
         if "time" not in roles:
             raise missing_role("time", names, options.columns, self.name)
         parts = defaultdict(list)
-        for batch in self.batches([roles["time"], roles["cell"]]):
-            times, ids = self.numbers(batch, roles["time"], "time"), batch.columns[roles["cell"]]
-            nameless = ids.is_null(nan_is_null=True)
-            if nameless.true_count:
-                raise self.fault(batch, pc.index(nameless, True).as_py(), "has no cell")
+        tetrodes = [
+            i for i, name in enumerate(names) if plain(name) in TETRODES and i != roles["cell"]
+        ]
+        for batch in self.batches([roles["time"], roles["cell"], *tetrodes]):
+            times = self.numbers(batch, roles["time"], "time")
+            ids = self._ids(batch, roles["cell"], "cell")
+            if tetrodes:
+                ids = with_tetrodes(ids, [self._ids(batch, i, names[i]) for i in tetrodes])
             for cell, train in by_cell(times, ids, self.name).items():
-                if options.cells is None or cell in options.cells:
+                if options.selects(cell):
                     parts[cell].append(train)
         return _joined(parts)
+
+    def _ids(self, batch: Batch, column: int, name: str) -> pa.Array:
+        ids = batch.columns[column]
+        nameless = ids.is_null(nan_is_null=True)
+        if nameless.true_count:
+            raise self.fault(batch, pc.index(nameless, True).as_py(), f"has no {name}")
+        return ids
 
     def _counts(
         self, names: list[str], roles: dict[Role, int], options: ReadOptions, track: Track
@@ -156,7 +168,7 @@ class Table(Format):
         cells = {i: cell_id(names[i]) for i in others}
         if len(set(cells.values())) < len(cells):
             raise InputError(f"{self.name}: two columns of counts have the same name")
-        cells = {i: cell for i, cell in cells.items() if cell in (options.cells or [cell])}
+        cells = {i: cell for i, cell in cells.items() if options.selects(cell)}
         clock = [roles["time"]] if "time" in roles else []
         parts, done = defaultdict(list), 0
         for batch in self.batches([*clock, *(cells or others[:1])]):
@@ -168,8 +180,13 @@ class Table(Format):
                 if (wrong := apart > 0.002 / options.time_scale).any():
                     place = self.place(int(batch.rows[wrong.argmax()]))
                     raise InputError(f"{no_cell}. As counts, its {place} lacks its frame's time")
-            for column, cell in cells.items():
-                parts[cell].append(done + self._count_column(batch, column, cell))
+            try:
+                for column, cell in cells.items():
+                    parts[cell].append(done + self._count_column(batch, column, cell))
+            except InputError as error:
+                raise InputError(
+                    f"{error}. Without a `cell` column, the file is read as counts by frame"
+                ) from error
             done += len(batch.rows)
         if done != len(track.time):
             raise InputError(

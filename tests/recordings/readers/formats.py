@@ -123,7 +123,7 @@ def neurosuite_by_group(folder):
     return neurosuite(folder, ".1", -1, 30_000)
 
 
-def nwb(folder, **series):
+def nwb(folder, observed=None, invalid=(), **series):
     pynwb = pytest.importorskip("pynwb")
     file = pynwb.NWBFile("synthetic", "id", datetime(2020, 1, 1, tzinfo=UTC))
     position = pynwb.behavior.Position()
@@ -132,7 +132,9 @@ def nwb(folder, **series):
         position.create_spatial_series(name=name, reference_frame="a corner", **options)
     file.create_processing_module("behavior", "tracking").add(position)
     for cell, train in SPIKES.items():
-        file.add_unit(id=int(cell), spike_times=train)
+        file.add_unit(id=int(cell), spike_times=train, obs_intervals=(observed or {}).get(cell))
+    for start, end in invalid:
+        file.add_invalid_time_interval(start, end)
     with pynwb.NWBHDF5IO(folder / "rat.nwb", "w") as io:
         io.write(file)
     return {"position": folder / "rat.nwb"}

@@ -5,7 +5,8 @@ import pytest
 
 from tdray.errors import InputError
 from tdray.recordings.readers.epoch import EpochSettings
-from tests.recordings.builders import rates, read, recording, write_epoch, write_table
+from tdray.recordings.recording import EmptyEpochError
+from tests.recordings.builders import rates, read, recording, regular, write_epoch, write_table
 from tests.recordings.readers import formats
 from tests.recordings.readers.formats import CLEAN, POSITION, SPIKES, TIME
 
@@ -66,7 +67,7 @@ def test_a_clock_that_restarts_is_refused_by_line(shift, tmp_path):
     [
         (1, 1000, "milliseconds; set spike_time_scale = 0.001"),
         (1, 1e6, "microseconds; set spike_time_scale = 1e-06"),
-        (1, 30_000, "samples at 30,000 Hz; set spike_time_scale = 3.33333e-05"),
+        (1, 30_000, "samples at 30,000 Hz; set spike_time_scale = 3.33333333333e-05"),
         (1000, 1000, "milliseconds; set time_scale = 0.001"),
         (formats.RATE, 1, "like frame numbers; set time_scale"),
     ],
@@ -102,3 +103,44 @@ def test_spike_times_under_an_unknown_heading_are_not_taken_for_counts(tmp_path)
     rows = np.c_[formats.SPIKE_TIME, formats.SPIKE_CELL].tolist()
     with pytest.raises(InputError, match=r"nothing is named 'cell' among 'time', 'who'.* columns"):
         read(FRAMES, write_table(tmp_path / "spikes.csv", ["time", "who"], rows))
+
+
+def test_spike_times_under_a_heading_for_each_cell_are_not_taken_for_counts(tmp_path):
+    spikes = write_table(tmp_path / "spikes.csv", ["a", "b"], [[0.5, 0.7], [0.9, ""]])
+    with pytest.raises(InputError, match=r"line 2.*Without a `cell` column"):
+        read(FRAMES, spikes)
+
+
+def test_frame_numbers_are_not_taken_for_spike_times():
+    frames = {cell: np.rint(train * formats.RATE) for cell, train in SPIKES.items()}
+    with pytest.raises(InputError, match="like frame numbers; set spike_time_scale"):
+        read(FRAMES, frames)
+    found = read(FRAMES, frames, spike_time_scale=1 / formats.RATE)
+    np.testing.assert_array_equal(rates(found), rates(CLEAN))
+
+
+@pytest.mark.parametrize("as_text", [True, False])
+def test_clusters_of_different_tetrodes_stay_apart(as_text, tmp_path):
+    tetrode, cluster = 1 + (formats.SPIKE_CELL == 10), 1.0 + (formats.SPIKE_CELL == 3)
+    spikes = {"time": formats.SPIKE_TIME, "Tetrode": tetrode, "cluster": cluster}
+    if as_text:
+        spikes = write_table(tmp_path / "spikes.csv", spikes, zip(*spikes.values(), strict=True))
+    found = read(FRAMES, spikes)
+    assert sorted(found.spikes) == ["T1C1", "T1C2", "T2C1"]
+    np.testing.assert_array_equal(rates(found), rates(CLEAN))
+
+
+def test_frames_beyond_the_recorded_spikes_do_not_count_as_silence():
+    early = {cell: regular(rate, TIME[:750]) for cell, rate in (("a", 9), ("b", 11), ("c", 13))}
+    with pytest.raises(InputError, match=r"cut short.*set window = \[0.0013, 19.1"):
+        read(FRAMES, early)
+    assert read(FRAMES, early, window=[0.0013, 19.1]).time[-1] < 19.1
+    with pytest.raises(EmptyEpochError, match="check `window`"):
+        read(FRAMES, early, window=[25, 35])
+    assert len(read(FRAMES, early | {"d": TIME[::40]}).time) == len(TIME)
+
+
+def test_columns_of_one_name_have_to_be_renamed(tmp_path):
+    markers = write_table(tmp_path / "dlc.csv", ["time", "x", "y", "x", "y"], [[0, 1, 2, 3, 4]])
+    with pytest.raises(InputError, match="name them apart"):
+        read(markers, SPIKES)

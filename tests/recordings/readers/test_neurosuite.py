@@ -1,7 +1,8 @@
+import numpy as np
 import pytest
 
 from tdray.errors import InputError
-from tests.recordings.builders import read
+from tests.recordings.builders import read, regular
 from tests.recordings.readers import formats
 
 
@@ -41,3 +42,13 @@ def test_a_damaged_file_of_the_set_is_named(name, contents, message, tmp_path):
         (tmp_path / name).write_text(contents)
     with pytest.raises(InputError, match=message):
         read(**files, labels="p1")
+
+
+@pytest.mark.parametrize("rate", [16_000, 24_000])
+def test_an_assumed_rate_that_stretches_the_spikes_is_refused(rate, tmp_path):
+    files = formats.neurosuite(tmp_path)
+    np.savetxt(tmp_path / "rat.res", regular(50, formats.TIME) * rate, "%.0f")
+    np.savetxt(tmp_path / "rat.clu", np.r_[3, np.full(len(regular(50, formats.TIME)), 2)], "%d")
+    with pytest.raises(InputError, match=r"positions end at 38\.4 s; set both sampling_rate"):
+        read(**files)
+    assert read(**files, sampling_rate=rate).spikes["2"][-1] == pytest.approx(38.37, abs=0.02)

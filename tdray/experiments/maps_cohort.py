@@ -50,7 +50,7 @@ def write_cohort(folder: Path, **options: Any) -> Path:
     shown = "".join(f", {key} {value:g}" for key, value in options.items())
     job = [
         f"# Synthetic rats on a cheeseboard, from tdray simulate: seed {seed}{shown}.",
-        'kind = "compare"  # or "maps"\n\n[arena]',
+        'kind = "compare"  # or "maps"\nsynthetic = true\n\n[arena]',
         f"x = {list(CHEESEBOARD.x)}\ny = {list(CHEESEBOARD.y)}\nbin = {CHEESEBOARD.bin}",
         f'shape = "{CHEESEBOARD.shape}"',
     ]

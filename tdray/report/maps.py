@@ -65,8 +65,8 @@ def epochs_section(results: "Results") -> Section:
     ]
     cut_off = _ordered(
         results,
-        'select recording, epoch, x, y, round(100 * reach, 1) as "% of bins" from rewards '
-        "where reach < 1",
+        'select recording, epoch, x as "x (cm)", y as "y (cm)", '
+        'round(100 * reach, 1) as "% of bins" from rewards where reach < 1',
     )
     if len(cut_off):
         blocks.append(Grid(cut_off, "Rewards that the chain cannot reach from every valid bin."))

@@ -25,6 +25,7 @@ def test_maps_of_the_written_files_match_the_written_fields(tmp_path, command):
     assert command("simulate", tmp_path / "rats", "--recordings", 1, "--gain", 2)[0] == 0
     job, changes = tmp_path / "rats" / "job.toml", {"kind": "maps"}
     results = tdray.run(job, out=tmp_path / "out", overrides=changes, quiet=True)
+    assert results.summary.startswith("SYNTHETIC DATA")
     fields = pyarrow.csv.read_csv(next(tmp_path.glob("rats/*/true_fields.csv"))).to_pylist()
     own = [row for row in fields if (row["epoch"], row["cell"]) == ("post", 1)]
     centres, peaks = np.array([(f["x"], f["y"]) for f in own]), np.array([f["peak"] for f in own])

@@ -159,6 +159,7 @@ class _Recording:
         )
         count = min(len(cells["cell"]), MAX_MAPS)
         bins = lattice(rates["x"], rates["y"], self.arena["bin"])
+        left, right, bottom, top = bins.extent
         for first in range(0, count, MAPS_A_FIGURE):
             last = min(first + MAPS_A_FIGURE, count)
             rows = slice(*np.searchsorted(rates["map"], [first, last]))
@@ -175,7 +176,8 @@ class _Recording:
                 figure,
                 f"{self.name}: rate maps, each with its peak and its split-half reliability r, the "
                 "correlation between the maps of the earlier and the later half. White is ground "
-                "that the path did not cover.",
+                f"that the path did not cover. Each map spans x = {left:g} to {right:g} cm and "
+                f"y = {bottom:g} to {top:g} cm.",
             )
             yield Details(f"Cells {span}", [plot]) if first else plot
         if count < len(cells["cell"]):
@@ -189,5 +191,6 @@ class _Recording:
             name = f"{name} {cells['epoch'][index]}"
         if peak == 0:
             return f"{name}\nsilent"
-        rate = f"{peak:.0f}" if peak >= 9.95 else f"{peak:.1f}"
-        return f"{name}\n{rate} Hz" + (f" r {reliability:.2f}" if np.isfinite(reliability) else "")
+        rate = f"{peak:.0f}" if peak >= 9.95 else f"{peak:.1f}" if peak >= 0.05 else "<0.1"
+        stable = f" r {reliability:z.2f}" if np.isfinite(reliability) else ""
+        return f"{name}\n{rate} Hz{stable}"

@@ -34,6 +34,7 @@ def test_the_page_shows_names_as_typed_and_every_figure(results):
     assert NAME not in page
     figures = [base64.b64decode(svg).decode() for svg in re.findall('base64,([^"]+)', page)]
     assert NAME in html.unescape(page)
+    assert "Each map spans x = 0 to 90 cm and y = 0 to 150 cm." in page
     assert any(f"{NAME} post" in html.unescape(svg) for svg in figures)
     assert len(list(Path(results.location, "figures").glob("*.pdf"))) == 4
 
@@ -63,3 +64,8 @@ def test_a_long_report_is_folded_and_says_what_it_left_out(results, monkeypatch)
         "Only the tables hold 1 more map.",
         "Only the tables hold 1 more recording.",
     ]
+
+
+def test_a_faint_cell_is_not_labelled_as_zero(results):
+    cells = {"cell": ["a"], "peak_rate": [0.02], "reliability": [-0.001]}
+    assert maps._Recording(results, "1", ["pre"])._label(cells, 0) == "a\n<0.1 Hz r 0.00"

@@ -35,7 +35,7 @@ def variants(name, cohort, options):
             yield f"figure-A.1-{number + 1:02}" if number else name, overrides
     else:
         maps = {f"maps.{key}": each for key, each in cohort["maps"].items() if key != "estimator"}
-        yield name, {key: cohort[key] for key in ("arena", "recording")} | maps
+        yield name, {key: cohort[key] for key in ("arena", "recording", "synthetic")} | maps
 
 
 def write_jobs(options):

@@ -14,9 +14,9 @@ from tdray.td.evaluator import Evaluator, Feed, on_gpu, to_device
 from tdray.td.gauge import Gauge
 from tdray.td.schedule import first_divergence
 from tdray.td.structure import Method, choose, needs_float64, structure_of
-from tdray.td.update import Basis
+from tdray.td.update import FUSED_ENTRIES, Basis
 
-POPULATION_ENTRIES = 2**25  # of the candidates' features at a time
+POPULATION_ENTRIES = 2**22  # of the candidates' features at a time: they stay in the cache
 POPULATION_WIDTH = 32
 WIDE_POPULATION_ENTRIES = 2**29
 
@@ -103,6 +103,8 @@ class Trial:
         if self._feed.wide:
             most = WIDE_POPULATION_ENTRIES // (states * width)
             method = Method.STEPS if self._steps < states else Method.ALL_STATES
+        elif self._steps * width * min(most, len(parameters)) < FUSED_ENTRIES:
+            method = Method.STEPS
         passes = -(-len(parameters) // max(1, most))
         size = -(-len(parameters) // passes)
         # The last pass repeats candidates, to keep the shape that is already compiled.

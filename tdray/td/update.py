@@ -14,6 +14,7 @@ from tdray.td.paths import Array, Paths, Support
 from tdray.td.structure import Method
 
 contract = partial(jnp.einsum, precision="highest")  # a GPU would otherwise round to TF32
+FUSED_ENTRIES = 2**11  # below which XLA compiles sums of products into the loop around them
 
 
 class Basis(NamedTuple):
@@ -50,15 +51,22 @@ def values_of(method: Method, basis: Basis, weights: Array) -> Array:
 
 
 def _read(features: Array, weights: Array) -> Array:
-    if features.ndim == 3:
-        # As a matrix-vector product, this sum is three times faster on a CPU than as a reduction.
-        products = (features * weights).reshape(-1, weights.shape[1])
-        return contract("mn,n->m", products, jnp.ones_like(weights[0])).reshape(len(features), -1)
-    return contract("sn,ln->sl", features, weights)
+    if features.ndim == 2 or len(weights) == 1:
+        return contract("sn,ln->sl", features.reshape(len(features), -1), weights)
+    products = features * weights
+    if features.size < FUSED_ENTRIES:
+        return products.sum(axis=-1)
+    # As a matrix-vector product, this sum is three times faster on a CPU than as a reduction.
+    sums = contract("mn,n->m", products.reshape(-1, weights.shape[1]), jnp.ones_like(weights[0]))
+    return sums.reshape(len(features), -1)
 
 
 def _write(features: Array, amounts: Array) -> Array:
-    return contract("sl,sln->ln" if features.ndim == 3 else "sl,sn->ln", amounts, features)
+    if features.ndim == 2:
+        return contract("sl,sn->ln", amounts, features)
+    if features.size < FUSED_ENTRIES:
+        return (amounts[..., None] * features).sum(axis=0)
+    return contract("sl,sln->ln", amounts, features)
 
 
 def _td_errors(paths: Paths, here: Array, ahead: Array, discount: Array) -> Array:

@@ -111,11 +111,14 @@ def scaled(base, parameters):
     return base * parameters
 
 
-@pytest.mark.parametrize(("wide", "batch_size"), [(False, 1), (False, 4), (True, 1), (True, 4)])
-def test_a_population_gives_algorithm_1_for_each_candidate(wide, batch_size, monkeypatch):
-    monkeypatch.setattr(trial_module, "POPULATION_WIDTH", 3)
-    base = Place(count=6, width=6).matrix(GRIDWORLD.states)
-    parameters = np.random.default_rng(0).uniform(0.5, 1, (5, 6))
+@pytest.mark.parametrize(
+    ("wide", "batch_size", "fields", "at_once"),
+    [(False, 1, 6, 3), (False, 4, 100, 3), (False, 1, 100, 1), (True, 1, 20, 5), (True, 4, 20, 5)],
+)
+def test_a_population_gives_algorithm_1(wide, batch_size, fields, at_once, monkeypatch):
+    monkeypatch.setattr(trial_module, "POPULATION_WIDTH", at_once)
+    base = Place(count=fields, width=6).matrix(GRIDWORLD.states) * (6 / fields) ** 0.5
+    parameters = np.random.default_rng(0).uniform(0.5, 1, (5, fields))
     trial = trial_on(GRIDWORLD, batch_size, wide=wide)
     curves = trial.run_population(Partial(scaled, base), parameters, 0.5)
     assert_matches(curves, GRIDWORLD, [base * each for each in parameters], [0.5] * 5, batch_size)

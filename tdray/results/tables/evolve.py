@@ -3,29 +3,14 @@
 import pyarrow as pa
 
 from tdray.results.schema import Ledger, Table
+from tdray.results.tables.columns import FLAG, REAL, TD_COLUMNS, TEXT, WHOLE, keyed_by
 
-TEXT, WHOLE, REAL, FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 VECTOR = pa.list_(pa.float32())
 STAGES = ("initial", "final")
 RATES = ("job", "best")
 
-CONDITION = {
-    "condition_id": TEXT,
-    "feature_set": TEXT,
-    "width": REAL,
-    "learning_rate": REAL,
-    "decay": REAL,
-    "batch_size": WHOLE,
-    "discount": REAL,
-    "episode_length": WHOLE,
-    "updates": WHOLE,
-}
-
-
-def _member(name: str, description: str, **columns: pa.DataType) -> Table:
-    whose = {"evolution_id": TEXT, "seed": WHOLE, "control": TEXT}
-    return Table(name, pa.schema(whose | columns), description)
-
+CONDITION = {"condition_id": TEXT, "feature_set": TEXT, "width": REAL, **dict(TD_COLUMNS)}
+_member = keyed_by(evolution_id=TEXT, seed=WHOLE, control=TEXT)
 
 EVOLUTIONS = _member(
     "evolutions",

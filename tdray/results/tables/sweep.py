@@ -3,7 +3,7 @@
 import pyarrow as pa
 
 from tdray.results.schema import Ledger, Table
-from tdray.results.tables.td import TD_COLUMNS
+from tdray.results.tables.columns import TD_COLUMNS
 
 LEARNERS = Table(
     "learners",

@@ -53,7 +53,7 @@ def bin_sizes(sites: Sites) -> Floats:
     """[axis]. An axis on which all states share a bin counts as having bins of 1."""
     spanned = np.ptp(np.unravel_index(sites.bins, sites.shape), axis=1)
     sizes = np.ptp(sites.coordinates, axis=0) / np.maximum(spanned, 1)
-    return np.where(spanned > 0, sizes, 1.0)
+    return np.where(sizes > 0, sizes, 1.0)
 
 
 def walls(sites: Sites) -> tuple[Floats, Floats]:

@@ -88,7 +88,7 @@ class Grid(FieldFamily):
 
     def code(self, sites: Sites, seed: int | None = None) -> Code:
         if len(sites.shape) != 2:
-            raise InputError("features.type: grid cells need a task with two coordinates")
+            raise InputError("features.type: grid cells need a task with two coordinates in bins")
         spacings, cells = np.array(self.spacing), len(self.spacing) * self.count
         ratio = self.width[0] / spacings[0] if self.width else 1 / WIDTHS_PER_SPACING
         check_size(sites.shape[0] * sites.shape[1], cells, "features.count")

@@ -52,11 +52,13 @@ class Place(FieldFamily):
     stretch: list[PositiveFloat] | None = None
 
     def code(self, sites: Sites, seed: int | None = None) -> Code:
-        axes = len(sites.shape)
+        axes = sites.coordinates.shape[1]
         if self.stretch is not None and len(self.stretch) != axes:
             raise InputError(f"features.stretch: should have {axes} entries, one for each axis")
-        centres = self._drawn(sites, seed) if self.centres is None else self._given(sites)
-        count = len(centres)
+        given = None if self.centres is None else self._given(sites)
+        count = (self.count or DEFAULT_COUNT) if given is None else len(given)
+        check_size(len(sites.coordinates), count, "features.count")
+        centres = self._drawn(sites, count, seed) if given is None else given
         spread = SPREAD * bin_sizes(sites) * sites.shape
         low, high = walls(sites)  # a centre that is given beyond them may stay there
         movable = Parameter(centres, spread, np.minimum(low, centres), np.maximum(high, centres))
@@ -68,19 +70,17 @@ class Place(FieldFamily):
             np.arange(count),
         )
 
-    def _drawn(self, sites: Sites, seed: int | None) -> Floats:
-        states, count = len(sites.coordinates), self.count or DEFAULT_COUNT
-        check_size(states, count, "features.count")
+    def _drawn(self, sites: Sites, count: int, seed: int | None) -> Floats:
+        states = len(sites.coordinates)
         chosen = self.generator(seed).choice(states, count, replace=count > states)
         return sites.coordinates[chosen]
 
     def _given(self, sites: Sites) -> Floats:
-        axes, given = len(sites.shape), self.centres
+        axes, given = sites.coordinates.shape[1], self.centres
         rows: Any = given.array() if isinstance(given, Input) else given
         dense = isinstance(rows, list) or np.ndim(rows) == 2
         if not dense or {len(row) for row in rows} != {axes}:
             raise InputError(f"features.centres: should be rows of {axes} coordinates")
         if self.count not in (None, len(rows)):
             raise InputError(f"features.count is {self.count}, but there are {len(rows)} centres")
-        check_size(len(sites.coordinates), len(rows), "features.count")
         return np.array(rows, float)

@@ -61,3 +61,14 @@ def test_centres_come_as_a_list_an_array_or_a_file(tmp_path):
 def test_bad_settings_are_named(settings, message):
     with pytest.raises(InputError, match=message):
         Place(**settings).matrix(STATES)
+
+
+def test_a_chain_with_two_coordinates_takes_centres_and_a_stretch_with_two():
+    places = np.array([[0.0, 0.3], [1.1, 0.3], [0.4, 0.3]])
+    states = States((3,), np.arange(3), places, ("first", "second"))
+    place = Place(centres=[[1, 1]], width=1, stretch=[1, 2])
+    expected = np.exp(-(((places - 1) / [1, 2]) ** 2).sum(axis=1, keepdims=True) / 2)
+    np.testing.assert_allclose(place.matrix(states), expected)
+    assert (place.code(states).parameters["centres"].spread > 0).all()
+    with pytest.raises(InputError, match="rows of 2 coordinates"):
+        Place(centres=[[1]]).matrix(states)

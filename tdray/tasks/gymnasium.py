@@ -84,9 +84,12 @@ class Gymnasium(TaskSettings):
             except ImportError as error:
                 raise InputError(f"task.module: cannot import {self.module!r}: {error}") from error
         if self.id not in gymnasium.registry:
+            name = self.id.split("-v")[0].lower()
+            versions = [each for each in gymnasium.registry if each.split("-v")[0].lower() == name]
+            hint = f"did you mean {versions[-1]!r}?" if versions else None
             raise InputError(
                 f"task.id: no Gymnasium environment is named {self.id!r}; "
-                f"{suggest(self.id, gymnasium.registry)}"
+                f"{hint or suggest(self.id, gymnasium.registry)}"
             )
         return gymnasium.registry[self.id]
 

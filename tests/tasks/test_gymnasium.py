@@ -289,6 +289,7 @@ def sweep(**task):
     ("task", "message"),
     [
         ({"id": "FrozenLake"}, "named 'FrozenLake'; did you mean 'FrozenLake-v1'"),
+        ({"id": "Taxi"}, "did you mean 'Taxi-v4'"),
         ({"id": "Pendulum-v1", "bins": 4}, "Pendulum-v1: its actions are Box.* not discrete"),
         ({"id": "Camera-v0", "bins": 2}, "Camera-v0: its observations have 27,648 numbers"),
         ({"id": "Words-v0"}, "Words-v0: its observations are Text"),

@@ -31,11 +31,6 @@ def small_rate_covariance(dynamics: Dynamics) -> Floats:
     return dynamics.schur.lyapunov(moments_of(dynamics).update_covariance(dynamics.fixed_point))
 
 
-def small_rate_noise(dynamics: Dynamics) -> float:
-    """The plateau is the floor plus this times eta / B, as eta goes to 0."""
-    return float(dynamics.spread(small_rate_covariance(dynamics)))
-
-
 def _feedback(dynamics: Dynamics, noise: Noise, batch_size: int) -> Callable[[Floats], Floats]:
     """L^-1 Q, which keeps matrices positive, so that its largest eigenvalue is real."""
 

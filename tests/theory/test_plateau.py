@@ -7,7 +7,6 @@ from tdray.theory.plateau import (
     mean_stable_rate,
     plateau_noise,
     small_rate_covariance,
-    small_rate_noise,
     stable_rate,
 )
 from tests.theory.oracles import AWKWARD, Enumeration, chain
@@ -35,14 +34,15 @@ def test_plateau_and_largest_stable_rate_against_powers_of_the_whole_recursion(c
 def test_the_small_rate_plateau_is_the_limit_of_the_exact_one(case):
     dynamics, oracle = Dynamics(*AWKWARD[case], 0.7), Enumeration(*AWKWARD[case], 0.7)
     extra = oracle.after(1e-3, 2, 2**23) - dynamics.floor_error
-    assert extra == pytest.approx(small_rate_noise(dynamics) * 1e-3 / 2, rel=3e-3)
+    unit = dynamics.spread(small_rate_covariance(dynamics))
+    assert extra == pytest.approx(unit * 1e-3 / 2, rel=3e-3)
 
 
 def test_one_state_worked_by_hand():
     dynamics = Dynamics(chain([[1]], [1]).process(4), np.array([[2.0]]), 0.5)  # A = 4 (1 - 0.5)
     assert mean_stable_rate(dynamics) == pytest.approx(1)
     assert stable_rate(dynamics, exact_noise(dynamics), 1) == pytest.approx(1)
-    assert small_rate_noise(dynamics) == pytest.approx(0, abs=1e-20)
+    assert dynamics.spread(small_rate_covariance(dynamics)) == pytest.approx(0, abs=1e-20)
 
 
 def test_with_short_episodes_no_rate_may_be_stable():

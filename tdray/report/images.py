@@ -10,7 +10,6 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import CenteredNorm, Normalize
 from matplotlib.figure import Figure
-from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
@@ -20,6 +19,7 @@ from tdray.report.style import RED, new_figure, wrapped
 Extent = tuple[float, float, float, float]  # left, right, bottom, top
 CENTIMETRES = ("x (cm)", "y (cm)")
 LABEL_POINTS = 7
+EMPTIEST = 100  # bins of a lattice for each state, past which states are too small to see
 
 
 class Lattice(NamedTuple):
@@ -38,13 +38,24 @@ class Lattice(NamedTuple):
         return image
 
 
+def _closest(centres: Floats) -> float:
+    gaps = np.diff(np.unique(centres))
+    return float(gaps.min()) if len(gaps) else 1.0
+
+
+def _scattered(x: Floats, y: Floats) -> bool:
+    """Whether places, such as those that a user gave a chain, lie on no lattice worth drawing."""
+    places = np.array([(axis - axis.min()) / _closest(axis) for axis in (x, y)])
+    bins = np.prod(places.max(axis=1) + 1)
+    return bool(bins > EMPTIEST * len(x) or np.abs(places - np.rint(places)).max() > 0.01)
+
+
 def lattice(x: ArrayLike, y: ArrayLike, step: float | None = None) -> Lattice:
     """The lattice of bin centres that are `step` apart, by default as the closest are."""
 
     def along(given: ArrayLike) -> tuple[Ints, float, float]:
         centres = np.asarray(given, float)
-        gaps = np.diff(np.unique(centres))
-        width = step or (gaps.min() if len(gaps) else 1.0)
+        width = step or _closest(centres)
         places = np.rint((centres - centres.min()) / width).astype(int)
         return places, centres.min() - width / 2, centres.max() + width / 2
 
@@ -61,15 +72,22 @@ def state_map(
     *,
     axis_labels: Sequence[str] = CENTIMETRES,
     step: float | None = None,
+    aspect: str = "equal",
     **options: Any,
-) -> AxesImage:
-    """`values` at the bin centres (x, y), with a colour bar if they have a `label`.
+) -> ScalarMappable:
+    """`values` as bins centred at (x, y), or else as dots, with a colour bar if given a `label`.
 
-    The options, such as `vmin`, `norm`, `cmap` and `aspect`, are those of `Axes.imshow`.
+    The options are `vmin`, `vmax`, `norm` and `cmap`, as for `Axes.imshow`.
     """
-    bins = lattice(x, y, step)
-    image = ax.imshow(bins.image(values), origin="lower", extent=bins.extent, **options)
-    ax.set(xlabel=axis_labels[0], ylabel=axis_labels[1])
+    x, y, values = (np.asarray(each, float) for each in (x, y, values))
+    image: ScalarMappable
+    if step is None and _scattered(x, y):
+        size = min(40, 8000 / len(x))
+        image = ax.scatter(x, y, size, values, linewidths=0, rasterized=len(x) > 2000, **options)
+    else:
+        bins = lattice(x, y, step)
+        image = ax.imshow(bins.image(values), origin="lower", extent=bins.extent, **options)
+    ax.set(aspect=aspect, xlabel=axis_labels[0], ylabel=axis_labels[1])
     ax.spines[:].set_visible(True)
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))

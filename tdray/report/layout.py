@@ -15,6 +15,7 @@ from matplotlib.ticker import (
     LogLocator,
     MaxNLocator,
     NullLocator,
+    ScalarFormatter,
 )
 
 GAP = 0.22  # inches between the labels of neighbouring panels
@@ -42,7 +43,7 @@ class _Decades(Locator):
         return list(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(vmin, vmax))
 
 
-def _log_label(value: float, _position: int | None = None) -> str:
+def _label(value: float, _position: int | None = None) -> str:
     if value == 0 or 1e-3 <= abs(value) < 1e4:
         return f"{value:.8g}"
     digits, power = f"{value:.6e}".split("e")
@@ -51,12 +52,16 @@ def _log_label(value: float, _position: int | None = None) -> str:
     return f"{factor}10{str(int(power)).translate(SUPERSCRIPTS)}"
 
 
-def _plain_log_ticks(axis: Axis) -> None:
+def _plain_ticks(axis: Axis) -> None:
     """The default labels of log axes are mathtext, which is slow, and off in reports."""
     if axis.get_scale() not in ("log", "symlog"):
+        # A common factor such as 1e-6 would stand above the axis, where the title hides it.
+        extreme = not 1e-3 <= np.abs(axis.get_view_interval()).max() < 1e6
+        if extreme and isinstance(axis.get_major_formatter(), ScalarFormatter):
+            axis.set_major_formatter(FuncFormatter(_label))
         return
     if isinstance(axis.get_major_formatter(), LogFormatter):
-        axis.set_major_formatter(FuncFormatter(_log_label))
+        axis.set_major_formatter(FuncFormatter(_label))
     if isinstance(axis.get_major_locator(), LogLocator):
         axis.set_major_locator(_Decades())
     axis.set_minor_locator(NullLocator())
@@ -66,8 +71,8 @@ def arrange(figure: Figure) -> None:
     """Finish a figure from `new_figure`. One with a layout engine of its own keeps that."""
     for ax in figure.axes:
         for part in (ax, *ax.child_axes):
-            _plain_log_ticks(part.xaxis)
-            _plain_log_ticks(part.yaxis)
+            _plain_ticks(part.xaxis)
+            _plain_ticks(part.yaxis)
     shown = [(ax, ax.get_subplotspec()) for ax in figure.axes if ax.get_visible()]
     panels = [(ax, (spec.colspan.start, spec.rowspan.start)) for ax, spec in shown if spec]
     if figure.get_layout_engine() or not panels:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from tdray.results.reader import Results
 
 MAX_LISTED = 40  # entries of a list among the settings
+_FIGURE_LINK = re.compile(rb'href="(figures/[a-z0-9_-]+\.pdf)"')
 _NUMERIC = (pa.types.is_integer, pa.types.is_floating)
 
 
@@ -32,11 +33,14 @@ class _Drawn(NamedTuple):
 
 def write_report(results: "Results") -> str:
     """Write report.html and figures/*.pdf, and say where the page is."""
-    kind = results.manifest.kind
+    kind, earlier = results.manifest.kind, results.saved("report.html") or b""
     with house_style():
         sections = resolve_name(f"tdray.report.{kind}:sections")(results)
-        page = render(results, itertools.chain(sections, _provenance(results)))
-    return results.save("report.html", page.encode())
+        page = render(results, itertools.chain(sections, _provenance(results))).encode()
+    # Only what the earlier page linked to: the user may keep files of their own in the folder.
+    for name in set(_FIGURE_LINK.findall(earlier)) - set(_FIGURE_LINK.findall(page)):
+        results.discard(name.decode())
+    return results.save("report.html", page)
 
 
 def render(results: "Results", sections: Iterable[Section]) -> str:

@@ -20,7 +20,7 @@ from tdray.arrays import Floats
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-BLUE, RED, GREEN, PINK, ORANGE, SKY, BLACK = COLOURS
+BLUE, RED, GREEN, PINK, ORANGE, _, BLACK = COLOURS
 GREY = "#8A8F98"
 INK = "#30343B"
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from tdray.arrays import Floats
-from tdray.report.parts import Block, Grid, Plot
+from tdray.report.parts import Block, Grid, Notice, Plot
 from tdray.report.style import (
     BLACK,
     BLUE,
@@ -65,6 +65,7 @@ def plateau_blocks(results: "Results") -> Iterator[Block]:
         "every stable rate; small_rate is of first order in learning_rate / batch_size, and falls "
         "short as the rate nears stable_rate. With decay, the rate near the end sets the plateau."
     )
+    yield from _counted_values(results)
     yield from _agreement(table)
     measures = "plateau_error", "converged", "predicted_error", "method", "floor_error"
     limit = "mean_stable_rate" if table["stable_rate"].null_count == len(table) else "stable_rate"
@@ -73,6 +74,16 @@ def plateau_blocks(results: "Results") -> Iterator[Block]:
     yield Grid(
         table.select(shown), "Simulated and predicted plateaus. The table plateaus has more."
     )
+
+
+def _counted_values(results: "Results") -> Iterator[Notice]:
+    [doubt] = results.sql("select max(split_half_error) from reference_errors")[0].to_pylist()
+    if doubt:
+        yield Notice(
+            "The theory takes the counted episodes for the task itself. Simulated errors also hold "
+            f"the true value's own error, about {doubt / 4:.2g} (a quarter of split_half_error), "
+            "so they can lie that far above the predictions. More task.reference_episodes lower it."
+        )
 
 
 def _agreement(table: pa.Table) -> Iterator[Block]:

@@ -40,7 +40,7 @@ def spectrum_blocks(results: "Results") -> Iterator[Block]:
         steps.set(xlabel="k, fastest mode first", ylabel="C(k)", ylim=(-0.03, 1.03))
         steps.xaxis.get_major_locator().set_params(integer=True)
         plane.axhline(0, color=GREY, linewidth=0.6, zorder=0)
-        decaying = True
+        reals = []
         for row in spectra:
             name = row["feature_set"]
             if (row["discount"], row["episode_length"]) != (discount, length) or name not in names:
@@ -51,7 +51,7 @@ def spectrum_blocks(results: "Results") -> Iterator[Block]:
                 [row["spectrum_id"]],
             )
             real, imaginary, alignment = map(np.asarray, modes.columns)
-            decaying &= bool((real > 0).all())
+            reals.append(real)
             plane.plot(real, imaginary, ".", color=palette[name], rasterized=len(real) > 500)
             style = "--" if row["eigenvector_condition"] > ILL_CONDITIONED else "-"
             steps.step(
@@ -62,7 +62,10 @@ def spectrum_blocks(results: "Results") -> Iterator[Block]:
                 color=palette[name],
                 label=name,
             )
-        plane.set_xscale("log" if decaying else "linear")
+        every = np.concatenate(reals or [np.zeros(1)])
+        if every.min() > 0:  # with limits of its own, since all modes may be alike
+            plane.set(xlim=(every.min() / 2, every.max() * 2))
+            plane.set_xscale("log")
         legend(steps, "feature_set")
     yield (
         "Each update shrinks the mean weights' distance from the fixed point, along an eigenvector "

@@ -101,6 +101,14 @@ class Results:
         self._folder.write(name, data)
         return self._folder.location(name)
 
+    def saved(self, name: str) -> bytes | None:
+        """What `save` wrote under that name, if anything."""
+        return self._folder.read(name)
+
+    def discard(self, name: str) -> None:
+        """Remove a file that `save` wrote."""
+        self._folder.delete(name)
+
     def verify(self) -> None:
         """Raises InputError, naming it, if a part of any table is truncated or missing."""
         from tdray.results.parquet import part_size

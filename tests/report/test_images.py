@@ -1,8 +1,9 @@
 import matplotlib as mpl
 import numpy as np
+import pytest
 
-from tdray.report.images import lattice, mosaic
-from tdray.report.style import house_style
+from tdray.report.images import lattice, mosaic, state_map
+from tdray.report.style import house_style, new_figure
 
 
 def test_values_land_at_their_coordinates_and_missing_bins_stay_blank():
@@ -30,3 +31,12 @@ def test_a_mosaic_shows_each_map_under_its_label_with_its_rewards():
         assert tuple(sheet[int(y), int(x)]) == viridis(float(number > 0), bytes=True)
         assert sheet[top - 4, left, 3] == 0
     assert ax.texts[0].get_position()[1] > ax.texts[4].get_position()[1]
+
+
+@pytest.mark.parametrize("x", [[0, 1e-9, 1], [0, 1, 2.5], [0, 1, 1000]])
+def test_places_on_no_lattice_are_dots_where_they_lie(x):
+    _, [[ax]] = new_figure()
+    state_map(ax, x, [0, 1, 2], [7, 8, 9])
+    assert not ax.images
+    assert ax.collections[0].get_offsets().T.tolist() == [x, [0, 1, 2]]
+    assert ax.collections[0].get_array().tolist() == [7, 8, 9]

@@ -38,3 +38,12 @@ def test_log_axes_get_plain_round_ticks(limits, labels):
         axes[0, 0].set(yscale="log", ylim=limits)
         arrange(figure)
         assert [text.get_text() for text in axes[0, 0].get_yticklabels()] == labels
+
+
+def test_tiny_numbers_are_written_out_and_hide_no_factor_under_the_title():
+    with house_style():
+        figure, [[ax]] = new_figure()
+        ax.set(ylim=(-5e-6, 5e-6), yticks=[-4e-6, 0, 1e-6])
+        arrange(figure)
+        labels = [text.get_text() for text in ax.get_yticklabels()]
+    assert labels == ["-4\N{MULTIPLICATION SIGN}10⁻⁶", "0", "10⁻⁶"]

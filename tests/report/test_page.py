@@ -10,7 +10,7 @@ import matplotlib as mpl
 import pyarrow as pa
 import pytest
 
-from tdray.report.page import write_report
+from tdray.report.page import render, write_report
 from tdray.report.parts import Details, Facts, Grid, Notice, Plot, Section, plain
 from tdray.report.style import legend, new_figure
 from tdray.results.location import open_folder
@@ -67,6 +67,22 @@ def test_the_page_and_its_figures_go_to_s3_too(report, s3_uri):
     folder = open_folder(s3_uri)
     assert folder.read("report.html").startswith(b"<!DOCTYPE html>")
     assert len(folder.files("figures")) == 2
+
+
+def test_an_earlier_pages_figures_go_and_the_users_own_stay(report, tmp_path, monkeypatch):
+    report()
+    figures = tmp_path / "out/figures"
+    (figures / "mine.pdf").write_bytes(b"%PDF")
+    fewer = [Section("One", [odd_plot()])]
+    monkeypatch.setattr(sys.modules["tdray.report.odd"], "sections", lambda _: fewer)
+    report()
+    assert sorted(path.name for path in figures.iterdir()) == ["_-b-x_-1.pdf", "mine.pdf"]
+
+
+def test_column_names_may_break_at_underscores(new_store):
+    with new_store() as store:
+        page = render(store.results(), [Section("", [Grid(pa.table({"a_b": [1]}), "")])])
+    assert ">a_<wbr>b</th>" in page
 
 
 def test_the_users_matplotlib_settings_neither_matter_nor_change(report, tmp_path):

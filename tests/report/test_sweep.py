@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pyarrow as pa
 import pytest
-from scipy import stats
+from scipy import sparse, stats
 
 import tdray
 from tdray.report.parts import Details, Facts, Notice, Plot
@@ -210,3 +210,33 @@ def test_further_axes_are_averaged_by_visits(synthetic):
     np.testing.assert_allclose(true.images[0].get_array(), means.T)
     np.testing.assert_allclose(visits.images[0].get_array(), states.sum(axis=1).T / 66)
     np.testing.assert_allclose(error.images[0].get_array(), np.ones((3, 2)))
+
+
+def own_chain(out, count, values=True, **more):
+    """States that never move, and so are visited alike, each with its number as its reward."""
+    chain = {"transitions": sparse.eye_array(count), "rewards": np.arange(count), **more}
+    job = {
+        "kind": "sweep",
+        "values": values,
+        "task": {"type": "chain", "file": chain},
+        "features": {"type": "matrix", "file": np.ones(count)},
+        "td": TD | {"discount": 0.0, "updates": 2},
+    }
+    return tdray.run(job, out, workers=0, quiet=True)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("count", "values"), [(1, False), (12_000, True)])
+def test_one_mode_equal_visits_and_no_values_warn_of_nothing(tmp_path, count, values):
+    figures = plots(blocks_of(own_chain(tmp_path, count, values)))
+    assert ("values" in figures) == values
+    if values:
+        low, high = figures["values"].axes[2].get_ylim()
+        assert 2 * low < 1 / count < high
+
+
+def test_states_that_share_a_place_show_their_mean(tmp_path):
+    places = np.array([[0, 0], [0, 0], [1, 0], [1, 0]])
+    results = own_chain(tmp_path, 4, coordinates=places, start=np.array([1, 3, 2, 2]) / 8)
+    true = plots(blocks_of(results))["values"].axes[0].images[0]
+    np.testing.assert_allclose(true.get_array(), [[0.75, 2.5]])

@@ -78,3 +78,17 @@ def test_parallel_eigenvectors_get_a_notice(tmp_path):
     }
     [notice] = [block for block in blocks(sweep(tmp_path, corridor)) if isinstance(block, Notice)]
     assert NAME in notice.text
+
+
+def test_a_counted_true_value_is_said_to_lift_the_simulated_errors(tmp_path):
+    job = {
+        "kind": "sweep",
+        "task": {"type": "gymnasium", "id": "Blackjack-v1", "reference_episodes": 50},
+        "features": {"type": "tabular"},
+        "td": {"learning_rate": 1, "episode_length": 3, "updates": 2},
+        "theory": {"models": [], "plateau": "floor", "spectrum": False},
+    }
+    counted = tdray.run(job, out=tmp_path, workers=0, quiet=True)
+    [doubt] = counted.table("reference_errors")["split_half_error"].to_pylist()
+    [notice] = [block for block in blocks(counted) if isinstance(block, Notice)]
+    assert f"about {doubt / 4:.2g}" in notice.text

@@ -63,7 +63,7 @@ def _tracks(condition: Condition, seeds: list[int], paths: Floats) -> Plot:
         image.set_clim(_pale(columns[2]))
         reward_markers(ax, rewards)
         ax.tick_params(labelbottom=True, labelleft=True)
-    colour_bar(axes[min(len(axes), 3) - 1], image, "true value")
+    colour_bar(axes[min(len(axes), 3) - 1], image, "true value (reward)")
     size = min(12, 1500 / paths.shape[1])
     for ax, seed, own in zip(axes, seeds[:shown], paths, strict=False):
         ax.add_collection(LineCollection(list(own), colors=BLUE, linewidths=0.6, alpha=0.6))

@@ -29,8 +29,7 @@ def _curves(condition: Condition) -> Plot:
             mean_band(ax, updates[0], errors, colour, label=stage)
         ax.set(title=title, xlabel="update")
         ax.set_ylim(0, 1.1 * errors[0, 0] or 1)  # a learner that diverges leaves by the top
-    axes[0].yaxis.set_major_formatter("{x:g}")  # an exponent above the axis would cover the title
-    axes[0].set_ylabel("summed squared error")
+    axes[0].set_ylabel("summed_error (reward²)")
     legend(axes[1], "features")
     caption = "TD learning on fresh episodes: means over seeds, with 95% bands."
     return Plot("learning-curves", figure, caption)
@@ -50,7 +49,7 @@ def _course(condition: Condition) -> Plot:
                 scores.set_yscale("log")
             mean_band(scores, generations, best, colour, **line)
         mean_band(spreads, generations, spread, colour, label=label, **line)
-    scores.set(xlabel="generation", ylabel="best score of the generation")
+    scores.set(xlabel="generation", ylabel="generation's best score (reward²)")
     spreads.set(xlabel="generation", ylabel="spread")
     spreads.set_ylim(bottom=0)
     for ax in (scores, spreads):

@@ -48,12 +48,14 @@ class StateSpace:
         self.labels = [f"{n} ({unit})" if unit else n for n, unit in zip(names, units, strict=True)]
         self.x, self.y = places[shown[0]], places[shown[-1]]
         self.dimensions, self.square = len(axes), self.matrix or units == ("cm", "cm")
+        self._place = np.unique(self.x + 1j * self.y, return_inverse=True)[1]
+        self.pooled = self.dimensions > 1 and self._place.max() + 1 < len(self.x)
 
     def seen(self, values: Floats, total: bool = False) -> Floats:
-        """`values` as drawn. Beyond two axes, the visit-weighted mean, or `total`, of each bin."""
-        if self.dimensions <= 2:
+        """`values` as drawn. States that share a place give their mean by visits, or `total`."""
+        if not self.pooled:
             return np.where(self.valid, values, np.nan)
-        cell = np.unique(self.x + 1j * self.y, return_inverse=True)[1]
+        cell = self._place
         weights = np.bincount(cell, self.visits)
         sums = np.bincount(cell, np.where(self.visits > 0, self.visits * values, 0))
         means = np.divide(sums, weights, out=np.full(len(sums), np.nan), where=weights > 0)
@@ -61,11 +63,11 @@ class StateSpace:
 
     def draw(self, ax: Axes, values: Floats, label: str, norm: Normalize, cmap: str) -> None:
         if self.dimensions == 1:
+            if isinstance(norm, LogNorm):  # equal shares would leave autoscaling no range
+                ax.set(yscale="log", ylim=norm.inverse([-0.05, 1.05]))
             self.line(ax, values, BLUE)
             ax.set(xlabel=self.labels[0], ylabel=label)
             ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-            if isinstance(norm, LogNorm):
-                ax.set_yscale("log")
             return
         aspect = "equal" if self.square else "auto"
         state_map(
@@ -86,7 +88,8 @@ class StateSpace:
 
     def line(self, ax: Axes, values: Floats, colour: str) -> None:
         if len(values) <= FEW_STATES:
-            ax.plot(self.x, values, "o-", color=colour, linewidth=0.8, ms=3)
+            order = self.x.argsort(kind="stable")
+            ax.plot(self.x[order], values[order], "o-", color=colour, linewidth=0.8, ms=3)
         else:
             ax.plot(self.x, values, ".", color=colour, ms=2, rasterized=len(values) > 2000)
 
@@ -120,7 +123,7 @@ def value_blocks(results: "Results", conditions: Conditions) -> Iterator[Block]:
     if drawn < possible:
         yield f"These are {drawn} of {possible:,} combinations of feature set and true value."
     table = results.sql(
-        'select learner_id, state, learned from "values" where learner_id in (select unnest(?))',
+        'select learner_id, state, learned from "values" where learner_id in ?',
         [[row["example"] for rows in shown for row in rows]],
     )
     learner, state, value = map(np.asarray, table.columns)
@@ -161,7 +164,7 @@ def _plot(
     space.draw(axes[1, 0], visits, "share of steps", shares, "cividis")
     axes[1, 0].set_title("Visits")
 
-    projected = space.dimensions > 2
+    projected = space.pooled
     misses = learned - space.true
     errors = [np.sqrt(space.seen(miss**2)) if projected else space.seen(miss) for miss in misses]
     widest = float(np.nanmax(np.abs(errors))) or 1.0
@@ -176,14 +179,12 @@ def _plot(
             space.draw(below, error, "error (reward)", CenteredNorm(0, widest), "coolwarm")
         below.set_title("Root mean square error" if projected else "Learned minus true")
 
-    note = {
-        1: "The true value is in grey behind the learned one.",
-        2: "States without a true value are blank." * (not space.valid.all()),
-    }.get(
-        space.dimensions,
-        f"States have {space.dimensions} coordinates: each bin of the two finest shows the mean "
-        "over the rest, weighted by visits.",
-    )
+    note = "States without a true value are blank." * (not space.valid.all())
+    if space.dimensions == 1:
+        note = "The true value is in grey behind the learned one."
+    elif projected:
+        note = f"Of {space.dimensions} coordinates, the two finest. " * (space.dimensions > 2)
+        note += "States that share a place show their mean, weighted by visits."
     which = "; ".join(
         ", ".join(filter(None, [conditions.describe(row), f"seed {row['example_seed']}"]))
         for row in rows

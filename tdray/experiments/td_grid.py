@@ -48,7 +48,7 @@ class TDGrid(Settings):
     decay: Axis[Annotated[float, Field(ge=0, le=1)]] = [0.0]
     batch_size: Axis[Annotated[int, Field(ge=1, le=65_536)]] = [1]
     discount: Axis[Annotated[float, Field(ge=0, lt=1)]] | None = None
-    episode_length: Axis[Annotated[int, Field(ge=1)]] | None = None
+    episode_length: Axis[Annotated[int, Field(ge=1, le=100_000)]] | None = None
     updates: Axis[Annotated[int, Field(ge=1, le=1_000_000_000)]]
 
     def size(self) -> int:
@@ -56,11 +56,6 @@ class TDGrid(Settings):
 
     def points(self, task: TaskSettings) -> list[TDSetting]:
         """The grid, with the task's own discount and episode length where none is given."""
-        if max(self.episode_length or [0]) > task.max_episode_length:
-            raise InputError(
-                f"td.episode_length: a {task.type} episode has at most "
-                f"{task.max_episode_length:,} steps"
-            )
         axes = (
             self.learning_rate,
             self.decay,

@@ -60,6 +60,7 @@ def plain(value: object) -> str:
     if isinstance(value, int):
         return f"{value:,}" if abs(value) >= 10_000 else str(value)
     if isinstance(value, float):
+        value += 0.0  # which makes -0.0 plain 0
         if 1000 <= abs(value) < 1e9:
             return plain(round(value))
         return f"{value:.6g}" if float(f"{value:.6g}") == value else f"{value:.4g}"

@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.sparse.linalg import gmres, spsolve
 
 from tdray.arrays import Bools, Floats, Ints, Sparse
+from tdray.errors import InputError
 from tdray.settings import Settings
 from tdray.tasks.arena import Arena
 from tdray.tasks.states import States
@@ -73,6 +74,9 @@ class Task(ABC):
 
     states: States
 
+    def check(self, episode_length: int) -> None:  # noqa: B027
+        """Refuse, on the driver, a length that `process` cannot afford."""
+
     @abstractmethod
     def process(self, episode_length: int) -> Process: ...
 
@@ -82,13 +86,16 @@ class TaskSettings(Settings):
 
     default_discount: ClassVar[float] = 0.9
     default_episode_length: ClassVar[int] = 350
-    max_episode_length: ClassVar[int] = 100_000
 
     type: str
 
     @abstractmethod
     def build(self, arena: Arena | None) -> Task:
         """Read and check the inputs, on the driver and without JAX. Raises InputError."""
+
+    def _refuse(self, arena: Arena | None) -> None:
+        if arena is not None:
+            raise InputError(f"a {self.type} task has states of its own, and takes no [arena]")
 
 
 def flow_of(episodes: Episodes, probability: Floats, state_count: int) -> Flow:

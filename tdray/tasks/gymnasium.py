@@ -94,8 +94,7 @@ class Gymnasium(TaskSettings):
         return gymnasium.registry[self.id]
 
     def build(self, arena: Arena | None) -> "GymnasiumTask":
-        if arena is not None:
-            raise InputError("a Gymnasium task takes no [arena] section; task.bins cuts its states")
+        self._refuse(arena)
         spec = replace(self._registered(), disable_env_checker=True)
         try:
             task = self._inspect(spec)
@@ -164,13 +163,16 @@ class GymnasiumTask(Task):
             values = self.environment.train(settings.q_learning or QLearning())
         return Policy(values.argmax(axis=1).astype(np.int32), settings.epsilon, actions)
 
-    def process(self, episode_length: int) -> Process:
+    def check(self, episode_length: int) -> None:
         count, steps = self.settings.reference_episodes, self.environment.steps(episode_length)
         if self.start is None and count * steps > MAX_REFERENCE_STEPS:
             raise InputError(
                 f"task.reference_episodes: {count:,} episodes of up to {steps:,} steps are past "
                 f"the limit of {MAX_REFERENCE_STEPS:,} steps"
             )
+
+    def process(self, episode_length: int) -> Process:
+        count, steps = self.settings.reference_episodes, self.environment.steps(episode_length)
         table = None if self.table is None else self.table.under(self.policy)
         if table is None or self.start is None:
             return SteppedProcess(self.environment, self.policy, table, episode_length, count)

@@ -14,6 +14,7 @@ import numpy as np
 from pydantic import model_validator
 
 from tdray.arrays import Floats, Ints
+from tdray.errors import InputError
 from tdray.inputs import Input
 from tdray.tasks.arena import Arena
 from tdray.tasks.base import Episodes, Task, TaskSettings
@@ -33,6 +34,7 @@ STATES = States.boxed(
     ("position", "velocity"),
 )
 
+MAX_LENGTH = 4000
 FIRST_STARTS = 2**15
 START_RESOLUTION = 2**-25  # of the range of starts: a fifth of float32's spacing there
 MAX_STEPS_LISTED = 2**24  # an erratic policy has more pieces than fit, and gets coarser starts
@@ -137,6 +139,10 @@ class MountainCarTask(Task):
     def __init__(self, policy: Floats | QLearning) -> None:
         self._policy = policy
 
+    def check(self, episode_length: int) -> None:
+        if episode_length > MAX_LENGTH:
+            raise InputError(f"td.episode_length: MountainCar's is at most {MAX_LENGTH:,}")
+
     def process(self, episode_length: int) -> CatalogueProcess:
         table = train(self._policy) if isinstance(self._policy, QLearning) else self._policy
         table = table.reshape(len(STATES), ACTIONS)
@@ -152,7 +158,6 @@ class MountainCarTask(Task):
 
 class MountainCar(TaskSettings):
     default_discount: ClassVar[float] = 0.99
-    max_episode_length: ClassVar[int] = 4000
 
     type: Literal["mountain_car"] = "mountain_car"
     policy: Input | None = None
@@ -165,6 +170,7 @@ class MountainCar(TaskSettings):
         return self
 
     def build(self, arena: Arena | None) -> MountainCarTask:
+        self._refuse(arena)
         if self.policy is None:
             return MountainCarTask(self.q_learning or QLearning())
         return MountainCarTask(read_q_table(self.policy, (POSITIONS, VELOCITIES, ACTIONS)))

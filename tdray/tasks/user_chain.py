@@ -17,7 +17,7 @@ from tdray.tasks.states import States
 ARRAYS = ("transitions", "rewards", "start", "coordinates")
 MAX_STATES = 4_000_000
 SUM_TOLERANCE = 1e-5  # float32 rounding passes; probabilities typed as 0.33 do not
-MAX_REWARD = 1e12  # squared errors have to fit in float32
+REWARD_RANGE = 1e-12, 1e12  # squared errors have to fit in float32
 
 
 class UserChain(TaskSettings):
@@ -25,6 +25,7 @@ class UserChain(TaskSettings):
     file: Input
 
     def build(self, arena: Arena | None) -> Chain:
+        self._refuse(arena)
         name, given = self.file.name, self.file.arrays()
         for key in ARRAYS[:2]:
             if key not in given:
@@ -42,8 +43,12 @@ class UserChain(TaskSettings):
             raise InputError(f"{name}: {count:,} states; the limit is {MAX_STATES:,}")
         transitions = _probabilities(arrays["transitions"], f"{name}: transitions")
         rewards = _vector(arrays["rewards"], count, f"{name}: rewards")
-        if np.abs(rewards).max() > MAX_REWARD:
-            raise InputError(f"{name}: rewards go beyond {MAX_REWARD:g}; use a larger unit")
+        largest, (low, high) = np.abs(rewards).max(), REWARD_RANGE
+        if largest and not low <= largest <= high:
+            raise InputError(
+                f"{name}: the largest of the rewards is {largest:g}; "
+                f"use a unit that puts it between {low:g} and {high:g}"
+            )
         start = _vector(arrays.get("start", np.full(count, 1 / count)), count, f"{name}: start")
         start = _probabilities(start[None], f"{name}: start").toarray()[0]
         return Chain(_states(arrays.get("coordinates"), count, name), transitions, rewards, start)

@@ -86,6 +86,7 @@ def test_large_chains_satisfy_the_bellman_equation(mixed, discount):
         ({"rewards": np.array([0, np.nan])}, r"rewards: entry \[1\] is nan"),
         ({"rewards": np.zeros(3)}, r"rewards should have one entry for each of 2 states"),
         ({"rewards": np.array(["a", "b"])}, r"should hold real numbers"),
+        ({"rewards": np.array([0, 1e-22])}, r"the largest of the rewards is 1e-22"),
         ({"start": np.array([1, 1])}, r"start: sums to 2, not 1"),
         ({"starts": np.array([1, 0])}, r"did you mean 'start'"),
         ({"rewards": np.array([{}, {}])}, r"not a whole NumPy .npy or .npz file of plain arrays"),

@@ -40,6 +40,7 @@ class EvolveJob(Job):
         if count > MAX_EVOLUTIONS:
             raise InputError(f"the grid has {count:,} evolutions; the limit is {MAX_EVOLUTIONS:,}")
         task = self.task.build(self.arena)
+        task.check(max(self.td.episode_length or [self.task.default_episode_length]))
         movable = isinstance(task, Chain) and task.states.reward_sites is not None
         if "shifted_rewards" in controls and not movable:
             raise InputError(

@@ -33,6 +33,7 @@ class SweepJob(Job):
             )
         points = self.td.points(self.task)
         task = self.task.build(self.arena)
+        task.check(max(point.episode_length for point in points))
         if self.values and learners * len(task.states) > MAX_VALUE_ROWS:
             raise InputError(
                 f"{learners:,} learners x {len(task.states):,} states would put more than "

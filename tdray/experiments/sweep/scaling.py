@@ -13,7 +13,7 @@ from tdray.results.reader import Results
 from tdray.results.tables.sweep import SCALING
 
 SMALL_STEP_POINTS = 3
-MOST_TRANSIENT = 0.1  # of the excess over the floor, as the mean dynamics predict it
+MOST_BIAS = 0.1  # of the excess over the floor: from a transient, or from a counted true value
 ROUNDING = 1e-10  # of the first error: an excess below it is float32's, not TD's
 
 
@@ -70,6 +70,7 @@ def _along(results: Results, axis: str) -> Iterator[dict[str, Any]]:
         )
         select {columns}, min(plateaus.floor_error) as floor_error,
             any_value(first_error) as first_error,
+            coalesce(any_value(split_half_error) / 4, 0) as reference_error,
             list({axis}::double) as axis, list(seed) as seeds,
             list(case when status = 'ok' and learning_rate > stable_rate and decay = 0
                 then 'had an unstable mean square' else status end) as statuses,
@@ -78,6 +79,7 @@ def _along(results: Results, axis: str) -> Iterator[dict[str, Any]]:
         from learners
             left join plateaus using ({condition})
             left join (select {condition}, transient from ({transient})) using ({condition})
+            join reference_errors using (discount, episode_length)
             join first_errors using (discount, episode_length)
         group by {columns} having count(distinct {axis}) > 1 order by {columns}
         """
@@ -99,8 +101,7 @@ def _fit_line(line: dict[str, Any], axis: str) -> dict[str, Any]:
     kept = np.ones(len(values), bool)
     for point, value in enumerate(values):
         own = column == point
-        least = ROUNDING * line["first_error"]
-        if reason := _unusable(excess[:, point], statuses[own], transients[own].max(), least):
+        if reason := _unusable(excess[:, point], statuses[own], transients[own].max(), line):
             left_out.setdefault(reason, []).append(value)
             kept[point] = False
     note = "; ".join(f"{_listed(some)} {reason}" for reason, some in left_out.items())
@@ -118,18 +119,22 @@ def _fit_line(line: dict[str, Any], axis: str) -> dict[str, Any]:
     return fitted | {"note": f"left out: {note}" if note else None}
 
 
-def _unusable(excess: Floats, statuses: np.ndarray, transient: float, least: float) -> str | None:
+def _unusable(
+    excess: Floats, statuses: np.ndarray, transient: float, line: dict[str, Any]
+) -> str | None:
     """Why a point of the axis stays out of the fit. A few lucky seeds do not stand for it."""
-    steady = excess[np.isfinite(excess)]
+    steady, rounding = excess[np.isfinite(excess)], ROUNDING * line["first_error"]
     names, counts = np.unique(statuses, return_counts=True)
     if (commonest := str(names[counts.argmax()])) != "ok":
         return commonest
-    if 2 * len(steady) < len(statuses) or transient > max(
-        MOST_TRANSIENT * abs(steady.mean()), least
-    ):
+    if 2 * len(steady) < len(statuses) or transient > max(MOST_BIAS * abs(steady.mean()), rounding):
         return "had not reached a plateau"
     doubt = 2 * steady.std(ddof=1) / np.sqrt(len(steady)) if len(steady) > 1 else 0
-    return "ended too near the floor to measure" if steady.mean() <= max(doubt, least) else None
+    if steady.mean() <= max(doubt, rounding):
+        return "ended too near the floor to measure"
+    if line["reference_error"] > MOST_BIAS * steady.mean():
+        return "ended too near the true value's own error, which task.reference_episodes lowers"
+    return None
 
 
 def _listed(values: list[float]) -> str:

@@ -119,6 +119,28 @@ def test_a_slow_tail_hidden_in_the_noise_is_not_fitted(tmp_path):
     assert "no fit: 0.05, 0.1 had not reached a plateau" in results.summary
 
 
+def test_a_plateau_within_the_error_of_a_counted_true_value_is_not_fitted(tmp_path):
+    grid = job(learning_rate=[0.5, 1], episode_length=4, updates=20_000, discount=0.9)
+    grid["task"] = {"type": "gymnasium", "id": "Blackjack-v1", "reference_episodes": 1000}
+    assert "no fit: 0.5, 1 ended too near the true value's own error" in run(grid, tmp_path).summary
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"task": {"type": "mountain_car"}}, "MountainCar's is at most 4,000"),
+        ({"arena": {"x": [0, 9], "y": [0, 9]}}, "a chain task has states of its own"),
+        (
+            {"task": {"type": "gymnasium", "id": "Blackjack-v1", "reference_episodes": 10**7}},
+            "task.reference_episodes",
+        ),
+    ],
+)
+def test_a_task_past_its_limits_is_refused_before_any_work(change, message):
+    with pytest.raises(tdray.InputError, match=message):
+        tdray.load_job(job(episode_length=5000) | change).plan()
+
+
 def test_the_exponent_is_that_of_the_error_above_the_floor(tmp_path):
     features = {"type": "matrix", "file": MATRIX}
     grid = job(40, features, learning_rate=0.4, batch_size=[1, 2, 4], discount=0, updates=20_000)

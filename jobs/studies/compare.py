@@ -32,7 +32,7 @@ from tdray.recordings.simulator.rat import CHEESEBOARD, Rat, simulate
 from tdray.tasks.arena import Arena
 
 DRAWS = 39
-FIRST_SEED = 10_000
+FIRST_SEEDS = {"real-spikes": 10_000, "calibration": 20_000, "power": 30_000}
 DEALT_BLOCK = 30.0  # s
 NULLS = {  # the variants of a kind take turns
     "different coverage": [{"post_coverage": 0.4}, {"pre_coverage": 0.5}],
@@ -106,7 +106,8 @@ def real(recordings, half_width, seed, deal=None):
     arena = Arena(x=(-half_width, half_width), y=(-half_width, half_width))
     epochs = cleaned(recordings, arena)
     visited = valid_bins(epochs["pre"]) & valid_bins(epochs["post"])
-    rewards = random.choice(arena.centres[visited], 3, replace=False).tolist()
+    rewards = random.choice(arena.centres[visited], 3, replace=False)
+    rewards = np.minimum(rewards, half_width).tolist()  # the last bin may reach past the wall
     return examine(epochs, rewards, seed)[1]
 
 
@@ -150,7 +151,7 @@ def attempt(function, seed):
         return {"skipped": str(error)}
 
 
-def run(chosen, log, first_seed=FIRST_SEED, workers=None):
+def run(chosen, log, first_seed, workers=None):
     """The rows of each condition. No two conditions share a seed."""
     log.touch()
     rows = {(r["condition"], r["seed"]): r for r in map(json.loads, log.read_text().splitlines())}
@@ -190,7 +191,7 @@ if __name__ == "__main__":
     parser.add_argument("study", choices=["calibration", "power", "real-spikes"])
     parser.add_argument("--data", type=Path)
     parser.add_argument("--count", type=int, default=100, help="recordings of each kind")
-    parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
+    parser.add_argument("--first-seed", type=int)
     parser.add_argument("--log", type=Path, help="default: compare-STUDY.jsonl")
     parser.add_argument("--workers", type=int)
     given = parser.parse_args()
@@ -199,7 +200,7 @@ if __name__ == "__main__":
     found = run(
         conditions(given.study, given.count, given.data),
         given.log or Path(f"compare-{given.study}.jsonl"),
-        given.first_seed,
+        FIRST_SEEDS[given.study] if given.first_seed is None else given.first_seed,
         given.workers,
     )
     if given.study == "calibration":

@@ -1,7 +1,7 @@
 """The controlled protocol for one recording: its work items, and the rows that they give."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -113,7 +113,7 @@ def try_shams(case: Case, numbers: range) -> Rows:
         if sites is None:
             continue
         places = pair.states.coordinates[sites]
-        states = pair.arena.states(pair.ground, places.tolist())
+        states = replace(pair.states, reward_sites=places)
         endpoint = Endpoint(states, chains, case.learning, controls.seed)
         draws = range(number * SHAM_DRAWS, (number + 1) * SHAM_DRAWS)
         rows.append(

@@ -1,6 +1,7 @@
 """Two epochs on the ground that they share, each cut into blocks of time and two folds."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -55,8 +56,7 @@ class Pair:
                 "no cell fires in both epochs on their common ground; cells are matched by id"
             )
         self.rewards = rewards
-        sites, self.reward_shift = onto_ground(rewards, self.ground, self.frames[0])
-        self.states: States = self.arena.states(self.ground, sites)
+        self.states, self.reward_shift = rewarded_states(rewards, self.ground, self.frames[0])
 
     def _common_ground(self) -> Bools:
         pre, post = (total.valid(self.arena, self.settings) for total in self.totals)
@@ -93,18 +93,19 @@ class Pair:
         return behaviour_chain(weights, self.states)
 
 
-def onto_ground(
+def rewarded_states(
     rewards: Sequence[Point], ground: Bools, frames: Frames
-) -> tuple[list[Point], float]:
-    """The rewards, with any just off the `ground` moved onto it, and the longest such move."""
+) -> tuple[States, float]:
+    """The `ground` as states, with any reward just off it moved on, and the longest such move."""
     arena, sites = frames.arena, np.array(rewards, float)
-    centres = arena.centres[ground]
-    distances, nearest = KDTree(centres).query(sites)
-    distances[ground[arena.bin_of(sites)]] = 0
+    states, bins = arena.states(ground), arena.bin_of(sites)
+    distances, nearest = KDTree(states.coordinates).query(sites)
+    on = ground[bins]
+    distances[on], nearest[on] = 0, np.searchsorted(states.bins, bins[on])
     if distances.max() > kernel.REACH * frames.settings.sigma:
         x, y = rewards[int(distances.argmax())]
         raise IncomparableError(
             f"too little ground in common: the reward at [{x:g}, {y:g}] lies "
             f"{distances.max():.0f} cm from the nearest bin that can be compared"
         )
-    return [(x, y) for x, y in centres[nearest].tolist()], float(distances.max())
+    return replace(states, reward_sites=states.coordinates[nearest]), float(distances.max())

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy import sparse
 
 from tdray.arrays import Bools, Floats
 from tdray.experiments.compare.controlled import Case, Item, Rows
-from tdray.experiments.compare.pair import Pair, onto_ground
+from tdray.experiments.compare.pair import Pair, rewarded_states
 from tdray.experiments.compare.settings import EPOCHS, POLICIES, Policy
 from tdray.recordings.behaviour import behaviour_chain, move_weights
 from tdray.recordings.rate_maps import Normalisation, normalise
@@ -37,15 +38,14 @@ def board(pair: Pair, policy: Policy) -> Chain:
     """
     arena = pair.arena
     ground = pair.totals[0].valid(arena, pair.settings)
-    rewards = onto_ground(pair.rewards, ground, pair.frames[0])[0]
-    states = arena.states(ground, rewards)
+    states = rewarded_states(pair.rewards, ground, pair.frames[0])[0]
     if policy == "random":
         transitions = random_policy(states)
     else:
         transitions = behaviour_chain(move_weights(pair.frames[EPOCHS.index(policy)]), states)
     embed = sparse.eye_array(len(ground), format="csr")[states.bins]
     whole = embed.T @ transitions @ embed + sparse.diags_array(1.0 * ~ground)
-    lattice = arena.states(np.ones_like(ground), rewards)
+    lattice = replace(arena.states(np.ones_like(ground)), reward_sites=states.reward_sites)
     return Chain(lattice, sparse.csr_array(whole), 1.0 * lattice.rewarded, ground / ground.sum())
 
 

@@ -2,7 +2,7 @@
 
 Tune gets the same evaluator and the same private Ray, reuses its actors, keeps each seed's
 episodes on them, and writes no logs. Each side is timed cold, from a process with no Ray to its
-results, and tdray's time includes its tables and report. It is also timed once its actors are warm.
+stored results, and also warm, once its actors have started and compiled.
 
     python jobs/benchmarks/ray_tune.py [--learners 2000]
 """
@@ -89,6 +89,9 @@ def main():
     with tempfile.TemporaryDirectory() as out:
         start = time.perf_counter()
         results = tdray.run(job, f"{out}/tdray", gpus_per_worker=0, quiet=True)
+        reported, start = time.perf_counter() - start, time.perf_counter()
+        with open_pool(gpus_per_worker=0) as pool:
+            sweep(pool, job)
         cold = time.perf_counter() - start
         with open_pool(gpus_per_worker=0) as pool:
             warm = [sweep(pool, job)[0] for _ in range(3)][-1]
@@ -98,7 +101,11 @@ def main():
         for row in results.table("learners").to_pylist():
             theirs = errors[row["learning_rate"], row["seed"]]
             assert row["status"] != "ok" or np.isclose(theirs, row["final_error"], rtol=1e-3)
-    for name, ours, theirs in (("cold", cold, tune_cold), ("warm", warm, tune_warm)):
+    for name, ours, theirs in (
+        ("warm", warm, tune_warm),
+        ("cold", cold, tune_cold),
+        ("cold, and tdray alone draws a report", reported, tune_cold),
+    ):
         print(
             f"{len(errors):,} learners, {name}: tdray {ours:.1f} s, Ray Tune {theirs:.1f} s, "
             f"{theirs / ours:.1f}x"

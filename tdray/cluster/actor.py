@@ -24,11 +24,12 @@ class Evaluator:
         self._worker = Worker()
 
     def device(self) -> str | None:
-        """None if JAX cannot use the GPU that this actor holds."""
-        if not self._gpus:
-            return describe_device(None)
+        """None if JAX cannot use the GPU that this actor holds.
+
+        This starts JAX, so the actors do that side by side and not each before its first item.
+        """
         gpu = find_gpu()
-        return None if gpu is None else describe_device(gpu)
+        return None if self._gpus and gpu is None else describe_device(gpu)
 
     def execute(self, call: bytes, shared: Mapping[int, Any], forget: list[int]) -> Reply:
         self._worker.forget(forget)

@@ -8,7 +8,7 @@ from typing import Any
 
 import boto3
 from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError
+from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 from pyarrow import fs
 
 from tdray.errors import InputError
@@ -70,6 +70,11 @@ class S3Folder(Folder):
                 return bytes(self._client.get_object(**self._object(name))["Body"].read())
             except self._client.exceptions.NoSuchBucket as error:
                 raise InputError(f"cannot open {self.location()}: no such bucket") from error
+            except NoCredentialsError as error:
+                raise InputError(
+                    f"cannot open {self.location()}: no credentials; "
+                    "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+                ) from error
         return None
 
     def write(self, name: str, data: bytes) -> None:

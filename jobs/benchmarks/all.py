@@ -18,7 +18,7 @@ def main():
         ["interfaces", "--seed", options.seed],
         ["environments"],
         ["theory"],
-        ["maps", "scale"],
+        ["maps", "--only", "scale"],
         ["wide_evolution"],
         ["pool"],
         ["ray_tune"],
@@ -26,7 +26,10 @@ def main():
         ["store"],
     ]
     if options.data:
-        benchmarks += [["maps", "peers", options.data], ["searches", options.data]]
+        benchmarks += [
+            ["maps", "--only", "peers", "--data", options.data],
+            ["searches", options.data],
+        ]
     failed = []
     for name, *arguments in benchmarks:
         print(f"\n== {name} {' '.join(arguments)}", flush=True)

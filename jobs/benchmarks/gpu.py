@@ -58,7 +58,7 @@ def check(device):
         values = []
         for where, wide in ((jax.devices("cpu")[0], False), (device, True)):
             with jax.default_device(where):
-                settings = {"seed": 0, "discount": 0.9, "batch_size": batch_size, "updates": 300}
+                settings = {"seed": 0, "discount": 0.99, "batch_size": batch_size, "updates": 300}
                 values.append(run(Trial(task.process(350), wide=wide, **settings)).values)
         gap = np.abs(values[0] - values[1]).max() / np.abs(values[0]).max()
         print(f"{name}: differs from the CPU by {gap:.1e}", flush=True)

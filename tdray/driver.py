@@ -20,6 +20,8 @@ from tdray.results.reader import Results
 from tdray.results.store import admit, open_store
 from tdray.settings import fingerprint
 
+SYNTHETIC = "SYNTHETIC DATA: these recordings are simulated, and say nothing of real animals."
+
 
 class Planned(NamedTuple):
     name: str
@@ -101,6 +103,8 @@ def _run(job: Planned, pool: Pool, display: Display) -> Results:
         except (KeyboardInterrupt, SystemExit):
             display.note("Stopping. What is done is kept: run the job again to go on.")
             raise
+        if job.provenance.job["synthetic"]:  # the summary also opens the report
+            summary = f"{SYNTHETIC}\n\n{summary}"
         store.finish(summary, pool.devices)
         results = store.results()
         _report(results, display)

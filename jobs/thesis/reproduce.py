@@ -26,16 +26,17 @@ QUICK = {
 
 def variants(name, cohort, options):
     """The names and overrides of the jobs that a file of this folder stands for."""
+    shared = {key: cohort[key] for key in ("arena", "synthetic")}
     if name.startswith("figure-3.1"):
         yield name, {"task.policy": str(options.policy.absolute())} if options.policy else {}
     elif name == "figure-3.2":
         for number, recording in enumerate(cohort["recording"][: 1 if options.quick else None]):
             task = {"type": "recording", "rewards": recording["rewards"], "maps": cohort["maps"]}
-            overrides = {"arena": cohort["arena"], "task": task | recording["post"]}
+            overrides = shared | {"task": task | recording["post"]}
             yield f"figure-A.1-{number + 1:02}" if number else name, overrides
     else:
         maps = {f"maps.{key}": each for key, each in cohort["maps"].items() if key != "estimator"}
-        yield name, {key: cohort[key] for key in ("arena", "recording", "synthetic")} | maps
+        yield name, shared | maps | {"recording": cohort["recording"]}
 
 
 def write_jobs(options):
@@ -71,7 +72,7 @@ def main():
         print(error, file=sys.stderr)
         sys.exit(2 if isinstance(error, tdray.InputError) else 1)
     results = {file.stem: each for file, each in zip(files, done, strict=True)}
-    page = claims.page(results, synthetic=options.recordings is None)
+    page = claims.page(results, synthetic=results["controlled"].job["synthetic"])
     (options.out / "claims.md").write_text(page, encoding="utf-8")
     print(page)
     print(f"Reports: {options.out}/*/report.html, in {time.perf_counter() - start:,.0f} s")

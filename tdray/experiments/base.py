@@ -47,6 +47,7 @@ class Experiment(ABC):
 
 class Job(Settings):
     kind: str
+    synthetic: bool = False  # its recordings are simulated, and the summary says so
 
     @abstractmethod
     def plan(self) -> Experiment:

@@ -23,7 +23,6 @@ class MapsJob(Job):
     arena: Arena
     recording: list[RecordingSettings] = Field(min_length=1)
     maps: MapSettings = MapSettings()
-    synthetic: bool = False
 
     @field_validator("recording", mode="before")
     @classmethod
@@ -37,11 +36,6 @@ class MapsJob(Job):
         if count > 1:
             raise ValueError(f"{count} recordings are named {name!r}")
         return recordings
-
-    def labelled(self, summary: str) -> str:
-        """The summary also opens the report, which must not pass for one on real animals."""
-        label = "SYNTHETIC DATA: these recordings are simulated, and say nothing of real animals."
-        return f"{label}\n\n{summary}" if self.synthetic else summary
 
     def plan(self) -> Experiment:
         return MapsExperiment(self)
@@ -77,7 +71,7 @@ class MapsExperiment(Experiment):
         lines = [_summary(row) for row in epochs[:SUMMARY_ROWS]]
         if len(epochs) > SUMMARY_ROWS:
             lines.append(f"... and {len(epochs) - SUMMARY_ROWS:,} more in the table `epochs`")
-        return self.job.labelled("\n".join(lines))
+        return "\n".join(lines)
 
 
 def _summary(row: Mapping[str, Any]) -> str:

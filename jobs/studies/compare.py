@@ -58,6 +58,8 @@ PULLS = {  # the rat, and its share of --count
         {"pre_duration": 2600, "post_duration": 3000},
         0.5,
     ),
+    "5 cells, no pull": ({"cells": 5, "pull": 0}, 1),
+    "80 cells, no pull": ({"cells": 80, "pull": 0}, 1),
 }
 
 

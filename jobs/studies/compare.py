@@ -82,7 +82,7 @@ def synthetic(rats, seed, with_thesis=False):
     row["noise_free_effect"] = noise_free_effect(case, rat.truth)
     if with_thesis:
         for effect in thesis.simulate(case, "post", range(5))["effects"]:
-            row[f"thesis yes, {effect['normalisation']}"] = effect["faster_or_lower"]
+            row[f"thesis yes, {effect['normalisation']}"] = bool(effect["faster_or_lower"])
     return row
 
 

@@ -46,7 +46,7 @@ def _curve_blocks(results: "Results", names: Sequence[str]) -> Iterator[Block]:
         yield _curves(results, names, number, policy, normalisation)
     yield _alignment(results, names)
     verdicts = results.sql(
-        """select recording, policy, normalisation, round(effect, 3) as effect,
+        """select recording, policy, normalisation, effect,
             faster_or_lower as "post faster or lower", diverged as "learners diverged"
         from effects join (
             select recording, policy, normalisation, count_if(status = 'diverged')::int as diverged
@@ -106,6 +106,10 @@ def _draw_learners(ax: Axes, learners: list[dict[str, Any]]) -> None:
     # A learner on the edge of divergence would flatten the other one's curve.
     start, (low, high) = learners[0]["errors"][0], ax.get_ylim()
     ax.set_ylim(max(0, low), min(high, 3 * start))
+    highest = max(np.max(line.get_ydata()) for line in ax.lines)
+    if highest > 3 * start:
+        note = f"off the scale, up to {highest:.2g}"
+        ax.text(0.98, 0.03, note, size=7.5, ha="right", transform=ax.transAxes)
 
 
 def _alignment(results: "Results", names: Sequence[str]) -> Plot:

@@ -9,6 +9,7 @@ import pytest
 import tdray
 from tdray.report import compare_thesis
 from tdray.report.parts import Plot
+from tdray.report.style import new_figure
 from tests.experiments.compare.small import job, section
 
 ODD = "<b>$x_'"
@@ -49,6 +50,7 @@ def test_a_learner_that_diverges_is_shown_as_such_and_has_no_effect(results):
         ("peak", "ok", False),
         ("raw", "diverged", True),
     ]
+    assert "no verdict with raw rates" in " ".join(results.summary.split())
     blocks = next(compare_thesis.sections(results, [ODD])).blocks
     axes = {block.name: block.figure.axes[0] for block in blocks if isinstance(block, Plot)}
     assert "2 of 2 diverged" in axes["thesis-3.4-post-raw"].texts[0].get_text()
@@ -56,3 +58,13 @@ def test_a_learner_that_diverges_is_shown_as_such_and_has_no_effect(results):
         2,
         0,
     )
+
+
+def test_a_curve_that_leaves_the_panel_is_marked():
+    learners = [
+        {"epoch": epoch, "diverged_at": None, "updates": [0, 1], "errors": [1, last]}
+        for epoch, last in (("pre", 0.5), ("post", 400))
+    ]
+    ax = new_figure()[1][0, 0]
+    compare_thesis._draw_learners(ax, learners)
+    assert (ax.get_ylim()[1], ax.texts[0].get_text()) == (3, "off the scale, up to 4e+02")

@@ -113,10 +113,11 @@ def _shams(beyond: Mapping[str, Any] | None, net: Mapping[str, Any]) -> str:
 def _thesis(effects: Records) -> str:
     parts = []
     for how, words in (("raw", "raw rates"), ("peak", "peak normalisation")):
-        rows = [row for row in effects if row["normalisation"] == how]
-        part = f"{sum(row['faster_or_lower'] for row in rows)} of {len(rows)} with {words}"
-        diverged = sum(row["effect"] is None for row in rows)
-        parts.append(part + (f" (a learner diverged in {diverged})" if diverged else ""))
+        verdicts = [row["faster_or_lower"] for row in effects if row["normalisation"] == how]
+        read = [verdict for verdict in verdicts if verdict is not None]
+        part = f"{sum(read)} of {len(read)} with {words}" if read else f"no verdict with {words}"
+        lost = len(verdicts) - len(read)
+        parts.append(part + (f" (both epochs' learners diverged in {lost})" if lost else ""))
     return (
         "The thesis's protocol counts the recordings in which post's cells learn faster or to a "
         f"lower error under the post policy: {' and '.join(parts)}. It has no controls, and often "

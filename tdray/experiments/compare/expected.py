@@ -95,7 +95,7 @@ class Forecaster:
 
     def _mean_path(self, update: Floats, rates: Floats) -> Floats:
         """[set, rate, record, feature]"""
-        return self._learn(update[None], np.zeros_like(self._order), 1, rates)[0]
+        return np.asarray(self._learn(update[None], np.zeros_like(self._order), 1, rates)[0])
 
     def _learn(self, updates: Floats, order: Ints, runs: int, rates: Floats) -> Floats:
         """Weights [run, set, rate, record, feature]. Run r takes `updates[order[n] + r]`."""

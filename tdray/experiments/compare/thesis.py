@@ -108,6 +108,8 @@ def read_by_eye(errors: Floats, updates: Floats) -> dict[str, Any]:
         [np.trapezoid(errors, updates), errors[:, updates > 0.9 * updates[-1]].mean(1)]
     )
     effect = float(np.log(measures[0, 0] / measures[0, 1]))
+    if np.isnan(measures).all():
+        return {"effect": None, "faster_or_lower": None}
     pre, post = np.nan_to_num(measures, nan=np.inf).T
     return {"effect": effect, "faster_or_lower": bool((post < pre).any())}
 

@@ -3,14 +3,9 @@
 import pyarrow as pa
 
 from tdray.results.schema import Ledger, Table
+from tdray.results.tables.columns import REAL, TEXT, WHOLE, keyed_by
 
-TEXT, REAL, WHOLE = pa.string(), pa.float64(), pa.int64()
-
-
-def _table(name: str, description: str, /, **columns: pa.DataType) -> Table:
-    schema = pa.schema({"comparison_id": TEXT, "recording": TEXT, **columns})
-    return Table(name, schema, description)
-
+_table = keyed_by(comparison_id=TEXT, recording=TEXT)
 
 COMPARISONS = _table(
     "comparisons",
@@ -39,7 +34,7 @@ EFFECTS = _table(
     floor_effect=REAL,  # the part of the effect due to the error of TD's fixed point
     speed_effect=REAL,  # the rest of the effect
     sham_effect=REAL,  # the mean net effect at sham reward sites; post policy only
-    faster_or_lower=pa.bool_(),  # the thesis's reading: post has less area or less final error
+    faster_or_lower=pa.bool_(),  # post has less area or final error; null if both diverged
 )
 NULL_DRAWS = _table(
     "null_draws",

@@ -26,3 +26,8 @@ def test_post_is_tried_on_all_of_pres_ground_with_zeros_where_it_never_went():
     assert process.chain.rewards[pre].sum() == 3
     assert (thesis.zero_filled(pair, 1, pre).any(axis=1) == pre & post).mean() > 0.98
     assert not thesis.zero_filled(pair, 1, pre)[pre & ~post].any()
+
+
+def test_there_is_no_verdict_when_both_diverge():
+    errors = np.array([[4, 9, np.nan], [4, np.nan, np.nan]])
+    assert thesis.read_by_eye(errors, UPDATES) == {"effect": None, "faster_or_lower": None}

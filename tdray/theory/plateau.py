@@ -5,6 +5,7 @@ L(M) = A M + M A^T, Q(M) = A M A^T + noise(M) / B, and C the covariance of an up
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -61,22 +62,28 @@ def _arnoldi(
 
 
 def stable_rate(dynamics: Dynamics, noise: Noise, batch_size: int) -> float:
-    """The rate above which the expected error grows without bound: mean-square stability."""
+    """The rate above which the expected error grows without bound: mean-square stability.
+
+    NaN where that cannot be found. With little noise, errors that only travel along a task's
+    direction grow for hundreds of steps before they fade, and hide the eigenvalue.
+    """
     limit = mean_stable_rate(dynamics)
     if not 0 < limit < np.inf:
         return limit
-    for _, within, leak in _arnoldi(_feedback(dynamics, noise, batch_size), np.eye(dynamics.size)):
-        values, vectors = np.linalg.eig(within)
-        top = np.argmax(values.real)
-        if leak * abs(vectors[-1, top]) <= 100 * TOLERANCE * values[top].real:
-            break
-    return min(float(1 / values[top].real), limit)
+    with suppress(ArithmeticError):
+        feedback = _feedback(dynamics, noise, batch_size)
+        for _, within, leak in _arnoldi(feedback, np.eye(dynamics.size)):
+            values, vectors = np.linalg.eig(within)
+            top = np.argmax(values.real)
+            if leak * abs(vectors[-1, top]) <= 100 * TOLERANCE * values[top].real:
+                return min(float(1 / values[top].real), limit)
+    return np.nan
 
 
 def plateau_noise(
     dynamics: Dynamics, noise: Noise, small_rate: Floats, batch_size: int, learning_rates: ArrayLike
 ) -> Floats:
-    """The plateau less the floor, at stable rates, given `small_rate_covariance`.
+    """The plateau less the floor, given `small_rate_covariance`; NaN at an unstable rate.
 
     The rates differ by a shift of one linear system, so one Krylov space serves them all.
     """
@@ -88,4 +95,7 @@ def plateau_noise(
         mixtures = np.array([np.linalg.solve(identity - r * within, identity[0]) for r in rates])
         if (leak * np.abs(rates * mixtures[:, -1]) <= TOLERANCE).all():
             break
-    return np.asarray(scale * rates / batch_size * (mixtures @ dynamics.spread(basis)))
+    stable = rates * np.linalg.eigvals(within).real.max() < 1
+    return np.where(
+        stable, scale * rates / batch_size * (mixtures @ dynamics.spread(basis)), np.nan
+    )

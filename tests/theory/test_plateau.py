@@ -1,6 +1,9 @@
 import numpy as np
 import pytest
+from scipy import sparse
 
+from tdray.tasks.chain import Chain
+from tdray.tasks.states import States
 from tdray.theory.dynamics import Dynamics
 from tdray.theory.noise import exact_noise
 from tdray.theory.plateau import (
@@ -49,3 +52,17 @@ def test_with_short_episodes_no_rate_may_be_stable():
     process = chain([[0, 1], [0, 1]], [1, 0], [1, 0]).process(1)
     dynamics = Dynamics(process, np.array([[1.0], [2.0]]), 0.9)  # A = 1 - 0.9 * 2
     assert stable_rate(dynamics, exact_noise(dynamics), 1) == 0
+
+
+def test_a_plateau_needs_no_stable_rate(monkeypatch):
+    random = np.random.default_rng(0)
+    transitions = sparse.csr_array(random.dirichlet(np.ones(8), 8))
+    chain = Chain(States.numbered(8), transitions, random.normal(size=8), np.full(8, 1 / 8))
+    dynamics = Dynamics(chain.process(10), np.eye(8), 0.9)
+    noise, small = exact_noise(dynamics), small_rate_covariance(dynamics)
+    limit = stable_rate(dynamics, noise, 1)
+    calm, wild = plateau_noise(dynamics, noise, small, 1, [0.01 * limit, 1.05 * limit])
+    assert np.isnan(wild)
+    monkeypatch.setattr("tdray.theory.plateau.MAX_ITERATIONS", 4)
+    assert np.isnan(stable_rate(dynamics, noise, 1))
+    assert plateau_noise(dynamics, noise, small, 1, [0.01 * limit]) == pytest.approx([calm])

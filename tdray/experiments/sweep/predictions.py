@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from tdray.arrays import Matrix
-from tdray.cluster.work import Work
+from tdray.cluster.work import Outcome, Work
 from tdray.errors import InputError
 from tdray.experiments.base import Session
 from tdray.experiments.sweep.predictions_plan import METHODS, Case, TheorySettings, plan
@@ -20,7 +20,7 @@ from tdray.results.tables.theory import CURVE_LEDGER, PLATEAUS, SPECTRUM_LEDGER
 from tdray.tasks.states import States
 from tdray.theory.span import MAX_DENSE
 
-__all__ = ["FAILED", "TheorySettings", "check", "predict"]
+__all__ = ["FAILED", "Predictor", "TheorySettings", "check"]
 
 FAILED = "Theory failed"  # begins the note on a part that the next run should try again
 ITEM_SECONDS = 2.0
@@ -34,7 +34,7 @@ def check(
     features: Mapping[str, Matrix],
     points: Sequence[TDSetting],
 ) -> None:
-    """Refuse what the features alone rule out. `predict` knows the task's part in the limits."""
+    """Refuse what the features alone rule out. `Predictor` knows the task's part in the limits."""
     if settings is None:
         return
     requests = {
@@ -96,56 +96,59 @@ def _items(case: Case, pieces: list[Piece]) -> Iterator[tuple[list[Piece], float
             item, seconds = [], 0.0
 
 
-def predict(
-    session: Session,
-    settings: TheorySettings | None,
-    problems: Sequence[Problem],
-    sweep_seconds: float,
-) -> list[str]:
-    """Store the theory's tables, and return notes on what they lack."""
-    cases, parts, notes = plan(settings, problems, sweep_seconds)
-    store, pool = session.store, session.pool
-    plateaus = _Plateaus(store)
-    done = set().union(*map(store.resume, LEDGERS.values()))
+class Predictor:
+    """The theory that the store lacks, as work items to run beside the learners."""
 
-    def stored(problem: Problem, part: Part, point: TDSetting) -> bool:
-        if part.key == "plateau":
-            return plateaus.has((problem.feature_set, *point), part.value)
-        return unit_id(problem.feature_set, problem.identity, part, point) in done
-
-    todo = []
-    for case in cases:
-        problem = case.problem
-        pieces = [
-            Piece(part, missing)
-            for part in parts[problem.feature_set]
-            for piece in case.pieces(part)
-            if (missing := [point for point in piece.points if not stored(problem, part, point)])
+    def __init__(
+        self,
+        session: Session,
+        settings: TheorySettings | None,
+        problems: Sequence[Problem],
+        sweep_seconds: float,
+    ) -> None:
+        cases, parts, self._notes = plan(settings, problems, sweep_seconds)
+        self._session, self._plateaus = session, _Plateaus(session.store)
+        self._done: set[str] = set().union(*map(session.store.resume, LEDGERS.values()))
+        self._todo = [
+            (case.problem, *item)
+            for case in cases
+            for item in _items(case, list(self._missing(case, parts[case.problem.feature_set])))
         ]
-        todo += [(problem, *item) for item in _items(case, pieces)]
+        self.seconds = sum(seconds for _, _, seconds in self._todo)
+        self.failures: set[str] = set()
 
-    def work() -> Iterator[Work]:
-        last, shared = None, []
-        for problem, pieces, seconds in todo:
+    def _missing(self, case: Case, parts: list[Part]) -> Iterator[Piece]:
+        for part in parts:
+            for piece in case.pieces(part):
+                if points := [p for p in piece.points if not self._stored(case.problem, part, p)]:
+                    yield Piece(part, points)
+
+    def _stored(self, problem: Problem, part: Part, point: TDSetting) -> bool:
+        if part.key == "plateau":
+            return self._plateaus.has((problem.feature_set, *point), part.value)
+        return unit_id(problem.feature_set, problem.identity, part, point) in self._done
+
+    def work(self) -> Iterator[Work]:
+        pool, last, shared = self._session.pool, None, []
+        for problem, pieces, seconds in self._todo:
             if problem is not last:
                 last, shared = problem, [pool.share(problem.process), pool.share(problem.features)]
             arguments = (*shared, problem.feature_set, problem.identity, pieces)
             yield Work(solve, arguments, f"theory for {problem.feature_set!r}", seconds)
 
-    failures = set()
-    if todo:
-        session.progress.begin("Theory", sum(seconds for _, _, seconds in todo))
-    for outcome in pool.run(work()):
+    def receive(self, outcome: Outcome) -> None:
         *_, name, _, pieces = outcome.work.args
-        for piece, answer in zip(
-            pieces, outcome.value or [outcome.error] * len(pieces), strict=True
-        ):
+        answers = outcome.value or [outcome.error] * len(pieces)
+        for piece, answer in zip(pieces, answers, strict=True):
             if isinstance(answer, str):
-                failures.add(f"{FAILED} for {name!r}: {piece.part}: {answer}")
+                self.failures.add(f"{FAILED} for {name!r}: {piece.part}: {answer}")
             elif piece.part.key == "plateau":
-                plateaus.add(answer[PLATEAUS.name])
+                self._plateaus.add(answer[PLATEAUS.name])
             else:
-                store.add(LEDGERS[piece.part.key], answer)
-        session.progress.advance(outcome.work.tag)
-    plateaus.save()
-    return notes + sorted(failures)
+                self._session.store.add(LEDGERS[piece.part.key], answer)
+        self._session.progress.advance(outcome.work.tag)
+
+    def finish(self) -> list[str]:
+        """Notes on what the theory's tables lack."""
+        self._plateaus.save()
+        return self._notes + sorted(self.failures)

@@ -102,7 +102,7 @@ class _Solver:
         else:
             batch = piece.points[0].batch_size  # of the whole piece
             limits[:] = plateau.stable_rate(dynamics, noise, batch)
-            if (chosen := stable & (rates < limits)).any():
+            if (chosen := stable & ~(rates >= limits)).any():
                 extra[chosen] = plateau.plateau_noise(
                     dynamics, noise, self._small_rate, batch, rates[chosen]
                 )

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import tdray
-from tdray.experiments.sweep import plan, work
+from tdray.experiments.sweep import plan, runner, work
 from tdray.results.store import Store
 from tdray.tasks.user_chain import UserChain
 from tests.oracles import algorithm_1
@@ -42,7 +42,7 @@ def rows(results):
 
 @pytest.mark.parametrize("wide", [False, True])
 def test_every_learner_of_a_grid_is_algorithm_1(tmp_path, monkeypatch, wide):
-    monkeypatch.setattr(work, "has_gpu", lambda: wide)
+    monkeypatch.setattr(runner, "has_gpu", lambda: wide)
     sets = [{"type": "tabular"}, {"type": "matrix", "file": MATRIX, "name": "mine"}]
     grid = job([5, 2, 9], sets, batch_size=[1, 3], discount=[0.5, 0.9], decay=[0, 0.5])
     results = run(grid, tmp_path)

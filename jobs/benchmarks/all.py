@@ -18,6 +18,8 @@ def main():
         ["interfaces", "--seed", options.seed],
         ["environments"],
         ["theory"],
+        ["compare", "cohort"],
+        ["compare", "large"],
         ["maps", "--only", "scale"],
         ["wide_evolution"],
         ["pool"],

@@ -11,13 +11,14 @@ from tdray.td import kernel
 from tdray.td.gauge import Gauge
 from tdray.td.paths import Array, Batches, Paths, with_support
 from tdray.td.structure import Method, Structure
-from tdray.td.update import Basis
+from tdray.td.update import FEW_STEPS, Basis
 
 CHUNK_ENTRIES = 2**19  # of sampled episodes at a time: they stay in a CPU's cache
 SNAPSHOT_ENTRIES = 2**22
+FEW_FEATURES = 64
 PADDED_WIDTH = 10_000
 WIDE_FACTOR = 32  # a GPU wants larger calls
-SHARED_BLOCK, POPULATION_BLOCK = 32, 8
+SHARED_BLOCK, POPULATION_BLOCK = 64, 8
 
 
 def on_gpu() -> bool:
@@ -135,7 +136,7 @@ class Evaluator:
                 jax.block_until_ready(weights)
                 weights, snapshots = kernel.advance(
                     self.method,
-                    feed.wide,
+                    self._seeds_together,
                     self.basis,
                     feed.source.catalogue,
                     rates,
@@ -152,6 +153,13 @@ class Evaluator:
                 found = kernel.measure(feed.wide, probes, targets, snapshots)
             errors.append(np.array(found)[:, : len(ahead), :, : self._count])
         return weights, np.concatenate(errors, axis=1).transpose(2, 0, 3, 1).astype(np.float64)
+
+    @property
+    def _seeds_together(self) -> bool:
+        """On a CPU too, small matrix products are cheaper several at a time."""
+        steps = self.feed.batch_size * self.feed.source.episode_length
+        small = steps <= FEW_STEPS and self.width <= FEW_FEATURES and self._count > 1
+        return self.feed.wide or (self.method is Method.STEPS and small)
 
     def _slots(self, stops: int) -> int:
         """How many snapshots are held at a time."""

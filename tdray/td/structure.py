@@ -91,16 +91,18 @@ def choose(structure: Structure, visits: Floats, steps: int, learners: int, wide
         return Choice(Method.SPARSE, 1e-9 * (100 + scatter * structure.columns.shape[1]))
     # Walks double back, so they meet about as many states as half as many independent draws.
     distinct = float(-np.expm1(-steps / 2 * visits).sum())
-    products = 0.06 * learners
+    products, call = 0.015 * learners, 3000 * (learners > 1)  # a matrix product is slow to begin
     costs = {
-        Method.STEPS: steps * (width * (0.3 + products) + 0.3 * learners),
+        Method.STEPS: steps * (width * (0.25 + products) + 0.3 * learners),
         Method.ALL_STATES: count * width * (0.15 + products) + scatter,
         Method.MOMENTS: steps * width * (1 + 0.08 * width) + products * width**2 + 1000,
     }
     if not wide:
-        costs[Method.SUPPORT] = (distinct + 16) * width * (0.4 + products) + scatter + 8 * steps
+        sorting = 9 * steps
+        reading = (distinct + 32) * (width * (0.3 + products) + call / 64)
+        costs[Method.SUPPORT] = reading + scatter + sorting
     method = min(costs, key=costs.__getitem__)
-    return Choice(method, 1e-9 * (100 + costs[method]))
+    return Choice(method, 1e-9 * (100 + call + costs[method]))
 
 
 def needs_float64(

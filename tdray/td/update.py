@@ -15,6 +15,7 @@ from tdray.td.structure import Method
 
 contract = partial(jnp.einsum, precision="highest")  # a GPU would otherwise round to TF32
 FUSED_ENTRIES = 2**11  # below which XLA compiles sums of products into the loop around them
+FEW_STEPS = 512  # in an update, up to which a matrix product costs mostly its set-up
 
 
 class Basis(NamedTuple):
@@ -118,12 +119,25 @@ def update(
         return weights + rate[:, None] * _write(basis.entries, errors)
     if method is Method.MOMENTS:
         return weights + rate[:, None] * _moment_step(basis.entries, weights, paths, discount)
-    features = rows(basis.entries, paths.states.ravel())
-    values = _read(features, weights).reshape(*paths.states.shape, -1)
+    return weights + rate[:, None] * _step_by_step(basis.entries, weights, paths, discount)
+
+
+def _step_by_step(features: Array, weights: Array, paths: Paths, discount: Array) -> Array:
+    features = rows(features, paths.states.ravel())
+    # Small products are up to a third faster with learners first. The barriers keep XLA from
+    # folding the transposes back in.
+    learners_first = features.ndim == 2 and len(weights) > 1 and len(features) <= FEW_STEPS
+    if learners_first and len(features) >= features.shape[1]:
+        values = lax.optimization_barrier(contract("ln,ns->ls", weights, features.T)).T
+    else:
+        values = _read(features, weights)
+    values = values.reshape(*paths.states.shape, -1)
     errors = _td_errors(paths, values[:, :-1], values[:, 1:], discount)
     # A zero for each last state lets both products share one gathered matrix.
     errors = jnp.pad(errors, ((0, 0), (0, 1), (0, 0))).reshape(len(features), -1)
-    return weights + rate[:, None] * _write(features, errors)
+    if learners_first:
+        return contract("ls,sn->ln", lax.optimization_barrier(errors.T), features)
+    return _write(features, errors)
 
 
 def _moment_step(features: Array, weights: Array, paths: Paths, discount: Array) -> Array:

@@ -45,6 +45,7 @@ CORNERS = [
     Shape(50, 100, 3000, 64, 1, 1),
     Shape(0, 100_000, 350, 1, 5, 2),
     Shape(0, 100, 20, 1, 1, 1),
+    Shape(122, 326, 21, 1, 24, 11),  # the worst that a draw has found
 ]
 
 

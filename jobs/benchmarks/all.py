@@ -1,4 +1,4 @@
-"""Run the benchmarks of this folder in turn. They want an idle machine, for about half an hour."""
+"""Run the benchmarks of this folder in turn. They want an idle machine, for about an hour."""
 
 import argparse
 import subprocess

@@ -2,15 +2,12 @@
 
 import pyarrow as pa
 
-from tdray.results.schema import Ledger, Table
+from tdray.results.schema import Ledger
+from tdray.results.tables.columns import REAL, TEXT, WHOLE, keyed_by
 
-TEXT, REAL, WHOLE = pa.string(), pa.float64(), pa.int64()
 FATES = ("kept", "slow", "lost", "outside", "frozen", "jump", "outside_window")
 
-
-def _table(name: str, description: str, /, **columns: pa.DataType) -> Table:
-    schema = pa.schema({"recording_id": TEXT, "recording": TEXT, **columns})
-    return Table(name, schema, description)
+_table = keyed_by(recording_id=TEXT, recording=TEXT)
 
 
 RECORDINGS = _table("recordings", "A row for each recording.", animal=TEXT, cells=WHOLE)

@@ -64,6 +64,8 @@ def connect(address: str | None, request: Request, note: Note) -> Iterator[bool]
     if address is None and _SET_INSIDE_A_JOB in os.environ:
         address = "auto"
     with ExitStack() as stack:
+        # `ray.init` points this at its own debugger, and leaves it so.
+        stack.enter_context(environment({"PYTHONBREAKPOINT": os.environ.get("PYTHONBREAKPOINT")}))
         with _keep_sigterm():
             stack.enter_context(private_ray(request) if address is None else _join(address, note))
         yield address is None

@@ -107,7 +107,8 @@ with open_pool(1) as pool:
     assert {address for address in seen if not is_loopback(address)} == set()
 
 
-def test_the_process_is_left_as_it_was_found():
+def test_the_process_is_left_as_it_was_found(monkeypatch):
+    monkeypatch.delenv("PYTHONBREAKPOINT", raising=False)  # an earlier test's Ray may have set it
     ended = script("""
 import os, signal, sys
 import jax.numpy as jnp

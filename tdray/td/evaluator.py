@@ -15,7 +15,7 @@ from tdray.td.update import FEW_STEPS, Basis
 
 CHUNK_ENTRIES = 2**19  # of sampled episodes at a time: they stay in a CPU's cache
 SNAPSHOT_ENTRIES = 2**22
-FEW_FEATURES = 64
+FEW_FEATURES = 128
 PADDED_WIDTH = 10_000
 WIDE_FACTOR = 32  # a GPU wants larger calls
 SHARED_BLOCK, POPULATION_BLOCK = 64, 8

@@ -15,10 +15,10 @@ from tdray.td.structure import Method, Structure, choose, needs_float64
 
 T = TypeVar("T")
 
-CALL_SECONDS = 0.1  # seeds are put side by side until a call has this much to do
-ITEM_SECONDS = 0.25  # and calls until a work item has
+CALL_SECONDS = 0.3  # seeds are put side by side until a call has this much to do
+ITEM_SECONDS = 0.3  # and calls until a work item has
 SEGMENT_SECONDS = 15.0  # between checkpoints
-CALL_ENTRIES = 2**20  # learners x states, which come back as rows
+CALL_ENTRIES = 2**19  # learners x states, which come back as rows
 WIDE_CALL_ENTRIES = 2**24
 MOST_LEARNERS, MOST_WIDE_LEARNERS, MOST_SEEDS = 256, 4096, 256
 
@@ -87,7 +87,7 @@ class Planner:
             # Many learners make moments cheap, and a GPU needs as many to be busy.
             many = self._wide or self._group(name, points, []).method is Method.MOMENTS
             most = MOST_WIDE_LEARNERS if many else MOST_LEARNERS
-            for some in evenly(points, min(most, 4 * self._entries // len(self._visits))):
+            for some in evenly(points, min(most, 8 * self._entries // len(self._visits))):
                 yield self._group(name, list(some), [point_ids[name, point] for point in some])
 
     def _group(self, name: str, points: list[TDSetting], ids: list[str]) -> Group:

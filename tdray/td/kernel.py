@@ -28,20 +28,20 @@ class Targets(NamedTuple):
     weights: Array  # [2, row]
 
 
-def _over_seeds(function: Callable[..., Any], wide: bool, *arguments: Any) -> Any:
-    """A CPU is fastest with one seed in its cache at a time, and a GPU with all of them at once."""
+def _over_seeds(function: Callable[..., Any], together: bool, *arguments: Any) -> Any:
+    """One seed at a time stays in a CPU's cache. A GPU, or a tiny update, wants them together."""
     if jax.tree.leaves(arguments)[0].shape[0] == 1:
         result = function(*jax.tree.map(lambda part: part[0], arguments))
         return jax.tree.map(lambda part: part[None], result)
-    if wide:
+    if together:
         return jax.vmap(function)(*arguments)
     return lax.map(lambda parts: function(*parts), arguments)
 
 
-@partial(jax.jit, static_argnames=("method", "wide"), donate_argnames=("weights", "snapshots"))
+@partial(jax.jit, static_argnames=("method", "together"), donate_argnames=("weights", "snapshots"))
 def advance(
     method: Method,
-    wide: bool,
+    together: bool,
     basis: Basis,
     catalogue: Paths | None,
     rates: Rates,
@@ -93,19 +93,19 @@ def advance(
         )
         return weights, snapshots
 
-    result: tuple[Array, Array] = _over_seeds(run, wide, weights, snapshots, batches)
+    result: tuple[Array, Array] = _over_seeds(run, together, weights, snapshots, batches)
     return result
 
 
-@partial(jax.jit, static_argnames=("wide",))
-def measure(wide: bool, features: Array, targets: Targets, snapshots: Array) -> Array:
+@partial(jax.jit, static_argnames=("together",))
+def measure(together: bool, features: Array, targets: Targets, snapshots: Array) -> Array:
     """[seed, slot, 2, learner]. One product serves all slots, where each would wait on memory."""
 
     def errors(weights: Array) -> Array:
         values = contract("rln,sn->rls", weights, features)
         return contract("ks,rls->rkl", targets.weights, (values - targets.values.T) ** 2)
 
-    return _over_seeds(errors, wide, snapshots)
+    return _over_seeds(errors, together, snapshots)
 
 
 @partial(jax.jit, static_argnames=("method",))

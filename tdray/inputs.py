@@ -125,15 +125,16 @@ class Input:
         )
 
 
-def finite(array: Matrix, name: str) -> Matrix:
+def finite(array: Matrix, name: str, allow_nan: bool = False) -> Matrix:
     """`array` as float64, or an error that names its first entry that is not a finite number."""
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name}: should hold real numbers, not {array.dtype}")
     array = array.astype(np.float64)
     entries = array.tocoo() if sparse.issparse(array) else None
     values: Floats = array.ravel() if entries is None else entries.data
-    if not np.isfinite(values).all():
-        first = int(np.argmin(np.isfinite(values)))
+    wrong = np.isinf(values) if allow_nan else ~np.isfinite(values)
+    if wrong.any():
+        first = int(wrong.argmax())
         if entries is None:
             place = [int(index) for index in np.unravel_index(first, array.shape)]
         else:

@@ -87,6 +87,7 @@ def clean(
 
     trains = [recording.spikes.get(cell, np.empty(0)) for cell in cells]
     counts, per_frame = count_spikes(trains, spans.start, spans.end)
+    between_frames = sum(map(len, trains)) - int(per_frame.sum())
     tally: dict[str, float] = {
         "duration": float(time[-1] - time[0] + spans.typical),
         "kept_time": float(duration[fate == KEPT].sum()),
@@ -94,7 +95,7 @@ def clean(
         "frames_repeated": recording.repeated_frames,
         "frames_outside_window": recording.frames_outside_window,
         "spikes_outside_window": recording.spikes_outside_window,
-        "spikes_untracked": sum(map(len, trains)) - int(per_frame.sum()),
+        "spikes_untracked": between_frames + recording.spikes_without_time,
     }
     spikes_by_fate = np.bincount(fate, per_frame, len(FATES))
     for name, frames, spikes in zip(FATES, frames_by_fate, spikes_by_fate, strict=True):

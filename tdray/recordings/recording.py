@@ -20,9 +20,10 @@ class Recording:
     time: Floats  # [frame], strictly increasing
     position: Floats  # [frame, xy], NaN where tracking was lost
     spikes: Mapping[str, Floats]  # spike times by cell id
-    repeated_frames: int = 0  # left out by the reader, as are the next two
+    repeated_frames: int = 0  # left out by the reader, as are the next three
     frames_outside_window: int = 0
     spikes_outside_window: int = 0
+    spikes_without_time: int = 0
 
 
 def cell_order(cells: Iterable[str]) -> tuple[str, ...]:

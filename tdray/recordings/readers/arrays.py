@@ -17,6 +17,7 @@ from tdray.recordings.readers.base import (
     by_cell,
     cell_id,
     counted_frames,
+    spike_times,
     with_tetrodes,
 )
 from tdray.recordings.readers.names import (
@@ -96,13 +97,13 @@ class Arrays(Format):
                 f"{self.name}: has no spikes among {names}; name them spike_time and spike_cell, "
                 "or counts, or set `spikes`"
             )
-        return {cell_id(n): finite(self._vector(n), f"{self.name}, cell {n}") for n in names}
+        return {cell_id(n): spike_times(self._vector(n), f"{self.name}, cell {n}") for n in names}
 
     def _lone(self, array: Any, track: Track) -> dict[str, Floats] | Counts:
-        array = finite(array, self.name)
+        array = finite(array, self.name, allow_nan=True)
         by_frame = array.ndim == 2 and array.shape[0] == len(track.time)
         if array.ndim == 2 and array.shape[1] == 2 and not sparse.issparse(array):
-            if not (by_frame and (array == np.rint(array)).all()):
+            if not (by_frame and not (array % 1 > 0).any()):
                 return self._trains(*array.T)
         elif not by_frame:
             raise InputError(
@@ -119,7 +120,7 @@ class Arrays(Format):
         tetrodes = [self._vector(name) for name in self._arrays if plain(name) in TETRODES]
         if tetrodes := [column for column in tetrodes if len(column) == len(ids)]:
             ids = with_tetrodes(ids, tetrodes)
-        return by_cell(finite(times, f"{self.name}, spike times"), ids, self.name)
+        return by_cell(spike_times(times, f"{self.name}, spike times"), ids, self.name)
 
     def _counts(self, counts: Any, ids: Any, track: Track) -> Counts:
         """Without ids, a cell is named by its column's number, from 0."""

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
 from tdray.arrays import Bools, Floats, Ints
 from tdray.errors import InputError
-from tdray.inputs import Input
+from tdray.inputs import Input, finite
 from tdray.settings import Axis, Settings
 
 Role = Literal["time", "frame", "x", "y", "cell"]
@@ -96,7 +96,7 @@ class Format(ABC):
 
     @abstractmethod
     def spikes(self, options: ReadOptions, track: Track) -> dict[str, Floats] | Counts:
-        """Spike times by cell id, or counts for the frames of `track`."""
+        """Spike times by cell id, NaN where one is empty, or counts for the frames of `track`."""
 
     def observed(self, options: ReadOptions, time: Floats) -> Bools:
         """Whether the cells were being recorded at each of these sorted seconds."""
@@ -117,6 +117,11 @@ class Format(ABC):
                     f"{rate:g}; leave frame_rate out"
                 )
         return time
+
+
+def spike_times(array: Any, name: str) -> Floats:
+    """`array` as floats. NaN is a spike without a time, which the epoch counts and leaves out."""
+    return np.asarray(finite(array, name, allow_nan=True))
 
 
 def by_cell(values: Floats, ids: Any, name: str) -> dict[str, Floats]:

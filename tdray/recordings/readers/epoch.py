@@ -39,9 +39,10 @@ class EpochSettings(ReadOptions):
             )
 
         position = self._centimetres(track.position[order[inside]])
-        trains = {}
+        trains: dict[str, Floats] = {}
+        without_time = 0
         if with_spikes:
-            trains = self._trains(spikes, track, order, time)
+            trains, without_time = self._trains(spikes, track, order, time)
             position[~spikes.observed(self, time[inside])] = np.nan
             check_spikes_cover(spikes.name, trains, time[inside][~np.isnan(position[:, 0])])
         total = sum(map(len, trains.values()))
@@ -56,6 +57,7 @@ class EpochSettings(ReadOptions):
             repeated_frames=len(track.time) - len(order),
             frames_outside_window=int(np.count_nonzero(~inside)),
             spikes_outside_window=total - sum(map(len, trains.values())),
+            spikes_without_time=without_time,
         )
 
     def _in_window(self, time: Floats) -> Bools:
@@ -69,7 +71,10 @@ class EpochSettings(ReadOptions):
         position[marked | ~np.isfinite(position).all(axis=1)] = np.nan
         return np.asarray(position * self.position_scale + self.position_offset)
 
-    def _trains(self, files: Format, track: Track, order: Ints, time: Floats) -> dict[str, Floats]:
+    def _trains(
+        self, files: Format, track: Track, order: Ints, time: Floats
+    ) -> tuple[dict[str, Floats], int]:
+        """The chosen cells' spikes in seconds, and the number of those that have no time."""
         if self.spikes is None and not files.holds_spikes():
             raise InputError(f"{files.name}: set `spikes` to the file of spikes that goes with it")
         found = files.spikes(self, track)
@@ -82,12 +87,24 @@ class EpochSettings(ReadOptions):
         if isinstance(found, Counts):
             times = np.full(len(track.time), np.nan)  # a repeated frame's counts go with it
             times[order] = time
-            counted = ((cell, times[found.frames.pop(cell)]) for cell in cells)
-            return {cell: train[~np.isnan(train)] for cell, train in counted}
+            trains = {cell: times[found.frames.pop(cell)] for cell in cells}
+            return trains, _drop_without_time(trains, files.name)
         scale = self.spike_time_scale
         trains = {cell: found[cell] if scale == 1 else found.pop(cell) * scale for cell in cells}
+        without_time = _drop_without_time(trains, files.name)
         check_spike_times(files.name, trains, time, scale)
-        return trains
+        return trains, without_time
+
+
+def _drop_without_time(trains: dict[str, Floats], name: str) -> int:
+    """The number of NaN times, which are taken out of `trains`."""
+    dropped = 0
+    for cell, train in trains.items():
+        if (empty := np.isnan(train)).any():
+            trains[cell], dropped = train[~empty], dropped + int(empty.sum())
+    if dropped and not any(map(len, trains.values())):
+        raise InputError(f"{name}: none of its {dropped:,} spikes has a time")
+    return dropped
 
 
 def _frame_order(track: Track, name: str) -> Ints:

@@ -8,7 +8,7 @@ import numpy as np
 from tdray.arrays import Floats
 from tdray.errors import InputError
 from tdray.inputs import finite
-from tdray.recordings.readers.base import Format, ReadOptions, Track
+from tdray.recordings.readers.base import Format, ReadOptions, Track, spike_times
 
 
 class Kavli(Format):
@@ -43,7 +43,7 @@ class Kavli(Format):
                 f"{self.name}: no cell's file, such as NAME_T1C1.mat, lies beside {self.path.name}"
             )
         return {
-            cell: finite(_vectors(file, ["cellTS", "ts"])[0], str(file))
+            cell: spike_times(_vectors(file, ["cellTS", "ts"])[0], str(file))
             for cell, file in files.items()
             if options.selects(cell)
         }

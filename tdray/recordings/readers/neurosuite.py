@@ -9,7 +9,14 @@ import numpy as np
 from tdray.arrays import Floats
 from tdray.errors import InputError
 from tdray.inputs import Input
-from tdray.recordings.readers.base import Format, ReadOptions, Track, by_cell, tetrode_cell
+from tdray.recordings.readers.base import (
+    Format,
+    ReadOptions,
+    Track,
+    by_cell,
+    spike_times,
+    tetrode_cell,
+)
 from tdray.recordings.readers.text import Text
 from tdray.settings import suggest
 
@@ -54,15 +61,15 @@ class Neurosuite(Format):
         for group in groups:
             res, clu = self._beside(f"res{group}"), self._beside(f"clu{group}")
             # The header, a count of clusters, is often wrong.
-            clusters = _numbers(clu)[1:, 0].astype(np.int32)
-            samples = _numbers(res)[:, 0]
+            clusters = _numbers(clu, required="number")[1:, 0].astype(np.int32)
+            samples = _samples(res, len(clusters))
             if len(samples) != len(clusters):
                 raise InputError(
                     f"{res} has {len(samples):,} spikes, but {clu.name} has {len(clusters):,} "
                     "after its header line; is one cut short?"
                 )
             samples /= rate
-            last, count = samples.max(initial=last), count + len(samples)
+            last, count = float(np.nanmax(samples, initial=last)), count + len(samples)
             found = by_cell(samples, clusters, str(clu))
             cells = {int(c): train for c, train in found.items() if int(c) >= FIRST_CELL}
             if options.labels:
@@ -120,8 +127,21 @@ class Neurosuite(Format):
         return rate
 
 
-def _numbers(path: Path, columns: int = 1) -> Floats:
-    """[line, column]. Only positions, which have two columns, may be NaN."""
+def _samples(res: Path, spikes: int) -> Floats:
+    """Each spike's sample number, or NaN. Empty lines are spikes if the count needs them all."""
+    samples = spike_times(_numbers(res)[:, 0], str(res))
+    if len(samples) < spikes:
+        with res.open(encoding="utf-8-sig") as stream:
+            filled = np.fromiter((bool(line.strip()) for line in stream), bool)
+        if len(filled) == spikes and filled.sum() == len(samples):
+            by_line = np.full(spikes, np.nan)
+            by_line[filled] = samples
+            return by_line
+    return samples
+
+
+def _numbers(path: Path, columns: int = 1, required: str = "") -> Floats:
+    """[line, column]. What is missing is NaN, unless `required` names it."""
     source = Input(path, Path(), "")
     text = Text(source, source.files()[0])
     width = text.without_header()
@@ -129,7 +149,6 @@ def _numbers(path: Path, columns: int = 1) -> Floats:
         return np.empty((0, columns))
     if width < columns or (columns == 1 and width > 1):
         raise InputError(f"{path}: has {width} numbers on its first line, not {columns}")
-    required = "number" if columns == 1 else ""
     return np.concatenate(
         [
             np.column_stack([text.numbers(batch, column, required) for column in range(columns)])

@@ -9,7 +9,7 @@ import numpy as np
 from tdray.arrays import Bools, Floats
 from tdray.errors import InputError
 from tdray.inputs import finite
-from tdray.recordings.readers.base import Format, ReadOptions, Track, cell_id
+from tdray.recordings.readers.base import Format, ReadOptions, Track, cell_id, spike_times
 from tdray.settings import suggest
 
 CENTIMETRES = {"m": 100.0, "cm": 1.0, "mm": 0.1}
@@ -82,7 +82,7 @@ class Nwb(Format):
             if len(set(cells)) < len(cells):
                 raise InputError(f"{self.name}: two of its units have the same id")
             return {
-                cell: finite(
+                cell: spike_times(
                     np.asarray(file.units["spike_times"][row]), f"{self.name}, unit {cell}"
                 )
                 for row, cell in enumerate(cells)

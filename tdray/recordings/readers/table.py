@@ -88,6 +88,13 @@ class Table(Format):
             raise self.fault(batch, int(np.isfinite(values).argmin()), f"has no {required}")
         return values
 
+    def spike_times(self, batch: Batch, column: int) -> Floats:
+        """A column as floats, NaN for a spike without a time."""
+        times = self.numbers(batch, column)
+        if (endless := np.isinf(times)).any():
+            raise self.fault(batch, int(endless.argmax()), "has an infinite time")
+        return times
+
     def _typed_numbers(self, batch: Batch, given: pa.Array) -> pa.Array:
         """Numbers with decimal commas, typographic minus signs and words for "missing"."""
         text = pc.utf8_trim_whitespace(given)
@@ -141,7 +148,7 @@ class Table(Format):
             i for i, name in enumerate(names) if plain(name) in TETRODES and i != roles["cell"]
         ]
         for batch in self.batches([roles["time"], roles["cell"], *tetrodes]):
-            times = self.numbers(batch, roles["time"], "time")
+            times = self.spike_times(batch, roles["time"])
             ids = self._ids(batch, roles["cell"], "cell")
             if tetrodes:
                 ids = with_tetrodes(ids, [self._ids(batch, i, names[i]) for i in tetrodes])

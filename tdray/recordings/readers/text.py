@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from tdray.errors import InputError
-from tdray.recordings.readers.base import ReadOptions
+from tdray.recordings.readers.base import ReadOptions, Role
 from tdray.recordings.readers.names import BRACKETED, SPIKE_NAMES, plain
 from tdray.recordings.readers.table import MISSING, Table
 
@@ -70,6 +70,18 @@ def _holds_units(fields: list[str]) -> bool:
     return words and not any(character.isdigit() for character in "".join(fields))
 
 
+def _is_spike_without_time(fields: list[str], names: list[str], options: ReadOptions) -> bool:
+    """Whether the row names a cell and no time. If the id is a word, it looks like units."""
+
+    def holds(role: Role) -> bool:
+        chosen = (options.columns or {}).get(role)
+        known = [plain(chosen)] if chosen else SPIKE_NAMES[role]
+        named = zip(names, fields, strict=False)
+        return any(plain(name) in known and field.lower() not in MISSING for name, field in named)
+
+    return holds("cell") and not holds("time")
+
+
 class Text(Table):
     _layout: Layout
 
@@ -91,7 +103,8 @@ class Text(Table):
             lines.append("")
             number = _header_line(lines, options)
             names, delimiter = _as_header(lines[number])
-            number += _holds_units(_split(lines[number + 1], delimiter))
+            below = _split(lines[number + 1], delimiter)
+            number += _holds_units(below) and not _is_spike_without_time(below, names, options)
             first = next((line for line in lines[number + 1 :] if line.strip()), "")
             # Some writers end each row with a delimiter, but not the header.
             fields = _split(first, delimiter)

@@ -53,6 +53,7 @@ def test_shuffled_and_repeated_rows_give_the_clean_result():
         found = read(FRAMES[rows], spikes)
         np.testing.assert_array_equal(rates(found), rates(CLEAN))
         assert found.repeated_frames == 3
+    assert found.spikes_without_time == formats.COUNT_ROWS[[7, 7, 900]].sum()
 
 
 @pytest.mark.parametrize("shift", [0, 0.01])
@@ -91,7 +92,8 @@ def test_times_in_another_unit_are_refused(frames, spikes, message):
         ({"spikes": None}, "set `spikes`"),
         ({"spikes": np.c_[formats.SPIKE_CELL, formats.SPIKE_TIME]}, "ids are fractions"),
         ({"spikes": formats.COUNT_ROWS / 2}, r"entry \[\d+, 0\]: \d*.5 is not a count"),
-        ({"spikes": {"a": np.r_[1, np.nan]}}, r"cell a: entry \[1\] is nan"),
+        ({"spikes": {"a": np.r_[1, np.inf]}}, r"cell a: entry \[1\] is inf"),
+        ({"spikes": {"a": np.full(3, np.nan)}}, "none of its 3 spikes has a time"),
     ],
 )
 def test_wrong_arrays_and_options_are_named(settings, message):

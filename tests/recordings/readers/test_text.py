@@ -81,6 +81,7 @@ def test_files_as_people_save_them_give_the_clean_recording(variant, tmp_path, m
         ("position", ",3,4", "has no time"),
         ("position", '"1,234.5",3,4', "'1,234.5' has a comma in a column with points"),
         ("spikes", "9.9,", "has no cell"),
+        ("spikes", "inf,2", "has an infinite time"),
         ("spikes", "00:09.9,2", "'00:09.9' is not a number"),
     ],
 )

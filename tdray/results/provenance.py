@@ -37,6 +37,13 @@ class Provenance:
 
     def refuse_changes(self, stored: Mapping[str, Any], location: str) -> None:
         """Conditions may come and go between runs, but none may take another value."""
+        theirs, ours = stored.get(_NUMERICS), self.conditions.get(_NUMERICS)
+        if theirs != ours:
+            raise InputError(
+                f"{location} holds results of {_NUMERICS} {theirs}, and this tdray has version "
+                f"{ours}, which gives other numbers for the same job. They are left as they are, "
+                "and `tdray query` and `tdray report` still read them. Choose another --out"
+            )
         shared = [key for key in self.conditions if key in stored]
         if stored.get("kind") != self.conditions["kind"]:
             shared = ["kind"]

@@ -1,10 +1,11 @@
-"""Anyone's side of a results folder. Local queries need DuckDB alone, which imports quickly."""
+"""Anyone's side of a results folder."""
 
 import glob
 import re
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
@@ -18,8 +19,11 @@ from tdray.results.manifest import JOB, MANIFEST, Manifest, read_json
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from tdray.results.schema import Table
+
 T = TypeVar("T")
 Parameters: TypeAlias = Sequence[object] | Mapping[str, object] | None
+Parts: TypeAlias = dict[str, list[str]]  # file names, by table
 
 _FETCHED_ROWS = 10_000
 
@@ -71,21 +75,35 @@ class Results:
         from tdray.results.parquet import read_part
         from tdray.settings import suggest
 
+        declared = self._declared().get(name)
         if name not in self.tables:
+            if declared is not None:
+                return declared.schema.empty_table()
             raise InputError(f"{self.location} has no table {name!r}; {suggest(name, self.tables)}")
-        return self._reading(
+        stored = self._reading(
             lambda parts: pa.concat_tables([read_part(self._folder, part) for part in parts[name]])
         )
+        return stored if declared is None else declared.widen(stored)
 
     def sql(self, query: str, parameters: Parameters = None) -> "pa.Table":
         """The answer to a DuckDB SELECT. Pass values as `?` or `$name` parameters."""
-        return self._reading(
-            lambda parts: self._cursor(query, parts).sql(query, params=parameters).to_arrow_table()
-        )
+
+        def answer(parts: Parts) -> "pa.Table":
+            cursor = self._cursor(query, parts, self._declared())
+            return cursor.sql(query, params=parameters).to_arrow_table()
+
+        return self._reading(answer)
 
     def rows(self, query: str) -> tuple[list[str], Iterator[tuple[Any, ...]]]:
         """`sql` as column names and a stream of tuples, for answers of any size."""
-        answer = self._reading(lambda parts: self._cursor(query, parts).execute(query))
+
+        def execute(parts: Parts) -> duckdb.DuckDBPyConnection:
+            # The declarations need pyarrow, whose import would double the time of `tdray query`.
+            with suppress(duckdb.BinderException, duckdb.CatalogException):
+                return self._cursor(query, parts, {}).execute(query)
+            return self._cursor(query, parts, self._declared()).execute(query)
+
+        answer = self._reading(execute)
 
         def stream() -> Iterator[tuple[Any, ...]]:
             try:
@@ -123,7 +141,12 @@ class Results:
             raise InputError(f"{self.location} holds no tdray results: it has no {MANIFEST}")
         return manifest
 
-    def _parts(self) -> dict[str, list[str]]:
+    def _declared(self) -> dict[str, "Table"]:
+        from tdray.results.declared import declared_tables
+
+        return declared_tables(self.manifest.kind)
+
+    def _parts(self) -> Parts:
         manifest, listing = self.manifest, Listing(self._folder)
         return {
             table: [b.part(table) for name in manifest.commits(table) for b in listing.of(name)]
@@ -131,7 +154,7 @@ class Results:
             for table in manifest.tables
         }
 
-    def _reading(self, read: Callable[[dict[str, list[str]]], T]) -> T:
+    def _reading(self, read: Callable[[Parts], T]) -> T:
         parts, retried = self._parts(), False
         while True:
             try:
@@ -159,31 +182,39 @@ class Results:
             }
         )
 
-    def _cursor(self, query: str, parts: dict[str, list[str]]) -> duckdb.DuckDBPyConnection:
+    def _cursor(
+        self, query: str, parts: Parts, declared: Mapping[str, "Table"]
+    ) -> duckdb.DuckDBPyConnection:
         """A connection on which `query` may run."""
         cursor = self._database.cursor()
         _refuse_writes(cursor, query)
         # A derived table is replaced under the same name, faster than the cache can tell.
         cursor.execute("set enable_external_file_cache = false; set enable_progress_bar = false")
-        for table, names in _mentioned(query, parts).items():
-            paths = [self._folder.path(name) for name in names]
-            if self._folder.filesystem is None:
-                files = ", ".join(_quoted(glob.escape(path)) for path in paths)
-                cursor.execute(
-                    f'create temporary view "{table}" as '
-                    f"from read_parquet([{files}], hive_partitioning = false)"
-                )
-            else:  # DuckDB's own S3 extension is downloaded at first use
-                from pyarrow.dataset import dataset
-
-                cursor.register(table, dataset(paths, filesystem=self._folder.filesystem))
+        # Opening a table costs time, so only those that the query may name; for SHOW TABLES, all.
+        words = set(re.findall(r"\w+", query.lower()))
+        stored = {name: table["columns"] for name, table in self.manifest.tables.items()}
+        for table in words & {*parts, *declared} or parts:
+            sources = []
+            if table in declared and set(declared[table].schema.names) - set(stored.get(table, ())):
+                # For the columns, or the whole table, added since these rows were stored.
+                cursor.register(f"declared {table}", declared[table].schema.empty_table())
+                sources.append(f'from "declared {table}"')
+            if table in parts:
+                sources.append(self._source(cursor, table, parts[table]))
+            union = " union all by name ".join(sources)
+            cursor.execute(f'create temporary view "{table}" as {union}')
         return cursor
 
+    def _source(self, cursor: duckdb.DuckDBPyConnection, table: str, names: list[str]) -> str:
+        """The SQL that reads those parts."""
+        paths = [self._folder.path(name) for name in names]
+        if self._folder.filesystem is None:
+            files = ", ".join(_quoted(glob.escape(path)) for path in paths)
+            return f"from read_parquet([{files}], hive_partitioning = false)"
+        from pyarrow.dataset import dataset  # DuckDB's own S3 extension is downloaded at first use
 
-def _mentioned(query: str, parts: dict[str, list[str]]) -> dict[str, list[str]]:
-    """Opening a table costs time, so only those that the query may name; for SHOW TABLES, all."""
-    words = set(re.findall(r"\w+", query.lower()))
-    return {table: names for table, names in parts.items() if table in words} or parts
+        cursor.register(f"stored {table}", dataset(paths, filesystem=self._folder.filesystem))
+        return f'from "stored {table}"'
 
 
 def _quoted(text: str) -> str:

@@ -30,6 +30,14 @@ class Table:
             rows = pa.table(dict(rows), schema=self.schema)
         return rows.select(self.schema.names).cast(self.schema)
 
+    def widen(self, stored: pa.Table) -> pa.Table:
+        """`stored`, with nulls in the declared columns that it lacks."""
+        for column in self.schema:
+            if column.name not in stored.column_names:
+                stored = stored.append_column(column, pa.nulls(len(stored), column.type))
+        extra = [name for name in stored.column_names if name not in self.schema.names]
+        return stored.select(self.schema.names + extra)
+
 
 @dataclass(frozen=True)
 class Ledger:

@@ -62,7 +62,7 @@ def test_changed_arrays_are_refused(tmp_path):
     [
         ({"width": 2}, r"task\.width was 1\.0 and is now 2\.0"),
         ({"type": "maze"}, "task was 'chain' and is now 'maze'"),
-        ({"numerics": 2}, "numerics version was 1 and is now 2"),
+        ({"numerics": 2}, "numerics version 1, and this tdray has version 2"),
         ({"kind": "maps"}, "kind was 'sweep' and is now 'maps'"),
     ],
 )

@@ -75,6 +75,8 @@ def stage(job: Job) -> dict[str, Path | bytes]:
             np.savez(packed, **source.flat_arrays())
             contents[name], given_as[name] = packed.getvalue(), source.name
             return name
+        if not source.files():  # an installed module, which the cluster has to have too
+            return source.path.as_posix()
         # Files keep their names and their neighbours, by which some formats are recognised.
         parent = source.path.parent
         folder = folders.setdefault(parent, f"inputs/{len(folders)}")
@@ -83,6 +85,10 @@ def stage(job: Job) -> dict[str, Path | bytes]:
             contents[name], given_as[name] = file, str(file)
         return f"{folder}/{source.path.name}"
 
+    sources: list[Input] = []
+    job.model_dump(context={"input": sources.append})
+    for source in sources:
+        source.files()  # here, since pydantic would wrap the error of one that cannot be read
     staged = job.model_dump(mode="json", exclude_unset=True, context={"input": place})
     staged["kind"] = job.kind
     load_job(staged)  # a job that holds a Python function does not survive the journey

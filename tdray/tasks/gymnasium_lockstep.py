@@ -10,6 +10,7 @@ from tdray.arrays import Bools, Floats, Ints
 from tdray.tasks.base import Episodes
 from tdray.tasks.gymnasium_bins import Binning
 from tdray.tasks.gymnasium_episodes import Policy, reset_seeds
+from tdray.tasks.gymnasium_trust import is_unchanged
 
 # The next hidden states [variable, episode], observations [episode, axis], rewards, terminations.
 Stepped: TypeAlias = tuple[Floats, Floats, Floats, Bools]
@@ -65,6 +66,12 @@ LOCKSTEP: dict[object, Callable[[Any], Step]] = {  # by entry point
 }
 
 
+def can_play_together(env: Any, entry_point: object) -> bool:
+    """Whether `env` is one of these tasks as Gymnasium wrote it, without noise on the torque."""
+    known = isinstance(entry_point, str) and entry_point in LOCKSTEP
+    return known and is_unchanged(env) and not getattr(env.unwrapped, "torque_noise_max", 0)
+
+
 def play_together(
     env: Any, binning: Binning, policy: Policy, draws: Floats, episodes: Episodes
 ) -> None:
@@ -74,10 +81,7 @@ def play_together(
     state: Floats = np.array([hidden for _, hidden in starts], float).T
     running, advance = np.arange(len(draws)), LOCKSTEP[env.spec.entry_point](env)
     for step in range(draws.shape[1] - 1):
-        random = policy.explore(draws[running, step + 1])
-        state, seen, rewards, over = advance(
-            state, np.where(random < 0, policy.greedy[here], random)
-        )
+        state, seen, rewards, over = advance(state, policy.choose(here, draws[running, step + 1]))
         episodes.live[running, step], episodes.rewards[running, step] = True, rewards
         running, state, here = running[~over], state[:, ~over], binning.states_of(seen[~over])
         if not len(running):

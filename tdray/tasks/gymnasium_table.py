@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium import spaces, wrappers
 from scipy import sparse
 
 from tdray.arrays import Floats, Ints, Sparse
@@ -33,31 +32,20 @@ class Table(NamedTuple):
             float
         )
 
-    def allows(self, episodes: Episodes) -> bool:
-        """Whether every live step is an outcome in the table."""
-        steps = (episodes.states[:, :-1], episodes.states[:, 1:], episodes.rewards)
-        taken = set(zip(*(part[episodes.live].tolist() for part in steps), strict=True))
-        return taken <= set(zip(self.state, self.target, self.reward, strict=True))
 
+def read_table(env: Any, outcomes: Any) -> Table | None:
+    """The table of `outcomes[state][action]`, lists of (chance, next state, reward, terminated).
 
-def read_table(env: Any) -> Table | None:
-    """`P[state][action]`, a list of (chance, next state, reward, terminated), if that rules."""
-    observations, actions, layer = env.observation_space, env.action_space, env
-    while isinstance(layer, wrappers.TimeLimit | wrappers.OrderEnforcing):
-        layer = layer.env
-    if (
-        layer is not env.unwrapped  # another wrapper may change what the table says
-        or not isinstance(observations, spaces.Discrete)
-        or getattr(layer, "fickle_passenger", False)  # this Taxi departs from its table
-    ):
-        return None
+    None if they have another form.
+    """
+    observations, actions = env.observation_space, env.action_space
     count, first = int(observations.n), int(observations.start)
     try:
         rows = [
             (state, action, float(chance), count if over else int(target) - first, float(reward))
             for state in range(count)
             for action in range(actions.n)
-            for chance, target, reward, over in layer.P[state + first][action + actions.start]
+            for chance, target, reward, over in outcomes[state + first][action + actions.start]
         ]
         table = Table(*map(np.array, zip(*rows, strict=True)))
     except (AttributeError, LookupError, TypeError, ValueError):

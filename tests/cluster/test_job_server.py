@@ -13,6 +13,7 @@ import tdray
 from tdray.experiments.catalogue import KINDS
 from tdray.results.location import open_folder
 from tests.cluster import rig, small_jobs
+from tests.tasks import lab
 
 pytestmark = pytest.mark.usefixtures("no_reports")
 
@@ -91,6 +92,16 @@ def test_the_log_is_followed_and_the_jobs_exit_status_returned(server, tmp_path)
     refused = submit(server, job, out, "--set", "arena.bin=15")
     assert refused.returncode == 2
     assert "holds results that this job cannot add to" in refused.stdout
+
+
+def test_a_module_beside_the_job_goes_with_it(server, tmp_path):
+    job, out = lab.write(tmp_path / "lab"), tmp_path / "out"
+    sent = submit(server, job, out, "--detach")
+    assert sent.returncode == 0, sent.stderr
+    shutil.rmtree(job.parent)
+    status, log = wait_for(server, sent.stdout.strip())
+    assert status == "SUCCEEDED", log
+    assert lab.values(tdray.open_results(out)) == pytest.approx([0.99, 1])
 
 
 def test_credentials_are_not_sent_unasked(server, s3_uri, tmp_path):

@@ -47,12 +47,6 @@ class Corridor(gymnasium.Env):
         return 10 + self.place, self.reward * self.place, self.place == 3, False, {}
 
 
-class StaleLake(FrozenLakeEnv):
-    def step(self, action):
-        seen, reward, *rest = super().step(action)
-        return seen, reward - 1, *rest
-
-
 def lake_without_start():
     class Lake(FrozenLakeEnv):
         def reset(self, *, seed=None, options=None):
@@ -75,7 +69,6 @@ def observing(space):
 def _registered(monkeypatch):
     for name, creator in {
         "Corridor-v0": Corridor,
-        "StaleLake-v0": StaleLake,
         "NoStart-v0": lake_without_start,
         "Camera-v0": lambda: observing(spaces.Box(0, 255, (96, 96, 3), np.uint8)),
         "Words-v0": lambda: observing(spaces.Text(5)),
@@ -106,7 +99,11 @@ def solved_from_table(name, chances, discount, **options):
 def test_the_true_value_is_the_solution_from_the_transition_table(name, shape, options):
     q_table = np.random.default_rng(0).random(shape)
     greedy = np.eye(shape[1])[q_table.argmax(axis=1)]
+    shares = q_table / q_table.sum(axis=1, keepdims=True)
     for settings, chances in [
+        ({"policy": shares}, shares),
+        ({"policy": shares, "epsilon": 0.3}, 0.7 * shares + 0.3 / shape[1]),
+        ({"policy": shares, "policy_table": "q_values"}, greedy),
         ({}, np.full(shape, 1 / shape[1])),
         ({"policy": q_table, "epsilon": 0.3}, 0.7 * greedy + 0.3 / shape[1]),
         ({"policy": q_table}, greedy),
@@ -146,7 +143,9 @@ def stepped_by_hand(task, seed, episode, length):
     states, rewards = [state_of(env.reset(seed=reset_seeds(draws)[0])[0])], []
     for draw in draws[0, 1:]:
         action = policy.greedy[states[-1]]
-        if draw < policy.epsilon:
+        if policy.chances is not None:
+            action = np.searchsorted(policy.chances[states[-1]].cumsum(), draw, "right")
+        elif draw < policy.epsilon:
             action = int(draw / policy.epsilon * policy.actions)
         seen, reward, terminated, _, _ = env.step(action)
         states.append(terminal if terminated else state_of(seen))
@@ -168,8 +167,21 @@ def pumping():
     return {"id": "Acrobot-v1", "bins": [2, 2, 2, 2, 4, 4], "policy": table, "epsilon": 0.2}
 
 
+def by_chance(settings, *shape):
+    return settings | {"policy": np.random.default_rng(0).dirichlet([1, 1], shape), "epsilon": 0.1}
+
+
 @pytest.mark.parametrize(
-    "settings", [pumping(), CART_POLE, BARTO_POLE, {"id": "Blackjack-v1"}, swinging_car()]
+    "settings",
+    [
+        pumping(),
+        CART_POLE,
+        BARTO_POLE,
+        {"id": "Blackjack-v1"},
+        swinging_car(),
+        by_chance(CART_POLE, 81),
+        by_chance({"id": "Blackjack-v1"}, 32, 11, 2),
+    ],
 )
 def test_episodes_are_the_environments_step_by_step(settings):
     task = build(**settings)
@@ -242,11 +254,17 @@ def test_the_reference_episodes_are_those_that_were_counted(monkeypatch):
         assert abs(found - counted).max() < 1e-12
 
 
-@pytest.mark.parametrize(
-    "settings", [{"id": "StaleLake-v0"}, {"id": "Taxi-v4", "options": {"fickle_passenger": True}}]
-)
-def test_a_table_that_the_environment_departs_from_is_not_used(settings):
-    assert build(**settings).process(20).value_uncertainty(0.9) is not None
+def test_a_table_of_probabilities_is_followed(tmp_path, monkeypatch):
+    monkeypatch.setattr("tdray.driver._report", lambda *_: None)
+    job = sweep(id="FrozenLake-v1", policy=np.tile([0.1, 0.4, 0.4, 0.1], (16, 1)))
+    results = tdray.run(job, tmp_path, workers=0, quiet=True)
+    [value] = results.sql("select true_value from true_values where state = 0")[0].to_pylist()
+    assert value == pytest.approx(0.02504, abs=1e-5)
+
+
+def test_a_fickle_taxi_is_counted():
+    process = build(id="Taxi-v4", options={"fickle_passenger": True}).process(20)
+    assert process.value_uncertainty(0.9) is not None
 
 
 def test_a_table_without_a_start_distribution_still_gives_the_true_value():
@@ -307,6 +325,9 @@ def sweep(**task):
         ({"id": "Taxi-v4", "policy": "greedy"}, "or a Q table's file, not 'greedy'"),
         ({"id": "Taxi-v4", "policy": np.ones((500, 4))}, r"shape \(500, 6\)"),
         ({"id": "Taxi-v4", "q_learning": {}}, 'needs policy = "q_learning"'),
+        ({"id": "Taxi-v4", "policy_table": "q_values"}, "policy_table needs a policy"),
+        ({"id": "Taxi-v4", "module": "lab envs"}, "should be the name of a module"),
+        ({"id": "Taxi-v4", "module": "nowhere/lab_envs"}, "no module 'lab_envs' lies in"),
         ({"id": "Taxi-v4", "epsilon": 0.1}, "epsilon needs"),
         ({"id": "Taxi-v4", "module": "no_such_envs"}, "cannot import 'no_such_envs'"),
         ({"id": "Corridor-v0", "options": {"remember": True}}, "depend on more than the seed"),

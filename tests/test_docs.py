@@ -20,7 +20,6 @@ from unittest import mock
 
 import pytest
 import typer
-from pydantic import BaseModel
 
 import tdray
 from tdray import cli, driver
@@ -30,24 +29,12 @@ from tdray.results import tables
 from tdray.results.provenance import Provenance
 from tdray.results.schema import Table
 from tdray.results.store import open_store
+from tests.shrink import shrunk
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 JOBS = sorted(ROOT.glob("jobs/**/*.toml"))
 BLOCK = re.compile(r"(?:^<!-- ([^\n]*) -->\n)?^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-
-LARGEST = {"updates": 40, "generations": 2, "episodes": 50, "reference_episodes": 100}
-LARGEST |= {"draws": 19, "secondary_draws": 19, "shams": 1}
-LONGEST = {"seeds": 2, "recording": 2, "learning_rate": 3, "batch_size": 1, "discount": 1}
-LONGEST |= {"updates": 1, "width": 2}
-
-
-def shrunk(value, key=""):
-    if isinstance(value, BaseModel):
-        return value.model_copy(update={name: shrunk(inner, name) for name, inner in value})
-    if isinstance(value, list):
-        return [shrunk(inner, key) for inner in value[: LONGEST.get(key)]]
-    return min(value, LARGEST[key]) if key in LARGEST and isinstance(value, int) else value
 
 
 def declared_tables():

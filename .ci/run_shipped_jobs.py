@@ -17,7 +17,7 @@ def command(*arguments):
     subprocess.run([sys.executable, "-m", "tdray", *arguments], check=True, stdout=subprocess.PIPE)
 
 
-command("simulate", "cohort", "--recordings=1", "--cells=4", "--duration=300")
+command("simulate", "cohort", "--recordings=1", "--cells=4", "--duration=1500")
 (recording,) = Path("cohort").glob("*/")  # the thesis's jobs read its pre/ and post/
 for name, file in examples().items():
     job = shrunk(tdray.load_job(shutil.copy(file, recording)))

@@ -1,7 +1,11 @@
 """The `tdray` command. Each command imports what it needs, so that the quick ones stay quick."""
 
+import errno
+import io
+import os
 import shlex
 import sys
+import warnings
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -12,6 +16,10 @@ from typer import Argument, Option
 import tdray
 from tdray import examples, printing
 from tdray.errors import InputError, WorkError
+from tdray.terminal import escaped
+
+_WRITE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EPIPE)
+_format_warning = warnings.formatwarning
 
 app = typer.Typer(
     help="Temporal-difference learning experiments on Ray and JAX. "
@@ -90,7 +98,8 @@ def run(
     else:
         planned = driver.plan_all(jobs, out or "runs", changes or ())
     finished = driver.drive(planned, workers, address, gpus_per_worker, wait, quiet)
-    print("\n\n".join(f"{each.summary.rstrip()}\nReport: {each.report}" for each in finished))
+    endings = (f"{each.summary.rstrip()}\nReport: {each.report}" for each in finished)
+    print(escaped("\n\n".join(endings)))
 
 
 @app.command()
@@ -120,8 +129,8 @@ def submit(
         wait=wait,
         detach=detach,
         send_credentials=send_credentials,
-        note=lambda message: print(message, file=sys.stderr),
-        log=lambda text: print(text, end="", flush=True),
+        note=lambda message: print(escaped(message), file=sys.stderr),
+        log=lambda text: print(escaped(text), end="", flush=True),
     )
     raise typer.Exit(status)
 
@@ -152,7 +161,7 @@ def report(folder: Folder) -> None:
     results = tdray.open_results(folder)
     from tdray.report.page import write_report
 
-    print(write_report(results))
+    print(escaped(write_report(results)))
 
 
 @app.command()
@@ -201,8 +210,24 @@ def simulate(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # On Windows a pipe's encoding lacks most letters, and a CSV's line ends would be doubled.
+        sys.stdout.reconfigure(errors="backslashreplace", newline="\n")
+    # Matplotlib's warnings quote the characters of a label that it cannot draw.
+    warnings.formatwarning = lambda *given, **named: escaped(_format_warning(*given, **named))
     try:
-        app(prog_name="tdray")
+        try:
+            app(prog_name="tdray")
+        finally:
+            sys.stdout.flush()  # a full disk shows no sooner than this, if the answer is short
     except (InputError, WorkError) as error:
         print(f"tdray: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except OSError as error:
+        if error.errno not in _WRITE_FAULTS:
+            raise
+        if error.errno != errno.EPIPE:  # a reader such as `head` has had enough
+            where = escaped(str(error.filename or "the output"))
+            print(f"tdray: cannot write {where}: {error.strerror}", file=sys.stderr)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python tries the flush again as it exits
+        sys.exit(1)

@@ -1,9 +1,16 @@
 """The two ways in which a run ends badly."""
 
+from tdray.terminal import escaped
 
-class InputError(Exception):
+
+class _Fault(Exception):
+    def __str__(self) -> str:
+        return escaped(super().__str__())  # messages quote names from users' files
+
+
+class InputError(_Fault):
     """The user's input is wrong. The message names the file, row or key. Exit status 2."""
 
 
-class WorkError(Exception):
+class WorkError(_Fault):
     """The input was fine, but the work failed. Exit status 1."""

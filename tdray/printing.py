@@ -10,6 +10,8 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from tdray.terminal import escaped
+
 if TYPE_CHECKING:
     from tdray.results.reader import Results
 
@@ -17,6 +19,7 @@ Row: TypeAlias = Sequence[Any]
 
 TABLE_ROWS = 1000
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+_NO_ADVICE = ("running", "finished", "unknown")
 _ADVICE = "run the job again to do what is missing"
 
 
@@ -36,7 +39,10 @@ def print_table(columns: Sequence[str], rows: Iterable[Row]) -> None:
 
 def print_csv(columns: Sequence[str], rows: Iterable[Row]) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\r\n")  # so that both characters are quoted
-    writer.writerows(map(_inert, row) for row in itertools.chain([columns], rows))
+    lines: Iterable[Iterable[Any]] = (map(_inert, row) for row in itertools.chain([columns], rows))
+    if sys.stdout.isatty():  # a file gets the text as it is
+        lines = ([None if each is None else escaped(str(each)) for each in line] for line in lines)
+    writer.writerows(lines)
 
 
 def print_json(columns: Sequence[str], rows: Iterable[Row]) -> None:
@@ -59,8 +65,9 @@ def print_catalogue(results: "Results", form: str) -> None:
         FORMATS[form](("table", "column", "type"), rows)
         return
     for name, table in tables:
-        print(textwrap.fill(f"{name}: {table['description']}", 100, subsequent_indent="  "))
-        print(textwrap.indent(textwrap.fill(", ".join(table["columns"]), 96), "    "), end="\n\n")
+        heading = textwrap.fill(f"{name}: {table['description']}", 100, subsequent_indent="  ")
+        columns = textwrap.indent(textwrap.fill(", ".join(table["columns"]), 96), "    ")
+        print(escaped(f"{heading}\n{columns}\n"))
 
 
 def print_status(results: "Results") -> None:
@@ -73,33 +80,25 @@ def print_status(results: "Results") -> None:
     facts = {
         "results": results.location,
         "kind": manifest.kind,
-        "state": state if state.startswith(("running", "finished")) else f"{state}; {_ADVICE}",
+        "state": state if state.startswith(_NO_ADVICE) else f"{state}; {_ADVICE}",
         "started": run.get("started"),
         "ended": run.get("ended"),
         "devices": ", ".join(sorted({d for each in manifest.runs for d in each["devices"]})),
     }
     for label, value in facts.items():
         if value:
-            print(f"{label:8} {value}")
+            print(f"{label:8} {_cell(value)}")
     if manifest.tables:
         print()
         print_table(("table", "rows", "status"), _counts(results))
     if manifest.summary:
-        print(f"\n{manifest.summary}")
+        print(f"\n{escaped(manifest.summary)}")
 
 
 def _counts(results: "Results") -> Iterable[Row]:
-    tables = sorted(results.manifest.tables.items())
-    query = " union all ".join(
-        f"select {index} as place, {'status' if 'status' in table['columns'] else 'null'}, count(*)"
-        f' from "{name}" group by all'
-        for index, (name, table) in enumerate(tables)
-    )
-    counts = list(results.rows(f"{query} order by all")[1])
-    for index, (name, _) in enumerate(tables):
-        own = [(status, count) for place, status, count in counts if place == index]
-        statuses = ", ".join(f"{count:,} {status}" for status, count in own if status)
-        yield name, sum(count for _, count in own), statuses
+    for name, counts in results.counts().items():
+        statuses = ", ".join(f"{count:,} {status}" for status, count in counts.items() if status)
+        yield name, sum(counts.values()), statuses
 
 
 def _is_number(value: Any) -> bool:

@@ -12,6 +12,8 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from tdray.terminal import escaped
+
 LINE_SECONDS = (5.0, 60.0)  # the gap between lines doubles from the first to the second
 
 
@@ -88,13 +90,13 @@ class Display:
             self.note(f"{stage.label}: done in {duration(time.monotonic() - stage.begun)}")
 
     def note(self, message: str) -> None:
-        self._console.print(Text(message), soft_wrap=True)
+        self._console.print(Text(escaped(message)), soft_wrap=True)
 
     def __rich__(self) -> Table:
         row = Table.grid(padding=(0, 1))
         if (stage := self._stage) is not None:
             bar = ProgressBar(total=1, completed=stage.share, width=30)
-            row.add_row(Text(stage.label), bar, Text(str(stage)))
+            row.add_row(Text(escaped(stage.label)), bar, Text(str(stage)))
         return row
 
 

@@ -1,9 +1,12 @@
 import csv
 import io
 import json
+import os
 import subprocess
 import sys
+import warnings
 
+import duckdb
 import pytest
 
 from tdray import examples, load_job, printing
@@ -118,3 +121,55 @@ def test_a_closed_pipe_is_no_traceback(folder):
         assert process.stdout.readline().strip() == b"range"
         process.stdout.close()
         assert process.stderr.read() == b""
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+@pytest.mark.parametrize("query", ["select 1", "from range(100000)"])
+def test_a_full_disk_under_a_query_is_one_line_and_status_1(folder, query):
+    arguments = [sys.executable, "-m", "tdray", "query", folder, query, "--format=csv"]
+    with open("/dev/full", "w") as full:
+        ran = subprocess.run(arguments, stdout=full, stderr=subprocess.PIPE, text=True)
+    message = "tdray: cannot write the output: No space left on device\n"
+    assert (ran.returncode, ran.stderr) == (1, message)
+
+
+def test_a_query_needs_no_temporary_folder_and_running_out_of_room_is_status_1(
+    command, folder, monkeypatch
+):
+    def none_usable():
+        raise FileNotFoundError("No usable temporary directory found")
+
+    monkeypatch.setattr("tempfile.gettempdir", none_usable)
+    assert command("query", folder, "from units")[0] == 0
+    connect = duckdb.connect
+    monkeypatch.setattr(
+        duckdb, "connect", lambda config: connect(config=config | {"memory_limit": "8MB"})
+    )
+    status, _, err = command("query", folder, "from range(10000000) order by hash(range)")
+    assert (status, "Out of Memory" in err) == (1, True)
+
+
+def test_no_control_character_reaches_the_terminal(command, new_store, tmp_path, monkeypatch):
+    name = "a\x1b[2J\x07\x9b\r\u202eθ"
+    with new_store(tmp_path / name) as store:
+        store.add(LEDGER, rows(name))
+        store.finish(f"{name} is done.\nAll of it.", [name])
+    for arguments in [
+        ("status", tmp_path / name),
+        ("status", tmp_path / name / "absent"),
+        ("query", tmp_path / name, "from units"),
+        ("query", tmp_path / name, "select id::int from units"),
+        ("query", tmp_path / name, "from units", "--format=csv"),
+    ]:
+        monkeypatch.setattr(type(sys.stdout), "isatty", lambda _: True)
+        shown = "".join(command(*arguments)[1:]).replace("\r\n", "\n")
+        assert r"a\x1b[2J\x07\x9b\r\u202eθ" in shown, arguments
+        assert shown.replace("\n", "").isprintable(), arguments
+    assert "\x1b" not in warnings.formatwarning(name, UserWarning, "page.py", 1)
+
+
+def test_an_output_that_lacks_a_letter_gets_its_escape(folder):
+    arguments = [sys.executable, "-m", "tdray", "query", folder, "select chr(952) x"]
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    ran = subprocess.run(arguments, env=environment, capture_output=True)
+    assert ran.stdout.split()[-1] == rb"\u03b8", ran.stderr

@@ -8,7 +8,7 @@ import pytest
 import tdray
 
 PACKAGE = Path(tdray.__file__).parent
-LEAVES = {"arrays", "errors", "inputs", "settings"}
+LEAVES = {"arrays", "errors", "inputs", "settings", "terminal"}
 NUMERICAL = {"tasks", "features", "td", "theory", "search"}
 MAY_IMPORT = {
     **{leaf: set() for leaf in LEAVES},

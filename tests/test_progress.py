@@ -54,3 +54,9 @@ def test_a_terminal_gets_a_bar_and_no_lines(clock):
     assert console.file.getvalue() == ""
     console.print(display)
     assert "50% in 20 s, 20 s left" in console.file.getvalue()
+
+
+def test_a_note_gives_the_terminal_no_orders(capsys):
+    with progress.show_progress() as display:
+        display.note("Skipped a\x1b[2J\x07")
+    assert capsys.readouterr().err == "Skipped a\\x1b[2J\\x07\n"

@@ -1,13 +1,13 @@
 """The state of unfinished units, as one .npz file each."""
 
 import io
-import zipfile
 from collections.abc import Callable, Mapping, Set
 from typing import Any
 from urllib.parse import quote, unquote
 
 import numpy as np
 
+from tdray.results import checksum
 from tdray.results.folder import Folder
 
 
@@ -21,7 +21,8 @@ class Checkpoints:
     def save(self, key: str, arrays: Mapping[str, Any]) -> None:
         stream = io.BytesIO()
         np.savez(stream, allow_pickle=False, **arrays)
-        self._folder.write(_name(key), stream.getvalue())
+        # After the archive, whose own checksums leave out its table of contents.
+        self._folder.write(_name(key), checksum.sealed(stream.getvalue() + checksum.BLANK))
         self._saved.add(key)
         self._spent.discard(key)
 
@@ -29,12 +30,11 @@ class Checkpoints:
         data = self._folder.read(_name(key)) if key in self._saved else None
         if data is None:
             return None
-        try:
-            with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
-                return dict(arrays)
-        except (ValueError, EOFError, zipfile.BadZipFile):
+        if not checksum.matches(data):
             self._note(f"{self._folder.location(_name(key))} is damaged: its work starts again")
             return None
+        with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
+            return dict(arrays)
 
     def spend(self, keys: Set[str]) -> None:
         """Mark each KEY and KEY/... for `sweep`, which must wait until their rows are safe."""

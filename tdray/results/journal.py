@@ -1,16 +1,17 @@
 """A ledger's units on their way to the folder."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tdray.results import upkeep
-from tdray.results.batches import Batch
+from tdray.results.batches import Batch, Commits
 from tdray.results.folder import Folder
-from tdray.results.parquet import read_part, write_part
+from tdray.results.parquet import part_size, read_part, write_part
+from tdray.results.repair import remove
 from tdray.results.schema import Ledger, Rows
 
 
@@ -26,9 +27,15 @@ class _Draft:
 
 
 class Journal:
-    def __init__(self, folder: Folder, ledger: Ledger, note: Callable[[str], None]) -> None:
-        self._folder, self.ledger = folder, ledger
-        self._sizes = upkeep.recover(folder, ledger, note)
+    def __init__(self, folder: Folder, ledger: Ledger, commits: Commits) -> None:
+        """Take up a ledger whose parts are whole, and forget its failed units."""
+        self._folder, self.ledger, self._commits = folder, ledger, commits
+        batches, tables = commits.of(ledger.commit.name), [table.name for table in ledger.tables]
+        self._sizes = {
+            batch: sum(part_size(folder, batch.part(table)) for table in tables)
+            for batch in batches
+            if not batch.failed
+        }
         self._number = max((batch.last for batch in self._sizes), default=0)
         self._drafts: list[_Draft] = []
         self._failed: set[str] = set()
@@ -39,6 +46,10 @@ class Journal:
         if not self._sizes:  # parts without rows, from which any reader can learn the columns
             self._drafts.append(_Draft(Batch(ledger.commit.name)))
             self.flush()
+        failed = [batch for batch in batches if batch.failed]
+        commits.change(drop=failed)
+        for batch in failed:
+            remove(folder, batch, tables)
 
     @property
     def waiting_bytes(self) -> int:
@@ -83,12 +94,13 @@ class Journal:
                 joined = pa.concat_tables(pieces) if pieces else table.schema.empty_table()
                 write_part(self._folder, draft.batch.part(table.name), joined)
                 size += joined.num_rows * joined.num_columns
+            self._commits.change(add=[draft.batch])
             if not draft.batch.failed:
                 self._sizes[draft.batch] = size
             del self._drafts[0]
 
     def merge_small(self) -> None:
-        upkeep.merge_small(self._folder, self.ledger, self._sizes)
+        upkeep.merge_small(self._folder, self.ledger, self._commits, self._sizes)
 
     def _draft(self, failed: bool) -> _Draft:
         for draft in self._drafts:

@@ -1,4 +1,4 @@
-"""One driver to an S3 folder: an object that its holder keeps rewriting by conditional puts."""
+"""One driver to a folder that has no `flock`: a record that its holder keeps rewriting."""
 
 import json
 import os
@@ -7,31 +7,53 @@ import threading
 import time
 import uuid
 from contextlib import suppress
-from email.utils import parsedate_to_datetime
-from typing import Any, NamedTuple
-
-from botocore.exceptions import BotoCoreError, ClientError
+from typing import NamedTuple, Protocol, Self
 
 from tdray.errors import InputError, WorkError
 
 LEASE_SECONDS = 20.0  # how long a driver that was killed on another machine keeps others out
 _RENEWALS = 5  # within that time
-_LOST_RACE = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
+
+
+class Record(NamedTuple):
+    body: bytes
+    version: str
+    age: float  # seconds
+
+
+class Slot(Protocol):
+    """Where the record is kept."""
+
+    faults: tuple[type[Exception], ...]  # what its storage raises
+
+    def read(self) -> Record | None: ...
+
+    def swap(self, version: str | None, body: bytes) -> bool:
+        """Whether `body` was written, which it is only if the record still has that version."""
+
+    def clear(self, version: str) -> None: ...
 
 
 class _Holder(NamedTuple):
-    token: str
-    etag: str
+    token: str | None
+    version: str
     seconds_left: float
 
 
 class Lease:
-    def __init__(self, client: Any, target: dict[str, str], location: str) -> None:
-        self._client, self._target, self._location = client, target, location
+    def __init__(self, slot: Slot, location: str) -> None:
+        self._slot, self._location = slot, location
         self._token = uuid.uuid4().hex
         self._renewed = 0.0
         self._renewing = threading.Lock()
         self._released = threading.Event()
+
+    def __enter__(self) -> Self:
+        self.take()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
 
     def is_held(self) -> bool:
         holder = self._holder()
@@ -54,14 +76,14 @@ class Lease:
 
     def release(self) -> None:
         self._released.set()
-        with self._renewing, suppress(BotoCoreError, ClientError):  # it lapses by itself
+        with self._renewing, suppress(*self._slot.faults):  # it lapses by itself
             holder = self._holder()
             if holder is not None and holder.token == self._token:
-                self._client.delete_object(**self._target)
+                self._slot.clear(holder.version)
 
     def _keep(self) -> None:
         while not self._released.wait(LEASE_SECONDS / _RENEWALS):
-            with suppress(BotoCoreError, ClientError, WorkError):  # `confirm` reports these
+            with suppress(*self._slot.faults, WorkError):  # `confirm` reports these
                 self._renew()
 
     def _renew(self) -> None:
@@ -77,12 +99,7 @@ class Lease:
         """Write the lease unless it has changed since it was `seen`."""
         now = time.time()
         body = {"token": self._token, "machine": _machine(), "pid": os.getpid(), "time": now}
-        condition = {"IfNoneMatch": "*"} if seen is None else {"IfMatch": seen.etag}
-        try:
-            self._client.put_object(**self._target, **condition, Body=json.dumps(body).encode())
-        except ClientError as error:
-            if error.response["Error"]["Code"] not in _LOST_RACE:
-                raise
+        if not self._slot.swap(seen.version if seen else None, json.dumps(body).encode()):
             # A put whose answer was lost is sent again, and then loses the race to itself.
             winner = self._holder()
             if winner is None or winner.token != self._token:
@@ -91,17 +108,15 @@ class Lease:
         return True
 
     def _holder(self) -> _Holder | None:
-        try:
-            answer = self._client.get_object(**self._target)
-        except self._client.exceptions.NoSuchKey:
+        if (record := self._slot.read()) is None:
             return None
-        body = json.loads(answer["Body"].read())
-        # Both times are the server's, so the drivers' clocks need not agree.
-        now = parsedate_to_datetime(answer["ResponseMetadata"]["HTTPHeaders"]["date"])
-        seconds_left = LEASE_SECONDS - (now - answer["LastModified"]).total_seconds()
-        if body["machine"] == _machine() and not _is_running(body["pid"]):
-            seconds_left = 0
-        return _Holder(body["token"], answer["ETag"], seconds_left)
+        token, seconds_left = None, LEASE_SECONDS - record.age
+        with suppress(ValueError, KeyError, TypeError):  # half written or damaged: its age decides
+            body = json.loads(record.body)
+            token = body["token"]
+            if body["machine"] == _machine() and not _is_running(body["pid"]):
+                seconds_left = 0
+        return _Holder(token, record.version, seconds_left)
 
 
 def _machine() -> str:
@@ -111,8 +126,6 @@ def _machine() -> str:
 
 
 def _is_running(pid: int) -> bool:
-    try:
-        os.kill(pid, 0)
-    except OSError as error:
-        return not isinstance(error, ProcessLookupError)
-    return True
+    import psutil  # on Windows os.kill(pid, 0) would interrupt the process
+
+    return bool(psutil.pid_exists(pid))

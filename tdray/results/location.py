@@ -36,7 +36,8 @@ def parse(location: Location) -> Path | S3Address:
         return Path(text)
     scheme, rest = uri[1].lower(), uri[2]
     if scheme == "file":
-        return Path(unquote(rest.removeprefix("localhost")))
+        path = unquote(rest.removeprefix("localhost"))
+        return Path(path[1:] if os.path.splitdrive(path[1:])[0].endswith(":") else path)  # /C:/x
     if scheme != "s3":
         raise InputError(f"results go to a folder or an s3:// URI, not to {scheme}://")
     return _parse_s3(rest)

@@ -1,20 +1,24 @@
 """Anyone's side of a results folder."""
 
+import errno
 import glob
+import os
 import re
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 import duckdb
 
-from tdray.errors import InputError
-from tdray.results.batches import Batch, Listing
-from tdray.results.folder import Folder
-from tdray.results.manifest import JOB, MANIFEST, Manifest, read_json
+from tdray.errors import InputError, WorkError
+from tdray.results.batches import Listing
+from tdray.results.damage import DamagedPart, Inspector
+from tdray.results.folder import Folder, Stamp
+from tdray.results.manifest import JOB, MANIFEST, Manifest, read_copies
+from tdray.terminal import escaped
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -23,16 +27,20 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Parameters: TypeAlias = Sequence[object] | Mapping[str, object] | None
-Parts: TypeAlias = dict[str, list[str]]  # file names, by table
 
 _FETCHED_ROWS = 10_000
+
+
+class _Snapshot(NamedTuple):
+    manifest: Manifest
+    parts: dict[str, dict[str, Stamp | None]]  # by table and file name; None for a missing one
 
 
 class Results:
     """The committed rows of a job. Each call sees the folder as it is then, mid-run too."""
 
-    def __init__(self, folder: Folder) -> None:
-        self._folder = folder
+    def __init__(self, folder: Folder, inspector: Inspector | None = None) -> None:
+        self._folder, self._inspector = folder, inspector or Inspector(folder)
         self.location = folder.location()
         self._read_manifest()  # refuses a folder without results now, not at the first query
 
@@ -51,17 +59,21 @@ class Results:
     @property
     def job(self) -> dict[str, Any]:
         """The latest job that ran here, with every default filled in."""
-        return read_json(self._folder, JOB) or {}
+        for job in read_copies(self._folder, JOB):
+            return job
+        raise InputError(f"{self._folder.location(JOB)} is damaged or missing; run the job again")
 
     @property
     def summary(self) -> str:
-        return self.manifest.summary
+        return escaped(self.manifest.summary)
 
     @property
     def state(self) -> str:
-        """Of the latest run: running, finished, failed, interrupted or killed."""
+        """Of the latest run: running, finished, failed, interrupted, killed or unknown."""
         alive = self._folder.locked()
-        state: str = next((run["state"] for run in reversed(self.manifest.runs)), "running")
+        state: str = next((run["state"] for run in reversed(self.manifest.runs)), "unknown")
+        if state == "unknown" and alive:
+            return "running"
         return "killed" if state == "running" and not alive else state
 
     @property
@@ -75,21 +87,24 @@ class Results:
         from tdray.results.parquet import read_part
         from tdray.settings import suggest
 
-        declared = self._declared().get(name)
-        if name not in self.tables:
-            if declared is not None:
-                return declared.schema.empty_table()
-            raise InputError(f"{self.location} has no table {name!r}; {suggest(name, self.tables)}")
-        stored = self._reading(
-            lambda parts: pa.concat_tables([read_part(self._folder, part) for part in parts[name]])
-        )
-        return stored if declared is None else declared.widen(stored)
+        def read(snapshot: _Snapshot) -> "pa.Table":
+            declared = _declared(snapshot).get(name)
+            if name not in snapshot.parts:
+                if declared is not None:
+                    return declared.schema.empty_table()
+                hint = suggest(name, sorted(snapshot.parts))
+                raise InputError(f"{self.location} has no table {name!r}; {hint}")
+            self._check(snapshot, name, contents=False)  # `read_part` checks those
+            rows = pa.concat_tables(read_part(self._folder, part) for part in snapshot.parts[name])
+            return rows if declared is None else declared.widen(rows)
+
+        return self._reading(read)
 
     def sql(self, query: str, parameters: Parameters = None) -> "pa.Table":
         """The answer to a DuckDB SELECT. Pass values as `?` or `$name` parameters."""
 
-        def answer(parts: Parts) -> "pa.Table":
-            cursor = self._cursor(query, parts, self._declared())
+        def answer(snapshot: _Snapshot) -> "pa.Table":
+            cursor = self._cursor(query, snapshot, _declared(snapshot))
             return cursor.sql(query, params=parameters).to_arrow_table()
 
         return self._reading(answer)
@@ -97,11 +112,11 @@ class Results:
     def rows(self, query: str) -> tuple[list[str], Iterator[tuple[Any, ...]]]:
         """`sql` as column names and a stream of tuples, for answers of any size."""
 
-        def execute(parts: Parts) -> duckdb.DuckDBPyConnection:
+        def execute(snapshot: _Snapshot) -> duckdb.DuckDBPyConnection:
             # The declarations need pyarrow, whose import would double the time of `tdray query`.
             with suppress(duckdb.BinderException, duckdb.CatalogException):
-                return self._cursor(query, parts, {}).execute(query)
-            return self._cursor(query, parts, self._declared()).execute(query)
+                return self._cursor(query, snapshot, {}).execute(query)
+            return self._cursor(query, snapshot, _declared(snapshot)).execute(query)
 
         answer = self._reading(execute)
 
@@ -110,9 +125,27 @@ class Results:
                 while fetched := answer.fetchmany(_FETCHED_ROWS):
                     yield from fetched
             except duckdb.Error as error:
-                raise InputError(f"the query failed: {error}") from error
+                raise _failure(error) from error
 
         return [column[0] for column in answer.description], stream()
+
+    def counts(self) -> dict[str, dict[str | None, int]]:
+        """The number of rows of each table, by `status`, or under None if it has no such column.
+
+        The other tables are large, so theirs come from the footers, and no checksum is compared.
+        """
+
+        def count(snapshot: _Snapshot) -> dict[str, dict[str | None, int]]:
+            cursor, counts = self._connection(), {}
+            for table, described in sorted(snapshot.manifest.tables.items()):
+                status = "status" if "status" in described["columns"] else "null"
+                self._check(snapshot, table, contents=status == "status")
+                source = self._source(cursor, snapshot, table)
+                query = f"select {status}, count(*) {source} group by all order by all"
+                counts[table] = dict(cursor.execute(query).fetchall())
+            return counts
+
+        return self._reading(count)
 
     def save(self, name: str, data: bytes) -> str:
         """Write a file such as "figures/curves.pdf" beside the tables, and say where it is."""
@@ -128,40 +161,47 @@ class Results:
         self._folder.delete(name)
 
     def verify(self) -> None:
-        """Raises InputError, naming it, if a part of any table is truncated or missing."""
-        from tdray.results.parquet import part_size
-
-        for names in self._parts().values():
-            for name in names:
-                part_size(self._folder, name)
+        """Raises InputError, naming it, if a part of any table is damaged or missing."""
+        snapshot = self._snapshot()
+        for table in snapshot.parts:
+            self._check(snapshot, table, decode=True)
 
     def _read_manifest(self) -> Manifest:
-        manifest = Manifest.read(self._folder)
-        if manifest is None:
-            raise InputError(f"{self.location} holds no tdray results: it has no {MANIFEST}")
-        return manifest
+        if (manifest := Manifest.read(self._folder)) is not None:
+            return manifest
+        if (listing := Listing(self._folder)).committed:
+            from tdray.results.salvage import salvage  # pyarrow is slow to import
 
-    def _declared(self) -> dict[str, "Table"]:
-        from tdray.results.declared import declared_tables
+            return salvage(self._folder, listing)
+        if MANIFEST in self._folder.entries():
+            raise InputError(f"{self._folder.location(MANIFEST)} is damaged")
+        raise InputError(f"{self.location} holds no tdray results: it has no {MANIFEST}")
 
-        return declared_tables(self.manifest.kind)
-
-    def _parts(self) -> Parts:
-        manifest, listing = self.manifest, Listing(self._folder)
-        return {
-            table: [b.part(table) for name in manifest.commits(table) for b in listing.of(name)]
-            or [Batch(table).part(table)]  # all are lost, which reading this reports
+    def _snapshot(self) -> _Snapshot:
+        manifest = self.manifest
+        listing = Listing(self._folder, manifest.settled)
+        parts = {
+            table: {name: listing.files.get(name) for _, name in manifest.parts(table, listing)}
             for table in manifest.tables
         }
+        return _Snapshot(manifest, parts)
 
-    def _reading(self, read: Callable[[Parts], T]) -> T:
-        parts, retried = self._parts(), False
+    def _check(
+        self, snapshot: _Snapshot, table: str, contents: bool = True, decode: bool = False
+    ) -> None:
+        for name, stamp in snapshot.parts[table].items():
+            if stamp is None or (contents and not self._inspector.is_whole(name, stamp, decode)):
+                raise DamagedPart(self._folder, name)
+
+    def _reading(self, read: Callable[[_Snapshot], T]) -> T:
+        snapshot, retried = self._snapshot(), False
         while True:
             try:
-                return read(parts)
+                return read(snapshot)
             except (duckdb.Error, InputError, OSError, ValueError) as error:
-                earlier, parts = parts, self._parts()
-                if any(set(names) - set(parts.get(t, ())) for t, names in earlier.items()):
+                earlier, snapshot = snapshot, self._snapshot()
+                now = snapshot.parts
+                if any(set(names) - set(now.get(t, ())) for t, names in earlier.parts.items()):
                     continue  # a driver merged or removed parts meanwhile
                 if not retried:
                     retried = True
@@ -170,44 +210,51 @@ class Results:
                     raise
                 if not isinstance(error, duckdb.ProgrammingError) or "parquet" in str(error):
                     self.verify()
-                raise InputError(f"the query failed: {error}") from error
+                raise _failure(error) from error
 
     @cached_property
     def _database(self) -> duckdb.DuckDBPyConnection:
+        spill = ""  # nowhere, which only a query larger than memory will notice
+        with suppress(FileNotFoundError):  # every temporary folder is full or read-only
+            spill = f"{tempfile.gettempdir()}/tdray-{uuid.uuid4().hex}"
         return duckdb.connect(
             config={
                 "autoinstall_known_extensions": False,
                 "python_enable_replacements": False,
-                "temp_directory": f"{tempfile.gettempdir()}/tdray-{uuid.uuid4().hex}",
+                "temp_directory": spill,
             }
         )
 
-    def _cursor(
-        self, query: str, parts: Parts, declared: Mapping[str, "Table"]
-    ) -> duckdb.DuckDBPyConnection:
-        """A connection on which `query` may run."""
+    def _connection(self) -> duckdb.DuckDBPyConnection:
         cursor = self._database.cursor()
-        _refuse_writes(cursor, query)
         # A derived table is replaced under the same name, faster than the cache can tell.
         cursor.execute("set enable_external_file_cache = false; set enable_progress_bar = false")
+        return cursor
+
+    def _cursor(
+        self, query: str, snapshot: _Snapshot, declared: Mapping[str, "Table"]
+    ) -> duckdb.DuckDBPyConnection:
+        """A connection on which `query` may run."""
+        cursor, stored = self._connection(), snapshot.manifest.tables
+        _refuse_writes(cursor, query)
         # Opening a table costs time, so only those that the query may name; for SHOW TABLES, all.
         words = set(re.findall(r"\w+", query.lower()))
-        stored = {name: table["columns"] for name, table in self.manifest.tables.items()}
-        for table in words & {*parts, *declared} or parts:
-            sources = []
-            if table in declared and set(declared[table].schema.names) - set(stored.get(table, ())):
+        for table in sorted(words & {*stored, *declared} or stored):
+            sources, columns = [], stored[table]["columns"] if table in stored else ()
+            if table in declared and set(declared[table].schema.names).difference(columns):
                 # For the columns, or the whole table, added since these rows were stored.
                 cursor.register(f"declared {table}", declared[table].schema.empty_table())
                 sources.append(f'from "declared {table}"')
-            if table in parts:
-                sources.append(self._source(cursor, table, parts[table]))
+            if table in stored:
+                self._check(snapshot, table)
+                sources.append(self._source(cursor, snapshot, table))
             union = " union all by name ".join(sources)
             cursor.execute(f'create temporary view "{table}" as {union}')
         return cursor
 
-    def _source(self, cursor: duckdb.DuckDBPyConnection, table: str, names: list[str]) -> str:
-        """The SQL that reads those parts."""
-        paths = [self._folder.path(name) for name in names]
+    def _source(self, cursor: duckdb.DuckDBPyConnection, snapshot: _Snapshot, table: str) -> str:
+        """The FROM clause that reads a table's parts."""
+        paths = [self._folder.path(name) for name in snapshot.parts[table]]
         if self._folder.filesystem is None:
             files = ", ".join(_quoted(glob.escape(path)) for path in paths)
             return f"from read_parquet([{files}], hive_partitioning = false)"
@@ -215,6 +262,19 @@ class Results:
 
         cursor.register(f"stored {table}", dataset(paths, filesystem=self._folder.filesystem))
         return f'from "stored {table}"'
+
+
+def _declared(snapshot: _Snapshot) -> dict[str, "Table"]:
+    from tdray.results.declared import declared_tables
+
+    return declared_tables(snapshot.manifest.kind)
+
+
+def _failure(error: Exception) -> Exception:
+    """A WorkError if the machine ran out of room, and otherwise the query is at fault."""
+    full = any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT))
+    kind = WorkError if full or isinstance(error, duckdb.OutOfMemoryException) else InputError
+    return kind(f"the query failed: {error}")
 
 
 def _quoted(text: str) -> str:

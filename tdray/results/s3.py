@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from email.utils import parsedate_to_datetime
 from functools import cached_property
 from typing import Any
 
@@ -12,14 +13,15 @@ from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 from pyarrow import fs
 
 from tdray.errors import InputError
-from tdray.results.folder import Folder
-from tdray.results.lease import Lease
+from tdray.results.folder import Folder, Stamp
+from tdray.results.lease import Lease, Record
 from tdray.results.location import S3Address
 
 _LEASE = ".lease"  # not the local lock's name, which comes along when a folder is uploaded
 _CONNECT_SECONDS = 5
 _ATTEMPTS = 4
 _FAULTS = (BotoCoreError, ClientError)
+_LOST_RACE = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
 
 
 class S3Folder(Folder):
@@ -58,10 +60,14 @@ class S3Folder(Folder):
     def entries(self) -> list[str]:
         return [found.base_name for found in self._list("", recursive=False)]
 
-    def files(self, under: str) -> dict[str, int]:
+    def files(self, under: str) -> dict[str, Stamp]:
         root = self.path("") + "/"
         listed = self._list(under, recursive=True)
-        return {found.path.removeprefix(root): found.size for found in listed if found.is_file}
+        return {
+            found.path.removeprefix(root): Stamp(found.size, found.mtime_ns)
+            for found in listed
+            if found.is_file
+        }
 
     def read(self, name: str) -> bytes | None:
         # One GET. pyarrow asks for the size first, and so cuts a file that is rewritten meanwhile.
@@ -123,7 +129,7 @@ class S3Folder(Folder):
             yield self._object(name)
 
     def _new_lease(self) -> Lease:
-        return Lease(self._client, self._object(_LEASE), self.location())
+        return Lease(_LeaseObject(self._client, self._object(_LEASE)), self.location())
 
     def _object(self, name: str) -> dict[str, str]:
         return {"Bucket": self._address.bucket, "Key": self._key(name)}
@@ -135,3 +141,35 @@ class S3Folder(Folder):
         selector = fs.FileSelector(self.path(under), allow_not_found=True, recursive=recursive)
         with self.naming("list", under):
             return list(self.filesystem.get_file_info(selector))
+
+
+class _LeaseObject:
+    """A lease's record as one object, changed by conditional puts."""
+
+    faults: tuple[type[Exception], ...] = _FAULTS
+
+    def __init__(self, client: Any, target: dict[str, str]) -> None:
+        self._client, self._target = client, target
+
+    def read(self) -> Record | None:
+        try:
+            answer = self._client.get_object(**self._target)
+        except self._client.exceptions.NoSuchKey:
+            return None
+        # Both times are the server's, so the drivers' clocks need not agree.
+        now = parsedate_to_datetime(answer["ResponseMetadata"]["HTTPHeaders"]["date"])
+        age = (now - answer["LastModified"]).total_seconds()
+        return Record(answer["Body"].read(), answer["ETag"], age)
+
+    def swap(self, version: str | None, body: bytes) -> bool:
+        condition = {"IfNoneMatch": "*"} if version is None else {"IfMatch": version}
+        try:
+            self._client.put_object(**self._target, **condition, Body=body)
+        except ClientError as error:
+            if error.response["Error"]["Code"] not in _LOST_RACE:
+                raise
+            return False
+        return True
+
+    def clear(self, version: str) -> None:
+        self._client.delete_object(**self._target)

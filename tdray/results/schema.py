@@ -15,6 +15,11 @@ class Table:
     schema: pa.Schema
     description: str
 
+    def describe(self) -> dict[str, Any]:
+        """Its entry in the manifest."""
+        columns = {field.name: str(field.type) for field in self.schema}
+        return {"description": self.description, "columns": columns}
+
     def conform(self, rows: Rows) -> pa.Table:
         """`rows` with exactly the declared columns and types. An empty mapping is no rows."""
         if isinstance(rows, pa.Table) and rows.schema == self.schema:

@@ -1,5 +1,7 @@
 """The driver's side of a results folder: commit rows as they come, and lose none."""
 
+import hashlib
+import json
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -7,15 +9,17 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from tdray.errors import InputError, WorkError
-from tdray.results.batches import Batch, Listing
+from tdray.results.batches import Batch, Commits, Listing
 from tdray.results.checkpoints import Checkpoints
+from tdray.results.damage import DamagedPart, Inspector
 from tdray.results.folder import Folder
 from tdray.results.journal import Journal
 from tdray.results.location import Location, open_folder
-from tdray.results.manifest import JOB, Manifest, write_json
-from tdray.results.parquet import DamagedPart, write_part
+from tdray.results.manifest import JOB, MANIFEST, Manifest, write_copies
+from tdray.results.parquet import encoded
 from tdray.results.provenance import Provenance, new_run, now
 from tdray.results.reader import Results
+from tdray.results.repair import remove, repair, spare_of
 from tdray.results.schema import Ledger, Rows, Table
 
 FLUSH_BYTES = 64 * 2**20
@@ -34,6 +38,7 @@ def open_store(
     with folder.lock():
         store = Store(folder, provenance, note)
         try:
+            store.begin()
             yield store
         except BaseException as error:
             with suppress(WorkError):  # the first fault is the one to report
@@ -46,14 +51,21 @@ def admit(folder: Folder, provenance: Provenance) -> Manifest | None:
     """The manifest of the results to add to, if there are any. Refuses a folder that won't do."""
     manifest = Manifest.read(folder)
     if manifest is None:
-        if others := sorted(name for name in folder.entries() if not name.startswith(".")):
+        others = sorted(name for name in folder.entries() if not name.startswith("."))
+        if MANIFEST in others or ("tables" in others and Listing(folder).committed):
+            raise InputError(
+                f"{folder.location(MANIFEST)} is damaged or missing, and so is its spare copy. "
+                "Without it a job could mix its rows with those of other settings: choose another "
+                "--out. `tdray query` and `tdray report` still read the tables that are there"
+            )
+        if others:
             raise InputError(
                 f"{folder.location()} holds other files, such as {others[0]}, and no tdray "
                 "results; choose a new or empty folder with --out"
             )
         return None
     ever_finished = any(run["state"] == "finished" for run in manifest.runs)
-    if not ever_finished and not any(b.last and not b.failed for b in Listing(folder).committed):
+    if not ever_finished and not Listing(folder).has_units():
         return None  # a false start binds nothing
     provenance.refuse_changes(manifest.conditions, folder.location())
     return manifest
@@ -65,6 +77,7 @@ class Store:
     def __init__(self, folder: Folder, provenance: Provenance, note: Callable[[str], None]) -> None:
         self._folder, self._note = folder, note
         self._manifest = manifest = admit(folder, provenance) or self._start_afresh()
+        self._settled, self._job = manifest.settled, provenance.job
         for earlier in manifest.runs:
             if earlier["state"] == "running":
                 earlier["state"] = "killed"
@@ -73,18 +86,26 @@ class Store:
         manifest.kind, manifest.summary = provenance.job["kind"], ""
         manifest.inputs |= provenance.inputs
         manifest.conditions |= provenance.conditions
-        manifest.write(folder)
-        write_json(folder, JOB, provenance.job)
         self._checkpoints = Checkpoints(folder, note)
+        manifest.write(folder)
+        self._inspector = Inspector(folder)
         self._journals: dict[str, Journal] = {}
         self._opened = self._recorded = time.monotonic()
         self._latest: dict[str, object] = {}
         self._busy = threading.RLock()
         self._closed = threading.Event()
+
+    def begin(self) -> None:
+        """Repair the folder and start flushing. From here on a fault is recorded by `close`."""
+        folder, manifest = self._folder, self._manifest
+        write_copies(folder, JOB, self._job)
+        self._commits = repair(folder, manifest, self._settled, self._inspector, self._note)
+        if any("repaired" in run for run in manifest.runs):
+            self._run["job"] = hashlib.sha256(json.dumps(self._job).encode()).hexdigest()[:16]
         threading.Thread(target=self._keep_flushing, name="tdray-store", daemon=True).start()
 
     def resume(self, ledger: Ledger) -> set[str]:
-        """The ids of the committed units, once orphaned and failed ones are removed."""
+        """The ids of the committed units, once failed ones are removed."""
         with self._busy:
             return set(self._journal(ledger).done)
 
@@ -103,9 +124,11 @@ class Store:
     def replace(self, table: Table, rows: Rows) -> None:
         """Write a derived table anew, atomically."""
         with self._busy:
-            write_part(self._folder, Batch(table.name).part(table.name), table.conform(rows))
-            if self._manifest.tables.get(table.name) != _describe(table):
-                self._manifest.tables[table.name] = _describe(table)
+            data = encoded(table.conform(rows))
+            self._folder.write(Batch(table.name).part(table.name), data)
+            self._folder.write(spare_of(table.name), data)
+            if self._manifest.tables.get(table.name) != table.describe():
+                self._manifest.tables[table.name] = table.describe()
                 self._manifest.write(self._folder)
 
     def save_checkpoint(self, key: str, arrays: Mapping[str, Any]) -> None:
@@ -123,10 +146,18 @@ class Store:
 
     def results(self) -> Results:
         self.flush()
-        return Results(self._folder)
+        return Results(self._folder, self._inspector)
 
     def intact(self) -> bool:
-        """Whether every table is whole. Ask before skipping the steps that would rebuild one."""
+        """Whether every table is whole, and no repair has taken rows since this job last finished.
+
+        Ask before skipping the steps that would rebuild a table.
+        """
+        for run in reversed(self._manifest.runs):
+            if run["state"] == "finished" and run.get("job") == self._run.get("job"):
+                break
+            if "repaired" in run:
+                return False
         try:
             self.results().verify()
         except DamagedPart:
@@ -163,24 +194,27 @@ class Store:
         self._manifest.write(self._folder)
 
     def _start_afresh(self) -> Manifest:
-        manifest = Manifest()
+        manifest, listing = Manifest(), Listing(self._folder)
+        if listing.has_units():  # `admit` must have been misled
+            raise WorkError(f"cannot list {self._folder.location()}: its contents come and go")
         manifest.write(self._folder)
-        for batch, tables in Listing(self._folder).sizes.items():
-            for table in tables:
-                self._folder.delete(batch.part(table))
+        Commits(self._folder, [])
+        for batch, tables in listing.tables.items():
+            remove(self._folder, batch, tables)
         return manifest
 
     def _journal(self, ledger: Ledger) -> Journal:
         name = ledger.commit.name
         if name not in self._journals:
-            described = {table.name: _describe(table) for table in ledger.tables}
+            described = {table.name: table.describe() for table in ledger.tables}
             for table, new in described.items():
-                if self._manifest.tables.get(table, new)["columns"] != new["columns"]:
+                absent = {"columns": {}} if name in self._manifest.ledgers else new
+                if self._manifest.tables.get(table, absent)["columns"] != new["columns"]:
                     raise InputError(
                         f"table {table!r} of {self._folder.location()} has other columns than "
                         "this tdray writes; choose another --out"
                     )
-            self._journals[name] = journal = Journal(self._folder, ledger, self._note)
+            self._journals[name] = journal = Journal(self._folder, ledger, self._commits)
             self._checkpoints.spend(journal.done)
             self._manifest.tables |= described
             self._manifest.ledgers[name] = [member.name for member in ledger.members]
@@ -209,8 +243,3 @@ class Store:
                     self._run.update(self._latest)
                     self._recorded = time.monotonic()
                     self._manifest.write(self._folder)
-
-
-def _describe(table: Table) -> dict[str, Any]:
-    columns = {field.name: str(field.type) for field in table.schema}
-    return {"description": table.description, "columns": columns}

@@ -1,4 +1,4 @@
-"""Crashes, interruptions and damage. Each of the store's changes to its folder is tried in turn."""
+"""Kills and interruptions after each of the store's changes in turn, and a full disk."""
 
 import errno
 import itertools
@@ -6,40 +6,15 @@ import os
 import shutil
 from contextlib import suppress
 
-import duckdb
-import numpy as np
 import pytest
 
 import tdray
-from tdray.errors import InputError, WorkError
+from tdray.errors import WorkError
 from tdray.results import folder as folder_module
-from tdray.results import store as store_module
-from tdray.results import upkeep
 from tdray.results.folder import LocalFolder
-from tests.results.ledgers import LEDGER, TOTALS, rows, stored
+from tests.results.ledgers import IDS, LEDGER, assert_undisturbed, rows, stored, work
 
-IDS = list("abcde")
-
-
-@pytest.fixture(autouse=True)
-def _quick(monkeypatch):
-    monkeypatch.setattr(upkeep, "MERGE_FROM", 2)
-    monkeypatch.setattr(store_module, "FLUSH_SECONDS", (1e9, 1e9))
-    monkeypatch.setattr(folder_module.os, "fsync", lambda _: None)
-
-
-def work(store, failing=(), added=None):
-    done = store.resume(LEDGER)
-    for group in (IDS[:2], IDS[2:4], IDS[4:]):
-        if missing := [unit for unit in group if unit not in done]:
-            store.save_checkpoint(missing[0], {"x": np.ones(1)})
-            store.add(LEDGER, rows(*missing, failed=failing))
-            if added is not None:
-                added += missing
-            store.drop_checkpoint(missing[0])
-            store.flush()
-    store.replace(TOTALS, {"count": [len(IDS)]})
-    store.finish("done", [])
+pytestmark = pytest.mark.usefixtures("quick_store")
 
 
 def after_each_change(monkeypatch, action):
@@ -50,13 +25,6 @@ def after_each_change(monkeypatch, action):
             action()
 
         monkeypatch.setattr(LocalFolder, name, changed)
-
-
-def assert_undisturbed(folder):
-    assert stored(tdray.open_results(folder)) == IDS
-    for table, count in (("units", 5), ("points", 15), ("totals", 1)):  # as any other reader sees
-        assert duckdb.sql(f"from '{folder}/tables/{table}/*.parquet'").shape[0] == count
-    assert not list(folder.glob("tables/*/*failed*"))
 
 
 def test_a_driver_killed_at_any_moment_leaves_whole_units_and_resumes(new_store, tmp_path):
@@ -117,56 +85,14 @@ def test_a_full_disk_is_named_and_loses_nothing_committed(new_store, tmp_path, m
     assert_undisturbed(tmp_path / "out")
 
 
-DAMAGE = {
-    "truncated": lambda path: path.write_bytes(path.read_bytes()[:-20]),
-    "empty": lambda path: path.write_bytes(b""),
-    "missing": lambda path: path.unlink(),
-}
-
-
-@pytest.mark.parametrize(
-    ("table", "damage"),
-    [("points", "truncated"), ("points", "empty"), ("points", "missing"), ("units", "truncated")],
-)
-def test_a_damaged_part_is_named_and_only_its_batch_is_redone(new_store, tmp_path, table, damage):
-    with new_store() as store:
-        for unit in "ab":
-            store.add(LEDGER, rows(unit))
-            store.flush()
-    part = tmp_path / f"out/tables/{table}/units-000002-000002.parquet"
-    DAMAGE[damage](part)
-    results = tdray.open_results(tmp_path / "out")
-    for read in (results.table, lambda t: results.sql(f"from {t}")):
-        with pytest.raises(InputError, match=f"{part} is truncated"):
-            read(table)
-    with pytest.raises(InputError, match=f"{part} is truncated"):
-        list(results.rows(f"from {table}")[1])
-    notes = []
-    with new_store(note=notes.append) as store:
-        assert store.resume(LEDGER) == {"a"}
-        work(store)
-    assert str(part) in notes[0]
-    assert (tmp_path / "out/damaged/units" / part.name).exists()
-    assert_undisturbed(tmp_path / "out")
-
-
-def test_a_damaged_derived_table_is_noticed_until_it_is_replaced(new_store, tmp_path):
-    with new_store() as store:
-        work(store)
-        DAMAGE["missing"](tmp_path / "out/tables/totals/totals-000000-000000.parquet")
-        assert not store.intact()
-        work(store)
-        assert store.intact()
-
-
 def test_a_reader_that_a_merge_overtakes_reads_again(new_store, monkeypatch):
     with new_store() as store:
         for unit in IDS:
             store.add(LEDGER, rows(unit))
             store.flush()
         results = store.results()
-        lists = iter([results._parts()])
+        lists = iter([results._snapshot()])
         store.finish("merged", [])
-        fresh = results._parts
-        monkeypatch.setattr(results, "_parts", lambda: next(lists, None) or fresh())
+        fresh = results._snapshot
+        monkeypatch.setattr(results, "_snapshot", lambda: next(lists, None) or fresh())
         assert results.sql("from points").num_rows == 15

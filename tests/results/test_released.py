@@ -12,7 +12,9 @@ import tdray
 from tdray.errors import InputError
 from tdray.report.page import write_report
 from tdray.results.declared import declared_tables
+from tdray.results.location import open_folder
 from tdray.results.schema import Table
+from tests.results.harm import harm
 from tests.results.tiny_jobs import JOBS
 
 ARCHIVE = Path(__file__).parent / "released" / "0.1.0.tar.xz"
@@ -75,3 +77,23 @@ def test_a_job_of_newer_numerics_is_refused_and_changes_nothing(released, name, 
     with pytest.raises(InputError, match=r"numerics version 1, .* version 1000.* another --out"):
         tdray.run(JOBS.get(name, JOBS["sweep"])(), released / name, workers=0, quiet=True)
     assert contents(released) == before
+
+
+def test_damage_that_needs_no_checksum_to_show_is_named(released):
+    for table, how in (("learners", "deleted"), ("states", "cut"), ("spectra", "deleted")):
+        part = max(open_folder(released / "sweep").files(f"tables/{table}"))
+        harm(released / "sweep", part, how)
+        with pytest.raises(InputError, match=f"{part} is truncated"):
+            tdray.open_results(released / "sweep").sql(f"from {table}")
+
+
+def test_without_its_records_a_folder_is_still_read_and_reported(released):
+    name = "maps"
+    counts = json.loads((released / "rows.json").read_text())[name]
+    (released / name / "tdray.json").unlink()
+    results = tdray.open_results(released / name)
+    assert 'href="figures/' in Path(write_report(results)).read_text()
+    (released / name / "job.json").unlink()
+    assert {table: len(results.table(table)) for table in results.tables} == counts
+    with pytest.raises(InputError, match=r"job\.json is damaged or missing"):
+        write_report(results)

@@ -1,0 +1,97 @@
+"""What a run does first: find damaged parts, and move them out of the way.
+
+A fault of the storage stops it. Nothing that was committed is deleted: it is copied to damaged/.
+The driver may be killed between any two steps.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from tdray.errors import WorkError
+from tdray.results.batches import Batch, Commits, Listing
+from tdray.results.damage import DamagedPart, Inspector
+from tdray.results.folder import Folder
+from tdray.results.manifest import SPARE, Manifest
+from tdray.results.parquet import decoded
+
+_LOOKS = 8  # damage can uncover more, in the batches that a merged one replaced
+
+
+class Damage(NamedTuple):
+    batch: Batch
+    part: str
+
+
+def spare_of(table: str) -> str:
+    """A derived table is kept twice, since it may hold rows of jobs that will not run again."""
+    return f"{SPARE}/{table}.parquet"
+
+
+def repair(
+    folder: Folder,
+    manifest: Manifest,
+    settled: bool,
+    inspector: Inspector,
+    note: Callable[[str], None],
+) -> Commits:
+    """The ledgers' batches, once only whole ones are left. The latest run records what was not."""
+    listing = Listing(folder, settled)
+    commits = Commits(folder, _of_ledgers(manifest, [*listing.committed, *listing.lost]))
+    for _ in range(_LOOKS):
+        if not (suspects := set(_damages(manifest, listing, inspector))):
+            break
+        # A second look, since a network disk can deny a file for a moment.
+        listing = Listing(folder)
+        damages = sorted(suspects.intersection(_damages(manifest, listing, inspector)))
+        if not damages:
+            continue
+        manifest.runs[-1].setdefault("repaired", []).extend(damage.part for damage in damages)
+        manifest.write(folder)
+        for batch, part in dict(damages).items():
+            outcome = _mend(folder, manifest, listing, commits, batch)
+            note(f"{DamagedPart(folder, part).fault}: {outcome}")
+        listing = Listing(folder)
+    else:
+        raise WorkError(f"cannot repair {folder.location()}: its files differ at each reading")
+    commits.change(add=_of_ledgers(manifest, listing.committed))
+    for batch in sorted(listing.tables.keys() - set(listing.committed)):
+        remove(folder, batch, listing.tables[batch])  # never committed, or merged since
+    return commits
+
+
+def remove(folder: Folder, batch: Batch, tables: list[str]) -> None:
+    for table in sorted(tables, key=lambda name: name != batch.commit):  # that hides the rest
+        folder.delete(batch.part(table))
+
+
+def _of_ledgers(manifest: Manifest, batches: list[Batch]) -> list[Batch]:
+    return [batch for batch in batches if batch.commit in manifest.ledgers]
+
+
+def _damages(manifest: Manifest, listing: Listing, inspector: Inspector) -> Iterator[Damage]:
+    for table in manifest.tables:
+        for batch, part in manifest.parts(table, listing):
+            if not inspector.is_whole(part, listing.files.get(part), decode=True):
+                yield Damage(batch, part)
+
+
+def _mend(
+    folder: Folder, manifest: Manifest, listing: Listing, commits: Commits, batch: Batch
+) -> str:
+    """What became of a damaged batch."""
+    name, tables = batch.commit, listing.tables.get(batch, [])
+    aside = f"damaged/run-{len(manifest.runs)}"
+    for part in map(batch.part, tables):
+        if (data := folder.read(part)) is not None:
+            folder.write(aside + part.removeprefix("tables"), data)
+    if name not in manifest.ledgers:
+        spare = folder.read(spare_of(name)) or b""
+        if decoded(spare) is not None:
+            folder.write(batch.part(name), spare)
+            return "it is restored from its spare copy"
+    commits.change(drop=[batch])
+    remove(folder, batch, tables)
+    if not Listing(folder).of(name) and not commits.of(name):
+        manifest.forget(name)
+        manifest.write(folder)
+    return f"its batch goes to {aside}/. Each job that had rows in it computes them at its next run"

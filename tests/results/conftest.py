@@ -1,0 +1,21 @@
+import os
+
+import pytest
+
+from tdray.results import store, upkeep
+
+
+@pytest.fixture
+def quick_store(monkeypatch):
+    """A store that flushes only when told to, merges any two batches, and waits for no disk."""
+    monkeypatch.setattr(upkeep, "MERGE_FROM", 2)
+    monkeypatch.setattr(store, "FLUSH_SECONDS", (1e9, 1e9))
+    monkeypatch.setattr(os, "fsync", lambda _: None)
+
+
+@pytest.fixture
+def place(request, tmp_path):
+    """An unused folder. Parametrise it indirectly, with "disk" or "s3"."""
+    if getattr(request, "param", "disk") == "s3":
+        return request.getfixturevalue("s3_uri")
+    return str(tmp_path / "out")

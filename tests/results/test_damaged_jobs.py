@@ -1,0 +1,119 @@
+"""Every table of every kind of job, with a part cut, deleted and flipped."""
+
+import itertools
+from functools import cache
+
+import numpy as np
+import pytest
+
+import tdray
+from tdray.errors import InputError
+from tdray.report import page
+from tdray.results.declared import MODULES, declared_tables
+from tdray.results.location import open_folder
+from tests.results import tiny_jobs
+from tests.results.harm import HARMS, copy, harm
+
+
+def mountain_car():
+    """Only this task has `q_values`."""
+    return {
+        "kind": "sweep",
+        "task": {"type": "mountain_car", "policy": np.random.default_rng(0).random((42, 28, 3))},
+        "features": {"type": "fourier", "order": 1},
+        "td": {"learning_rate": 0.1, "episode_length": 10, "updates": 5},
+    }
+
+
+JOBS = {name: cache(job) for name, job in (tiny_jobs.JOBS | {"car": mountain_car}).items()}
+TABLES = [
+    ("car" if table == "q_values" else kind, table)
+    for kind in tiny_jobs.JOBS
+    for table in declared_tables(kind)
+    if (kind, table) != ("evolve", "q_values")
+]
+
+pytestmark = pytest.mark.usefixtures("quick_store")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _no_report():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(page, "write_report", lambda results: None)
+        yield
+
+
+def run(name, out, **changes):
+    return tdray.run(JOBS[name](), out, workers=0, quiet=True, overrides=changes)
+
+
+@pytest.fixture(scope="module")
+def undisturbed(tmp_path_factory):
+    return cache(lambda name: run(name, tmp_path_factory.mktemp(name)))
+
+
+def contents(results):
+    """Every table in a fixed order, without timings. As text, in which NaN equals NaN."""
+    query = "select columns(lambda c: c != 'seconds') from \"{}\" order by all"
+    return {name: repr(results.sql(query.format(name)).to_pydict()) for name in results.tables}
+
+
+def largest_part(location, table):
+    parts = open_folder(location).files(f"tables/{table}")
+    return max(parts, key=lambda name: parts[name].bytes)
+
+
+def assert_named(location, table, part):
+    results = tdray.open_results(location)
+    for read in (lambda: results.table(table), lambda: results.rows(f'from "{table}"')):
+        with pytest.raises(InputError, match=f"{part} is truncated, damaged or missing"):
+            read()
+
+
+def test_every_kind_has_a_job_here():
+    assert tiny_jobs.JOBS.keys() == MODULES.keys()
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_damage_to_any_table_is_named_and_one_run_mends_it_all(undisturbed, place, name):
+    whole = undisturbed(name)
+    copy(whole.location, place)
+    parts = {table: largest_part(place, table) for job, table in TABLES if job == name}
+    for (table, part), how in itertools.product(parts.items(), HARMS):
+        data = harm(place, part, how)
+        assert_named(place, table, part)
+        open_folder(place).write(part, data)
+    for part, how in zip(parts.values(), itertools.cycle(HARMS)):
+        harm(place, part, how)
+    assert contents(run(name, place)) == contents(whole)
+
+
+def case(place, name, table, how, quick):
+    return pytest.param(place, name, table, how, marks=() if quick else pytest.mark.slow)
+
+
+# A finished sweep skips its theory, which is where a repair is most easily forgotten.
+QUICK = {("sweep", "predictions", "flipped"), ("sweep", "plateaus", "cut")}
+CASES = [case("disk", *each, how, (*each, how) in QUICK) for each in TABLES for how in HARMS]
+CASES += [
+    case("s3", *each, how, each == ("maps", "recordings"))
+    for each, how in zip(TABLES, itertools.cycle(HARMS))
+]
+
+
+@pytest.mark.parametrize(("place", "name", "table", "how"), CASES, indirect=["place"])
+def test_one_damaged_part_is_named_and_its_rows_are_restored(undisturbed, place, name, table, how):
+    whole = undisturbed(name)
+    part = largest_part(copy(whole.location, place), table)
+    harm(place, part, how)
+    assert_named(place, table, part)
+    assert contents(run(name, place)) == contents(whole)
+
+
+@pytest.mark.parametrize("table", ["states", "true_values", "plateaus"])
+def test_a_derived_table_gets_back_the_rows_of_an_earlier_job(undisturbed, place, table):
+    copy(undisturbed("sweep").location, place)
+    fewer = {"td.episode_length": 10}
+    before = contents(run("sweep", place, **fewer))
+    harm(place, largest_part(place, table), "flipped")
+    assert contents(run("sweep", place, **fewer)) == before

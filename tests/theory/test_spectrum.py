@@ -1,6 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from scipy import linalg
 
+from tdray.tasks.arena import Arena
+from tdray.tasks.gridworld import Gridworld
 from tdray.theory.dynamics import Dynamics
 from tdray.theory.spectrum import Spectrum
 from tests.theory.oracles import AWKWARD, Enumeration, chain, loop
@@ -54,3 +59,39 @@ def test_twin_cells_act_as_one_cell_times_root_two():
     twins = Spectrum(Dynamics(process, cells[:, [0, 1, 0]], 0.7)).alignment(0.1)
     scaled = Spectrum(Dynamics(process, cells * [np.sqrt(2), 1], 0.7)).alignment(0.1)
     np.testing.assert_allclose(twins, scaled)
+
+
+def twin_loops():
+    """Two copies of a loop, so that every eigenvalue repeats, the complex ones too."""
+    transitions = np.kron(np.eye(2), loop(5).transitions.toarray())
+    return chain(transitions, np.arange(10) % 3, np.tile([0.2, 0.1, 0.1, 0.05, 0.05], 2))
+
+
+REPEATING = {
+    "symmetric": Gridworld(rewards=[(1, 4)]).build(Arena(x=(0, 6), y=(0, 6), bin=1)),
+    "real": Gridworld(rewards=[(2.5, 2.5)], policy="goal_seeking").build(
+        Arena(x=(0, 5), y=(0, 5), bin=1)
+    ),
+    "complex": twin_loops(),
+}
+
+
+@pytest.mark.parametrize("case", REPEATING)
+def test_an_eigenspace_enters_whole_however_the_features_are_rotated(case):
+    random, task = np.random.default_rng(0), REPEATING[case]
+    process = replace(task, rewards=random.normal(size=len(task.states))).process(4)
+    count = len(task.states)
+    plain = Dynamics(process, np.eye(count), 0.9)
+    values = np.linalg.eigvals(plain.drift)
+    distinct = values[np.unique(values.round(9), return_index=True)[1]]
+    assert len(distinct) < count
+    spaces = [linalg.null_space(plain.drift - each * np.eye(count), 1e-9) for each in distinct]
+    amplitudes = np.linalg.solve(np.hstack(spaces), plain.fixed_point)
+    owners = np.repeat(distinct, [space.shape[1] for space in spaces])
+    power, contraction = np.abs(amplitudes) ** 2, np.abs(1 - 0.1 * owners)
+    expected = [power[contraction <= limit + 1e-12].sum() for limit in np.sort(contraction)]
+    for _ in range(5):
+        rotation = np.linalg.qr(random.normal(size=(count, count))).Q
+        spectrum = Spectrum(Dynamics(process, rotation, 0.9))
+        np.testing.assert_allclose(spectrum.alignment(0.1).alignment, expected / power.sum(), 1e-7)
+        assert spectrum.eigenvector_condition == pytest.approx(np.linalg.cond(np.hstack(spaces)))

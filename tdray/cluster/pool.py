@@ -26,9 +26,12 @@ class Pool:
         """The kinds of device that have taken work."""
         return sorted(self._workers.devices) if self._workers else []
 
-    def share(self, value: Any) -> Shared:
-        """Wrap a top-level argument of many items, so that each worker receives it only once."""
-        return Shared(value)
+    def share(self, value: Any, in_place: bool = False) -> Shared:
+        """Wrap a top-level argument of many items, so that each worker receives it only once.
+
+        With `in_place`, a node's workers read one copy of its matrices, which must not change.
+        """
+        return Shared(value, in_place)
 
     def run(self, items: Iterable[Work]) -> Iterator[Outcome]:
         """Pull items as workers come free, and yield their outcomes as they finish."""

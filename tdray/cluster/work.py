@@ -1,12 +1,14 @@
 """What passes between an experiment, the pool and its workers."""
 
 import itertools
+import pickle
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import cloudpickle
+import numpy as np
 
 from tdray.errors import InputError
 
@@ -34,12 +36,30 @@ class Outcome(NamedTuple):
     seconds: float
 
 
+class Pickled(NamedTuple):
+    """A value whose `matrices` are not copied: a worker reads them where they lie."""
+
+    stream: bytes
+    matrices: list[np.ndarray]
+
+    def load(self) -> Any:
+        return pickle.loads(self.stream, buffers=self.matrices)
+
+
 class Shared:
     """An argument that each worker fetches once, and keeps for as long as this handle lives."""
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: Any, in_place: bool = False) -> None:
         self.key = next(_keys)
-        self.pickled: bytes = cloudpickle.dumps(value)
+        matrices: list[np.ndarray] = []
+
+        def copied(buffer: pickle.PickleBuffer) -> bool:
+            if not in_place or memoryview(buffer).ndim < 2 or not memoryview(buffer).nbytes:
+                return True
+            matrices.append(np.frombuffer(buffer.raw().toreadonly(), np.uint8))
+            return False
+
+        self.pickled = Pickled(cloudpickle.dumps(value, buffer_callback=copied), matrices)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SharedKey, (self.key,)

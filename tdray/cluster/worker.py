@@ -12,7 +12,7 @@ from typing import Any
 
 import cloudpickle
 
-from tdray.cluster.work import Reply, SharedKey
+from tdray.cluster.work import Pickled, Reply, SharedKey
 from tdray.errors import InputError
 
 
@@ -22,7 +22,7 @@ class Worker:
     def __init__(self) -> None:
         self._kept: dict[int, Any] = {}
 
-    def execute(self, call: bytes, fetch: Callable[[int], bytes]) -> Reply:
+    def execute(self, call: bytes, fetch: Callable[[int], Pickled]) -> Reply:
         start = time.perf_counter()
         try:
             function, args = pickle.loads(call)
@@ -37,11 +37,11 @@ class Worker:
         for key in keys:
             self._kept.pop(key, None)
 
-    def _resolve(self, arg: Any, fetch: Callable[[int], bytes]) -> Any:
+    def _resolve(self, arg: Any, fetch: Callable[[int], Pickled]) -> Any:
         if not isinstance(arg, SharedKey):
             return arg
         if arg not in self._kept:
-            self._kept[arg] = pickle.loads(fetch(int(arg)))
+            self._kept[arg] = fetch(int(arg)).load()
         return self._kept[arg]
 
 

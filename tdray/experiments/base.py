@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from tdray.cluster.pool import Pool
     from tdray.results.store import Store
 
-NUMERICS_VERSION = 1  # part of every id: raise it when the same job would give other numbers
+NUMERICS_VERSION = 2  # part of every id: raise it when the same job would give other numbers
 
 
 class Progress(Protocol):

@@ -25,6 +25,8 @@ class Prepared(NamedTuple):
 def _prepare(task: Task, episode_length: int, discounts: list[float]) -> Prepared:
     process = task.process(episode_length)
     values = {discount: process.true_value(discount) for discount in discounts}
+    for discount in discounts:
+        process.scales(discount)  # here, so that the driver and the other actors need not
     return Prepared(process, values, {each: process.value_uncertainty(each) for each in discounts})
 
 

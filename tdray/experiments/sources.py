@@ -10,7 +10,7 @@ from tdray.tasks.catalogue import CatalogueProcess
 from tdray.tasks.chain import ChainProcess
 from tdray.td.paths import Batches, Paths, masked_paths, merge_repeats
 
-_CATALOGUES: WeakKeyDictionary[Process, Paths] = WeakKeyDictionary()
+_CATALOGUES: WeakKeyDictionary[Process, dict[bool, Paths]] = WeakKeyDictionary()
 
 
 class EpisodeSource:
@@ -29,11 +29,17 @@ class EpisodeSource:
         self._first, self._end = first, end
         self._stepped: Paths | None = None
         self.seed_count, self.episode_length = len(seeds), process.episode_length
-        self.catalogue: Paths | None = None
-        if isinstance(process, CatalogueProcess):
-            if process not in _CATALOGUES:
-                _CATALOGUES[process] = jax.device_put(merge_repeats(self._masked(process.episodes)))
-            self.catalogue = _CATALOGUES[process]
+
+    @property
+    def catalogue(self) -> Paths | None:
+        """Every episode that there is, with the rewards in JAX's present precision."""
+        process, double = self._process, jax.enable_x64.value
+        if not isinstance(process, CatalogueProcess):
+            return None
+        kept = _CATALOGUES.setdefault(process, {})
+        if double not in kept:
+            kept[double] = jax.device_put(merge_repeats(self._masked(process.episodes)))
+        return kept[double]
 
     def _masked(self, episodes: Episodes) -> Paths:
         return masked_paths(*episodes, terminal=len(self._process.states))

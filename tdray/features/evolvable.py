@@ -55,5 +55,7 @@ class Evolvable(FeatureSettings):
                 "features.width: only an evolution takes a list; in a sweep, give each width "
                 "its own [[features]] section and name"
             )
-        code = self.code(sites)
+        return self._matrix_of(self.code(sites), len(sites.bins))
+
+    def _matrix_of(self, code: Code, states: int) -> Floats:
         return np.asarray(code.formula(code.layout, code.values), np.float64)

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import NonNegativeInt
 from scipy import sparse
 
-from tdray.arrays import Floats, Matrix
+from tdray.arrays import Floats, Matrix, blocks
 from tdray.features.base import FeatureSettings, Sites, check_size
 
 
@@ -27,8 +27,11 @@ class Fourier(FeatureSettings):
         check_size(len(sites.bins), 2 * math.prod(map(len, axes)), f"features {self.label!r}")
         waves = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))
         places = np.column_stack(np.unravel_index(sites.bins, sites.shape))
-        phases = 2 * np.pi * places @ (waves / sites.shape).T
-        return np.concatenate([np.cos(phases), np.sin(phases)], axis=1)
+        matrix = np.empty((len(places), 2 * len(waves)))
+        for rows in blocks(*matrix.shape):
+            phases = 2 * np.pi * places[rows] @ (waves / sites.shape).T
+            matrix[rows] = np.concatenate([np.cos(phases), np.sin(phases)], axis=1)
+        return matrix
 
     def factor(self, sites: Sites) -> Matrix:
         """The full basis is orthogonal: Psi Psi^T is the number of bins times the identity."""

@@ -28,6 +28,6 @@ class UserMatrix(FeatureSettings):
             )
         rows = features.indptr if sparse.issparse(features) else None
         check_size(states, features.shape[1] if rows is None else max(rows[1:] - rows[:-1]), name)
-        if abs(features).max() > MAX_ENTRY:
+        if max(features.max(), -features.min()) > MAX_ENTRY:
             raise InputError(f"{name}: entries go beyond {MAX_ENTRY:g}; use a larger unit")
         return features

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from tdray.arrays import Floats
+from tdray.arrays import Floats, blocks
 from tdray.errors import InputError
 from tdray.features.base import Sites, check_size
 from tdray.features.evolvable import Code, Parameter
@@ -69,6 +69,14 @@ class Place(FieldFamily):
             count,
             np.arange(count),
         )
+
+    def _matrix_of(self, code: Code, states: int) -> Floats:
+        """A few cells at a time, since the formula holds several arrays as large as its result."""
+        matrix = np.empty((states, code.features))
+        for cells in blocks(code.features, states, least=8):
+            values = {name: group[cells] for name, group in code.values.items()}
+            matrix[:, cells] = code.formula(code.layout, values)
+        return matrix
 
     def _drawn(self, sites: Sites, count: int, seed: int | None) -> Floats:
         states = len(sites.coordinates)

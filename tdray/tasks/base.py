@@ -1,19 +1,18 @@
 """What every task offers."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import gmres, spsolve
 
 from tdray.arrays import Bools, Floats, Ints, Sparse
 from tdray.errors import InputError
 from tdray.settings import Settings
 from tdray.tasks.arena import Arena
+from tdray.tasks.linear import solve_sparse
 from tdray.tasks.states import States
-
-DIRECT_STATES = 2500
 
 
 class Episodes(NamedTuple):
@@ -30,6 +29,20 @@ class Flow(NamedTuple):
     occupancy: Floats  # [state]: live steps from the state
     moves: Sparse  # [state, next state]: a step into the terminal state has no entry
     reward: Floats  # [state]: the rewards of those steps
+
+    @property
+    def reached(self) -> Bools:
+        """[state]: whether some episode is there at some step, the last included."""
+        return np.asarray((self.occupancy > 0) | (self.moves.sum(axis=0) > 0))
+
+
+class Scales(NamedTuple):
+    """The sizes against which an error counts as large or small. All are means by visits."""
+
+    value_power: float  # v^2, which is the error at update 0
+    td_error_power: float  # the squared TD error under the true values
+    return_power: float  # the squared return, which is not near 0 just because v is
+    return_variance: float  # which a constant reward leaves as it is
 
 
 class Process(ABC):
@@ -54,7 +67,7 @@ class Process(ABC):
 
     @abstractmethod
     def true_value(self, discount: float) -> Floats:
-        """[state], 0 where not `valid`."""
+        """[state]. It means nothing where the state is not `valid`."""
 
     @abstractmethod
     def sample(self, seed: int, first: int, count: int, stream: int = 0) -> Episodes:
@@ -67,6 +80,34 @@ class Process(ABC):
     def reference(self) -> tuple[Episodes, Floats]:
         """Episodes and their probabilities, for second moments where the states are not Markov."""
         raise NotImplementedError
+
+    def scales(self, discount: float) -> Scales:
+        """The sizes of values, TD errors and returns. They are kept, and pickle with the rest."""
+        if discount not in self._scales:
+            values, visits = self.true_value(discount), self.visits
+            squares = self._squared_td_errors(values, discount)
+            # A return's variance obeys a Bellman equation of its own (Sobel 1982).
+            variances = values_from_flow(self.flow._replace(reward=squares), discount**2)
+            power, noise = float(visits @ values**2), max(0.0, float(visits @ variances))
+            self._scales[discount] = Scales(
+                power,
+                float(squares.sum() / self.flow.occupancy.sum()),
+                power + noise,
+                float(visits @ (values - visits @ values) ** 2) + noise,
+            )
+        return self._scales[discount]
+
+    @cached_property
+    def _scales(self) -> dict[float, Scales]:
+        return {}
+
+    def _squared_td_errors(self, values: Floats, discount: float) -> Floats:
+        """[state]: summed over the steps from it, and counted as in `flow`."""
+        (states, rewards, live), probability = self.reference()
+        ended, sources = np.append(values, 0), states[:, :-1][live]
+        errors = rewards[live] + discount * ended[states[:, 1:][live]] - ended[sources]
+        weights = np.repeat(probability / self.episode_length, live.sum(axis=1))
+        return np.bincount(sources, weights * errors**2, len(values)).astype(float)
 
 
 class Task(ABC):
@@ -111,13 +152,7 @@ def flow_of(episodes: Episodes, probability: Floats, state_count: int) -> Flow:
 
 def solve_values(transitions: Sparse, rewards: Floats, discount: float) -> Floats:
     """Eq. 2.9. Rows may sum to less than 1, where episodes terminate."""
-    system = sparse.eye_array(len(rewards)) - discount * transitions
-    if len(rewards) > DIRECT_STATES:
-        # A well-mixed chain converges at once and would fill its LU factors; others the reverse.
-        values, unfinished = gmres(system, rewards, rtol=1e-12, restart=40, maxiter=10)
-        if not unfinished:
-            return np.asarray(values)
-    return np.atleast_1d(spsolve(sparse.csc_array(system), rewards))
+    return solve_sparse(sparse.eye_array(len(rewards)) - discount * transitions, rewards)
 
 
 def values_from_flow(flow: Flow, discount: float) -> Floats:

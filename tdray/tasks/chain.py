@@ -1,7 +1,6 @@
 """A Markov chain with a reward in each state."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -38,8 +37,8 @@ class ChainProcess(Process):
         self.chain = chain
         self.states = chain.states
         self.episode_length = episode_length
-        self.valid = np.ones(len(chain.states), bool)
         self._values: dict[float, Floats] = {}
+        self._on_device: dict[bool, Any] = {}  # by whether JAX is in float64
 
         forward = sparse.csr_array(chain.transitions.T)
         now, occupancy = chain.start, np.zeros(len(chain.states))
@@ -48,6 +47,7 @@ class ChainProcess(Process):
             now = forward @ now
         moves = sparse.csr_array(sparse.diags_array(occupancy) @ chain.transitions)
         self.flow = Flow(occupancy, moves, occupancy * chain.rewards)
+        self.valid = self.flow.reached
 
     def true_value(self, discount: float) -> Floats:
         if discount not in self._values:
@@ -55,16 +55,23 @@ class ChainProcess(Process):
             self._values[discount] = solve_values(chain.transitions, chain.rewards, discount)
         return self._values[discount]
 
-    @cached_property
+    def _squared_td_errors(self, values: Floats, discount: float) -> Floats:
+        moves = self.flow.moves.tocoo()
+        errors = (self.chain.rewards - values)[moves.row] + discount * values[moves.col]
+        return np.bincount(moves.row, moves.data * errors**2, len(values)).astype(float)
+
     def _tables(self) -> Any:
+        """What the sampler reads, with the rewards in JAX's present precision."""
         import jax
 
-        chain = self.chain
-        tables = choices_of(chain.start[None]), choices_of(chain.transitions)
-        return jax.device_put((*tables, rounded_up(chain.rewards.astype(np.float32))))
+        chain, double = self.chain, jax.enable_x64.value
+        if double not in self._on_device:
+            tables = choices_of(chain.start[None]), choices_of(chain.transitions)
+            self._on_device[double] = jax.device_put((*tables, rounded_up(chain.rewards)))
+        return self._on_device[double]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_tables"}
+        return vars(self) | {"_on_device": {}}
 
     def walk(
         self, seeds: list[int], stream: int, first: int, shape: tuple[int, int]
@@ -73,7 +80,7 @@ class ChainProcess(Process):
         from tdray.tasks import sampling
 
         position = sampling.position(seeds, stream, first)
-        states, rewards = sampling.walk(*position, self._tables, shape, self.episode_length)
+        states, rewards = sampling.walk(*position, self._tables(), shape, self.episode_length)
         return states, rewards
 
     def sample(self, seed: int, first: int, count: int, stream: int = 0) -> Episodes:

@@ -15,6 +15,7 @@ from tdray.td.update import FEW_STEPS, Basis
 
 CHUNK_ENTRIES = 2**19  # of sampled episodes at a time: they stay in a CPU's cache
 SNAPSHOT_ENTRIES = 2**22
+ALIGNMENT = 64  # bytes
 FEW_FEATURES = 128
 PADDED_WIDTH = 10_000
 WIDE_FACTOR = 32  # a GPU wants larger calls
@@ -46,7 +47,7 @@ class Feed:
         self.source, self.batch_size, self.wide = source, batch_size, wide
         self._most = max(1, CHUNK_ENTRIES * (WIDE_FACTOR if wide else 1) // source.seed_count)
         self._updates = updates
-        self._kept: tuple[tuple[int, int], Batches] | None = None
+        self._kept: tuple[tuple[int, int, bool], Batches] | None = None
 
     def chunk(self, block: int) -> int:
         """The number of updates in a chunk."""
@@ -56,14 +57,15 @@ class Feed:
         return -(-self._updates // chunks)
 
     def at(self, first: int, block: int, state_count: int) -> Batches:
-        if self._kept is None or self._kept[0] != (first, block):
+        key = first, block, jax.enable_x64.value
+        if self._kept is None or self._kept[0] != key:
             batches = self.source.batches(first, self.chunk(block), self.batch_size)
             if block:
                 paths = batches.paths or jax.tree.map(
                     lambda part: part[batches.picks], self.source.catalogue
                 )
                 batches = with_support(paths, state_count, block)
-            self._kept = (first, block), jax.device_put(batches)
+            self._kept = key, jax.device_put(batches)
         return self._kept[1]
 
 
@@ -71,8 +73,17 @@ def to_device(structure: Structure, double: bool) -> Basis:
     entries, dtype = structure.entries, np.float64 if double else np.float32
     if entries.ndim == 1 and np.ptp(entries) <= 1e-9 * entries.max():
         entries = entries[0]
-    basis: Basis = jax.device_put(Basis(np.asarray(entries, dtype), structure.columns))
+    basis: Basis = jax.device_put(Basis(_aligned(entries, dtype), structure.columns))
     return basis
+
+
+def _aligned(array: Floats, dtype: type) -> Floats:
+    """A copy that JAX can use on a CPU as it lies, where it would otherwise make a second."""
+    size = np.size(array) * np.dtype(dtype).itemsize
+    room = np.empty(size + ALIGNMENT, np.uint8)
+    copy: Floats = room[-room.ctypes.data % ALIGNMENT :][:size].view(dtype).reshape(np.shape(array))
+    copy[...] = array
+    return copy
 
 
 @dataclass
@@ -179,7 +190,7 @@ class Evaluator:
         steps = self.feed.batch_size * self.feed.source.episode_length
         decays = self._padded(self.decays) if self.decays.any() else None
         return kernel.Rates(
-            self._padded(self.learning_rates / steps), decays, self._padded(self.discounts)
+            self._padded(self.learning_rates / steps), decays, self._padded(1 - self.discounts)
         )
 
     def _targets(self) -> kernel.Targets:

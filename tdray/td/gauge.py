@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tdray.arrays import Floats
+from tdray.arrays import Floats, triangle
 from tdray.td.structure import Structure
 
 
@@ -16,21 +16,13 @@ class Gauge(NamedTuple):
     weights: Floats  # [2, row]: those of `value_error` and of `summed_error`
     features: Floats | None = None  # [row, feature], where the rows are not the states
 
-    def initial_error(self, discount: float) -> float:
-        return float(self.weights[0] @ self.true_values[discount] ** 2)
-
     def compressed(self, structure: Structure, measurements: float) -> "Gauge":
-        """The same errors from about 2 N rows in place of S, if so many measurements repay that.
-
-        A rotation keeps lengths, so the R of a QR decomposition stands for the weighted rows.
-        """
+        """The same errors from about 2 N rows in place of S, if so many measurements repay that."""
         states, width = len(structure.power), structure.width
         columns = width + len(self.true_values)
         if not structure.dense or states < 4 * columns or measurements * width < 20 * columns**2:
             return self
-        whole = np.column_stack([structure.entries, *self.true_values.values()])
-        rows = np.vstack(
-            [np.linalg.qr(np.sqrt(w)[:, None] * whole, mode="r") for w in self.weights]
-        )
+        whole = structure.entries, *self.true_values.values()
+        rows = np.vstack([triangle(weights, *whole) for weights in self.weights])
         values = dict(zip(self.true_values, rows[:, width:].T, strict=True))
         return Gauge(values, np.repeat(np.eye(2), columns, axis=1), rows[:, :width])

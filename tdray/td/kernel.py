@@ -18,7 +18,7 @@ class Rates(NamedTuple):
 
     step: Array  # learning rate / (B T)
     decay: Array  # None where no learner has any
-    discount: Array
+    leak: Array  # 1 - discount, which keeps its digits where a discount near 1 would not
 
 
 class Targets(NamedTuple):
@@ -68,7 +68,7 @@ def advance(
             rate = rates.step
             if rates.decay is not None:
                 rate = rate * (done + 1).astype(rate.dtype) ** -rates.decay
-            return update(method, basis, weights, paths, support, rate, rates.discount)
+            return update(method, basis, weights, paths, support, rate, rates.leak)
 
         def snapshot(weights: Array) -> Array:
             if targets is None:

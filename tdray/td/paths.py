@@ -16,7 +16,7 @@ class Paths(NamedTuple):
     """
 
     states: Array  # [..., node + 1]
-    rewards: Array  # [..., node]
+    rewards: Array  # [..., node]: float64, until a device in float32 rounds them
     steps: Array = None
     moves: Array = None
     stays: Array = None
@@ -42,7 +42,7 @@ def masked_paths(states: Ints, rewards: Floats, live: Bools, terminal: int) -> P
     moves = live & (states[..., 1:] != terminal)
     return Paths(
         np.where(states == terminal, 0, states).astype(np.int32),
-        np.where(live, rewards, 0).astype(np.float32),
+        np.where(live, rewards, 0).astype(np.float64),
         live.astype(np.float32),
         moves.astype(np.float32),
     )
@@ -58,8 +58,11 @@ def merge_repeats(paths: Paths) -> Paths:
     np.put_along_axis(states, node, paths.states, axis=1)
     slots = (node[:, :-1] + width * np.arange(count)[:, None]).ravel()
     weights = (paths.rewards, paths.steps, paths.moves * changed, paths.moves * ~changed)
-    totals = (np.bincount(slots, weight.ravel(), count * width) for weight in weights)
-    return Paths(states, *(total.reshape(count, width).astype(np.float32) for total in totals))
+    totals = (
+        np.bincount(slots, weight.ravel(), count * width).reshape(count, width).astype(weight.dtype)
+        for weight in weights
+    )
+    return Paths(states, *totals)
 
 
 def with_support(paths: Paths, state_count: int, block: int) -> Batches:

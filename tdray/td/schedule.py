@@ -7,8 +7,11 @@ import numpy as np
 from tdray.arrays import Bools, Floats, Ints
 
 RECORDS_PER_DECADE = 10
-DIVERGENCE = 1e6  # times the error at update 0
+DIVERGENCE = 1e6  # times the mean squared return
 TREND_IN_DEVIATIONS = 3.0
+LEAP_IN_MEDIANS = 4.0  # the square of one Gaussian has a deviation of 3.1 medians
+NEGLIGIBLE = 1e-12  # times the variance of returns: an error that falls below it has arrived
+FLOAT64_ROUNDING = 1e-22  # times the error at update 0
 
 
 def recorded_updates(updates: int) -> Ints:
@@ -28,9 +31,9 @@ def measured_updates(updates: int) -> Ints:
     return np.union1d(recorded_updates(updates), tail_updates(updates))
 
 
-def first_divergence(errors: Floats, measured: Ints, initial: Floats) -> Ints:
+def first_divergence(errors: Floats, measured: Ints, return_power: Floats) -> Ints:
     """For `errors` [learner, measurement]: the first update past the limit, or -1."""
-    limit = DIVERGENCE * np.where(initial > 0, initial, 1)
+    limit = DIVERGENCE * np.where(return_power > 0, return_power, 1)
     past = ~(errors <= limit[:, None])
     return np.where(past.any(axis=1), measured[past.argmax(axis=1)], -1)
 
@@ -40,17 +43,27 @@ class Plateau(NamedTuple):
     steady: Bools  # [learner]: false while the error is still falling, or rising
 
 
-def plateau(errors: Floats, updates: int) -> Plateau:
-    """Summarise `errors` [learner, measurement], taken at `tail_updates(updates)`.
-
-    The trend is set against the scatter around it, not against the error's size: on a high floor,
-    a transient can be a tiny share of the error and yet most of what lies above the floor.
-    """
+def plateau(errors: Floats, updates: int, first_error: Floats, return_variance: Floats) -> Plateau:
+    """The level of `errors` [learner, measurement] at `tail_updates`, and if it is steady."""
     progress = tail_updates(updates) / updates
     level = errors[:, progress > 0.9].mean(axis=1)
     if len(progress) < 10:
         return Plateau(level, np.zeros(len(errors), bool))
-    time, offsets = progress - progress.mean(), errors - errors.mean(axis=1, keepdims=True)
-    slope = offsets @ time / (time @ time)
-    scatter = (offsets - slope[:, None] * time).std(axis=1)
-    return Plateau(level, np.abs(slope) * np.ptp(time) <= TREND_IN_DEVIATIONS * scatter)
+    least = NEGLIGIBLE * return_variance + FLOAT64_ROUNDING * first_error + np.finfo(float).tiny
+    errors = np.maximum(errors, least[:, None])
+    # Near instability the error leaps about so wildly that no trend shows.
+    calm = errors.std(axis=1) <= return_variance + LEAP_IN_MEDIANS * np.median(errors, axis=1)
+    # A steep descent is far from a straight line, but its logarithm is not.
+    return Plateau(level, calm & _is_level(errors, progress) & _is_level(np.log(errors), progress))
+
+
+def _is_level(series: Floats, progress: Floats) -> Bools:
+    """[learner]: whether the trend is small beside the scatter around it.
+
+    The error's size would be no measure: on a high floor, a transient can be a tiny share of the
+    error and yet most of what lies above the floor.
+    """
+    time, changes = progress - progress.mean(), series - series[:, :1]
+    slope = changes @ time / (time @ time)
+    scatter = (changes - slope[:, None] * time).std(axis=1)
+    return np.asarray(np.abs(slope) * np.ptp(time) <= TREND_IN_DEVIATIONS * scatter)

@@ -6,12 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from tdray.arrays import Floats, Matrix
+from tdray.arrays import Floats, Matrix, triangle
 
 SPARSE_SHARE = 1 / 16  # of a row, below which gathering its entries beats reading it whole
+MOST_FILLED = 2**27  # entries, up to which sparse features may be made dense
 ROUNDING = 1e-6  # what features saved as float32 keep of their orthogonality
-SMALLEST_STEP = 1e-5  # the share of an error that one update removes
-FEW_UPDATES = 1000  # even if each lost a whole float32 rounding, the sum would stay under 1e-4
 
 
 class Method(Enum):
@@ -52,7 +51,8 @@ def structure_of(features: Matrix, steps: float = 0) -> Structure:
         longest = int(np.count_nonzero(features, axis=1).max())
     if np.count_nonzero(power) <= width and _rows_are_orthogonal(features, power):
         return Structure(power, None, count, power)
-    if longest <= SPARSE_SHARE * width:
+    too_large = sparse.issparse(features) and count * width > MOST_FILLED
+    if longest <= SPARSE_SHARE * width or too_large:
         rows = sparse.csr_array(features)
         used = np.arange(longest) < np.diff(rows.indptr)[:, None]
         entries, columns = np.zeros(used.shape), np.zeros(used.shape, np.int32)
@@ -60,7 +60,7 @@ def structure_of(features: Matrix, steps: float = 0) -> Structure:
         return Structure(entries, columns, width, power)
     dense = features.toarray() if sparse.issparse(features) else features
     if steps * (width - count) > 4 * width * count**2:
-        dense = np.transpose(np.linalg.qr(dense.T, mode="r"))
+        dense = np.ascontiguousarray(triangle(np.ones(width), dense.T).T)
     return Structure(dense, None, dense.shape[1], power)
 
 
@@ -103,13 +103,3 @@ def choose(structure: Structure, visits: Floats, steps: int, learners: int, wide
         costs[Method.SUPPORT] = reading + scatter + sorting
     method = min(costs, key=costs.__getitem__)
     return Choice(method, 1e-9 * (100 + call + costs[method]))
-
-
-def needs_float64(
-    structure: Structure, visits: Floats, rates: Floats, decays: Floats, updates: int
-) -> bool:
-    """Whether steps are so small, and so many, that float32 would round a share of them away."""
-    # A typical eigenvalue of Sigma, for local features and for broad ones.
-    typical = max(visits**2 @ structure.power, visits @ structure.power / structure.width)
-    smallest = (rates * float(updates) ** -decays).min()
-    return bool(smallest * typical < SMALLEST_STEP and updates > FEW_UPDATES)

@@ -70,23 +70,29 @@ def _write(features: Array, amounts: Array) -> Array:
     return contract("sl,sln->ln", amounts, features)
 
 
-def _td_errors(paths: Paths, here: Array, ahead: Array, discount: Array) -> Array:
+def _td_errors(paths: Paths, here: Array, ahead: Array, leak: Array) -> Array:
     """Eq. 1.10, [episode, node, learner]."""
+    present, future = _weighted(paths, here, ahead)
+    return paths.rewards[..., None] + (future - present) - leak * future
+
+
+def _weighted(paths: Paths, here: Array, ahead: Array) -> tuple[Array, Array]:
+    """For each node, the sums over its steps of V(s_t) and of V(s_t+1)."""
     if paths.steps is None:
-        return paths.rewards[..., None] + discount * ahead - here
+        return here, ahead
     future = paths.moves[..., None] * ahead
     if paths.stays is not None:
         future += paths.stays[..., None] * here
-    return paths.rewards[..., None] + discount * future - paths.steps[..., None] * here
+    return paths.steps[..., None] * here, future
 
 
-def _errors_from_table(paths: Paths, values: Array, discount: Array) -> Array:
+def _errors_from_table(paths: Paths, values: Array, leak: Array) -> Array:
     here, ahead = rows(values, paths.states[:, :-1]), rows(values, paths.states[:, 1:])
-    return _td_errors(paths, here, ahead, discount)
+    return _td_errors(paths, here, ahead, leak)
 
 
-def _errors_by_state(paths: Paths, values: Array, discount: Array) -> Array:
-    errors = _errors_from_table(paths, values, discount)
+def _errors_by_state(paths: Paths, values: Array, leak: Array) -> Array:
+    errors = _errors_from_table(paths, values, leak)
     return _add_rows(jnp.zeros_like(values), paths.states[:, :-1], errors)
 
 
@@ -97,32 +103,32 @@ def update(
     paths: Paths,
     support: Support | None,
     rate: Array,
-    discount: Array,
+    leak: Array,
 ) -> Array:
-    """`rate` and `discount` are [learner], and `rate` is already divided by B T."""
+    """The next weights. `rate`, already divided by B T, and `leak`, 1 - discount, are [learner]."""
     sources = paths.states[:, :-1]
     if method is Method.DIAGONAL:
         gain = basis.entries if basis.entries.ndim == 0 else rows(basis.entries, sources)[..., None]
-        errors = _errors_from_table(paths, weights, discount)
+        errors = _errors_from_table(paths, weights, leak)
         return _add_rows(weights, sources, gain * rate * errors)
     if method is Method.SPARSE:
         visited = Basis(*(rows(part, paths.states.ravel()) for part in basis))
         values = values_of(method, visited, weights).reshape(*paths.states.shape, -1)
-        errors = rate * _td_errors(paths, values[:, :-1], values[:, 1:], discount)
+        errors = rate * _td_errors(paths, values[:, :-1], values[:, 1:], leak)
         amounts = rows(basis.entries, sources)[..., None] * errors[:, :, None]
         return _add_rows(weights, rows(basis.columns, sources), amounts)
     if method is Method.SUPPORT:
         assert support is not None
-        return _update_on_support(basis.entries, weights, paths, support, rate, discount)
+        return _update_on_support(basis.entries, weights, paths, support, rate, leak)
     if method is Method.ALL_STATES:
-        errors = _errors_by_state(paths, _read(basis.entries, weights), discount)
+        errors = _errors_by_state(paths, _read(basis.entries, weights), leak)
         return weights + rate[:, None] * _write(basis.entries, errors)
     if method is Method.MOMENTS:
-        return weights + rate[:, None] * _moment_step(basis.entries, weights, paths, discount)
-    return weights + rate[:, None] * _step_by_step(basis.entries, weights, paths, discount)
+        return weights + rate[:, None] * _moment_step(basis.entries, weights, paths, leak)
+    return weights + rate[:, None] * _step_by_step(basis.entries, weights, paths, leak)
 
 
-def _step_by_step(features: Array, weights: Array, paths: Paths, discount: Array) -> Array:
+def _step_by_step(features: Array, weights: Array, paths: Paths, leak: Array) -> Array:
     features = rows(features, paths.states.ravel())
     # Small products are up to a third faster with learners first. The barriers keep XLA from
     # folding the transposes back in.
@@ -132,7 +138,7 @@ def _step_by_step(features: Array, weights: Array, paths: Paths, discount: Array
     else:
         values = _read(features, weights)
     values = values.reshape(*paths.states.shape, -1)
-    errors = _td_errors(paths, values[:, :-1], values[:, 1:], discount)
+    errors = _td_errors(paths, values[:, :-1], values[:, 1:], leak)
     # A zero for each last state lets both products share one gathered matrix.
     errors = jnp.pad(errors, ((0, 0), (0, 1), (0, 0))).reshape(len(features), -1)
     if learners_first:
@@ -140,20 +146,19 @@ def _step_by_step(features: Array, weights: Array, paths: Paths, discount: Array
     return _write(features, errors)
 
 
-def _moment_step(features: Array, weights: Array, paths: Paths, discount: Array) -> Array:
+def _moment_step(features: Array, weights: Array, paths: Paths, leak: Array) -> Array:
     """b - A w. The TD error is linear in V, so it applies to the features as it does to values."""
     here, ahead = rows(features, paths.states[:, :-1]), rows(features, paths.states[:, 1:])
-    unrewarded = paths._replace(rewards=jnp.zeros_like(paths.rewards))
-    present = _td_errors(unrewarded, here, ahead, 0.0)
-    future = _td_errors(unrewarded, here, ahead, 1.0) - present
-    parts = jnp.concatenate([present, future, paths.rewards[..., None].astype(here.dtype)], axis=-1)
-    extended = [weights, discount[:, None] * weights, jnp.ones_like(weights[:, :1])]
+    present, future = _weighted(paths, here, ahead)
+    rewards = paths.rewards[..., None].astype(here.dtype)
+    parts = jnp.concatenate([future - present, future, rewards], axis=-1)
+    extended = [weights, -leak[:, None] * weights, jnp.ones_like(weights[:, :1])]
     moments = contract("btm,btn->mn", parts, here)
     return contract("lm,mn->ln", jnp.concatenate(extended, axis=1), moments)
 
 
 def _update_on_support(
-    features: Array, weights: Array, paths: Paths, support: Support, rate: Array, discount: Array
+    features: Array, weights: Array, paths: Paths, support: Support, rate: Array, leak: Array
 ) -> Array:
     """Block by block, so that the cost follows this batch's support and not the widest possible."""
 
@@ -162,7 +167,7 @@ def _update_on_support(
 
     empty = jnp.zeros((*support.states.shape, len(weights)), weights.dtype)
     values = lax.fori_loop(0, support.blocks, read, empty)
-    errors = _errors_by_state(paths, values.reshape(-1, len(weights)), discount)
+    errors = _errors_by_state(paths, values.reshape(-1, len(weights)), leak)
     errors = errors.reshape(values.shape)
 
     def write(block: Array, total: Array) -> Array:

@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from tdray.arrays import Floats, Matrix
+from tdray.arrays import BLOCK_ENTRIES, Floats, Matrix
 from tdray.tasks.chain import Chain
 from tdray.theory.dynamics import Dynamics
 from tdray.theory.moments import MOVE_BLOCK, Moments, Moves, Pairs
 from tdray.theory.packing import MAX_ENTRIES, pack, pack_outer, pairs, places
-from tdray.theory.span import dense, scale_rows
+from tdray.theory.span import dense, scale_rows, weighted_gram
 
 DENSE_SHARE = 0.08  # of non-zero transitions, above which a dense product is faster
 WIDTH = 48  # columns carried through the chain at once: enough to vectorise, few enough for cache
@@ -26,7 +26,12 @@ class ChainMoments(Moments):
         self.occupancy = dynamics.process.flow.occupancy
         entries = chain.transitions.tocsc().tocoo()  # moves in order of their targets
         self.chances, self.partners = entries.data, len(chain.start)
-        self.moves = Moves(entries.row, entries.col, chain.rewards[entries.row])
+        moves = Moves(entries.row, entries.col, chain.rewards[entries.row])
+        self.moves = moves.under(self.origin_values, self.discount)
+        # Any level may pass from one part of the TD error to the other. This one keeps both small.
+        level = self.occupancy @ self.origin_values
+        self._own = chain.rewards - self.origin_values + self.discount * level
+        self._ahead = self.discount * (self.origin_values - level)
         self._average = sparse.csr_array((entries.data, (entries.row, np.arange(entries.nnz))))
         full = entries.nnz > DENSE_SHARE * len(chain.start) ** 2
         self.backward: Matrix = entries.toarray() if full else chain.transitions
@@ -35,9 +40,9 @@ class ChainMoments(Moments):
     @cached_property
     def _parts(self) -> tuple[Floats, Floats, Floats]:
         """psi, own and ahead."""
-        psi, rewards = dense(self.features), self.chain.rewards
-        own = np.column_stack([-psi, rewards])
-        return psi, own, np.column_stack([self.discount * psi, np.zeros(len(psi))])
+        psi = dense(self.features)
+        own = np.column_stack([-psi, self._own])
+        return psi, own, np.column_stack([self.discount * psi, self._ahead])
 
     def _distributions(self) -> Iterator[Floats]:
         now = self.chain.start
@@ -72,18 +77,18 @@ class ChainMoments(Moments):
 
     def update_covariance(self, weights: Floats) -> Floats:
         values, psi = self.features @ weights, self.features
-        own, ahead = self.chain.rewards - values, self.discount * values
+        own, ahead = self._own - values, self._ahead + self.discount * values
         sources, targets, _ = self.moves
         errors = own[sources] + ahead[targets]
         mean, square = self._average @ errors, self._average @ errors**2
-        blocks = (dense(psi[:, first : first + WIDTH]) for first in range(0, self.size, WIDTH))
-        later = scale_rows(mean, psi).T
-        cross = np.hstack(
-            [later @ self._history(block, own[:, None], ahead[:, None])[..., 0] for block in blocks]
-        )
-        same = dense(psi.T @ scale_rows(self.occupancy * square / self.length, psi))
-        update = later @ self.occupancy
-        return np.asarray(same + cross + cross.T - np.outer(update, update))
+        width, cross = int(np.clip(BLOCK_ENTRIES // len(values), 1, WIDTH)), []
+        for first in range(0, self.size, width):
+            block = dense(psi[:, first : first + width])
+            history = self._history(block, own[:, None], ahead[:, None])[..., 0]
+            cross.append(psi.T @ scale_rows(mean, history))
+        same = dense(weighted_gram(self.occupancy * square / self.length, psi))
+        update, earlier = psi.T @ (mean * self.occupancy), np.hstack(cross)
+        return np.asarray(same + earlier + earlier.T - np.outer(update, update))
 
     def move_pairs(self) -> Pairs:
         """States partner moves: given a later state, only the mean of its d matters."""

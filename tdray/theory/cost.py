@@ -85,6 +85,11 @@ class Cost:
         return self.length * (2 * CALL + step * columns)
 
     @property
+    def has_floor(self) -> bool:
+        """Whether the mean update's matrix fits, as every part of the theory needs it to."""
+        return self.sparse or self.size**2 <= MAX_ENTRIES
+
+    @property
     def spectrum(self) -> float:
         return 2 * self._schur
 

@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from scipy.sparse.linalg import splu
 
 from tdray.arrays import Floats, Ints, Matrix
+from tdray.tasks.linear import solve_sparse
 from tdray.theory.dynamics import Dynamics
 from tdray.theory.noise import Noise
 from tdray.theory.strides import TOLERANCE, follow
 
-DIVERGED = 1e30  # times the initial error
-RESOLVED = 1e-8  # times the initial error: strides keep their relative accuracy down to here
+DIVERGED = 1e30  # times the mean squared return
+RESOLVED = 1e-8  # times the variance of returns: strides keep their relative accuracy so far
 MAX_SWEEPS = 25
 MEMORY = 6  # iterates
 SETTLED = 0.003 * TOLERANCE  # or the strides would take what is left for their own error
@@ -52,6 +52,8 @@ class _Moments:
 
     m += eta (b - A m)
     M += -eta (A M + M A^T) + eta^2 (A M A^T + noise(u u^T + M) / B)
+
+    The mean is counted from `Dynamics.origin`, and b is the mean update there.
     """
 
     def __init__(
@@ -67,6 +69,11 @@ class _Moments:
         self.alive = np.ones(len(rates), bool)
         self.size = dynamics.size
         self.start = np.zeros((len(rates), self.size * (1 + self.size if noise else 1)))
+        self.start[:, : self.size] = -dynamics.origin
+        self.pull = dynamics.pull - dynamics.drift @ dynamics.origin
+        _, _, power, variance = dynamics.process.scales(dynamics.discount)
+        self.most = DIVERGED * power
+        self.least = RESOLVED * max(variance, RESOLVED * power) + np.finfo(float).tiny
 
     def _split(self, state: Floats) -> tuple[Floats, Floats]:
         rows = self.size if self.noise else 0
@@ -84,7 +91,7 @@ class _Moments:
     def change(self, step: int, state: Floats) -> Floats:
         mean, spread = self._split(state)
         drift, rates = self.dynamics.drift, self._rates(step)[:, None]
-        moved = rates * (self.dynamics.pull - (drift @ mean.T).T)
+        moved = rates * (self.pull - (drift @ mean.T).T)
         if self.noise is None:
             return np.asarray(moved)
         pulled = times(drift, spread)
@@ -97,7 +104,7 @@ class _Moments:
             return np.array(list(map(self.dynamics.schur.solve, targets, shifts)))
         blocks = sparse.kron(sparse.eye_array(len(shifts)), drift, format="csc")
         system = blocks + sparse.diags_array(np.repeat(shifts, self.size))
-        return np.asarray(splu(system).solve(targets.ravel()).reshape(targets.shape))
+        return solve_sparse(system, targets.ravel()).reshape(targets.shape)
 
     def settle(self, step: int, shift: float, target: Floats, guess: Floats) -> Floats | None:
         live, rates = np.flatnonzero(self.alive), self._rates(step)
@@ -107,7 +114,7 @@ class _Moments:
         mean_target, spread_target = self._split(target[live] / rates[live, None])
         state = guess.copy()
         mean, spread = self._split(state)
-        mean[live] = self._settle_mean(shifts, mean_target + self.dynamics.pull)
+        mean[live] = self._settle_mean(shifts, mean_target + self.pull)
         if self.noise is None:
             return state
         # The terms in eta^2 are iterated on, which is slow near the largest stable rate unless
@@ -136,8 +143,7 @@ class _Moments:
 
     def gauge(self, state: Floats) -> Callable[[Floats], float]:
         mean_error, noise_error = self._errors(state)
-        least = RESOLVED * self.dynamics.initial_error + np.finfo(float).tiny
-        power = self.dynamics.power
+        least, power = self.least, self.dynamics.power
 
         def size(deviation: Floats) -> float:
             mean, spread = self._split(deviation)
@@ -152,11 +158,11 @@ class _Moments:
     def _errors(self, state: Floats) -> Floats:
         mean, spread = self._split(state)
         noise = np.maximum(self.dynamics.spread(spread), 0) if self.noise else np.zeros(len(state))
-        return np.array([self.dynamics.error(mean), noise])
+        return np.array([self.dynamics.error(mean + self.dynamics.origin), noise])
 
     def observe(self, state: Floats) -> Floats:
         errors = self._errors(state)
-        bounded = errors.sum(axis=0) <= DIVERGED * self.dynamics.initial_error
+        bounded = errors.sum(axis=0) <= self.most
         return np.where(self.alive & bounded, errors, np.inf)
 
     def retire(self, state: Floats) -> Ints:

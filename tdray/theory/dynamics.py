@@ -1,15 +1,34 @@
 """TD's mean update, w += eta (b - A w), and where it leads."""
 
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg, sparse
-from scipy.sparse.linalg import splu
 
-from tdray.arrays import Floats, Matrix
+from tdray.arrays import Floats, Matrix, Sparse, triangle
 from tdray.tasks.base import Process
+from tdray.tasks.linear import REFINEMENTS, solve_sparse
 from tdray.theory.lyapunov import Schur
-from tdray.theory.span import NEGLIGIBLE_POWER, dense, learnable_features, scale_rows
+from tdray.theory.span import (
+    NEGLIGIBLE_POWER,
+    dense,
+    learnable_features,
+    row_blocks,
+    scale_rows,
+    weighted_gram,
+)
+
+ORIGIN_RIDGE = 1e-8  # of the strongest feature's power
+
+
+def _between(features: Matrix, operator: Sparse) -> Matrix:
+    """Psi^T `operator` Psi."""
+    if sparse.issparse(features):
+        return features.T @ (operator @ features)
+    features, total = np.ascontiguousarray(features), np.zeros((features.shape[1],) * 2)
+    for rows in row_blocks(features):
+        total += features[rows].T @ (operator[rows] @ features)
+    return total
 
 
 class Dynamics:
@@ -23,10 +42,10 @@ class Dynamics:
         self.features = psi = learnable_features(features, flow.occupancy)
         self.size: int = psi.shape[1]
 
-        visited = scale_rows(flow.occupancy, psi)
-        self.drift: Matrix = psi.T @ (visited - discount * (flow.moves @ psi))  # A
+        bellman = sparse.csr_array(sparse.diags_array(flow.occupancy) - discount * flow.moves)
+        self.drift: Matrix = _between(psi, bellman)  # A
         self.pull: Floats = psi.T @ flow.reward  # b
-        self.power: Matrix = psi.T @ visited / flow.occupancy.sum()  # Sigma, by share of visits
+        self.power: Matrix = weighted_gram(process.visits, psi)  # Sigma
         self.initial_error = float(process.visits @ self.true_value**2)
 
     @cached_property
@@ -39,6 +58,20 @@ class Dynamics:
         weights = self._solve(self.drift, self.pull)
         missed = np.linalg.norm(self.drift @ weights - self.pull)
         return weights if missed <= 1e-4 * np.linalg.norm(self.pull) else None
+
+    @cached_property
+    def origin(self) -> Floats:
+        """Weights near w_TD, from which second moments are taken.
+
+        From 0, the noise of small TD errors among large values would be a difference of squares,
+        and lost. The ridge keeps it moderate where w_TD is huge in directions of little power.
+        """
+        if not self.size:
+            return np.zeros(0)
+        identity = sparse.eye_array(self.size) if sparse.issparse(self.drift) else np.eye(self.size)
+        ridge = ORIGIN_RIDGE * self.power.diagonal().max()
+        weights = self._solve(self.drift + ridge * identity, self.pull)
+        return weights if self._error_at(weights) < self.initial_error else np.zeros(self.size)
 
     @property
     def floor_error(self) -> float | None:
@@ -62,26 +95,24 @@ class Dynamics:
     @cached_property
     def _weighted(self) -> tuple[Matrix, Floats]:
         """F and y with `value_error` = |F w - y|^2, in few rows. Sigma would lose small errors."""
-        root = np.sqrt(self.process.visits)
-        features, target = scale_rows(root, self.features), root * self.true_value
-        if sparse.issparse(features) or len(target) < 4 * self.size:
-            return features, target
-        triangle = np.asarray(np.linalg.qr(np.column_stack([features, target]), mode="r"))
-        return triangle[:, :-1], triangle[:, -1]
+        visits = self.process.visits
+        if sparse.issparse(self.features) or len(visits) < 4 * self.size:
+            return scale_rows(np.sqrt(visits), self.features), np.sqrt(visits) * self.true_value
+        rows = triangle(visits, self.features, self.true_value)
+        return rows[:, :-1], rows[:, -1]
 
     def _error_at(self, weights: Floats) -> float:
         return float(self.process.visits @ (self.features @ weights - self.true_value) ** 2)
 
     def _solve(self, matrix: Matrix, target: Floats) -> Floats:
-        """A tiny ridge copes with twins among many sparse features; refinement undoes its bias."""
+        """A tiny ridge copes with a singular matrix; refinement undoes its bias."""
         if not self.size:
             return np.zeros(0)
-        ridge = 0.01 * NEGLIGIBLE_POWER * self.power.diagonal().max()
         if sparse.issparse(matrix):
-            solve = splu(sparse.csc_array(matrix + ridge * sparse.eye_array(self.size))).solve
-        else:
-            solve = partial(linalg.lu_solve, linalg.lu_factor(matrix + ridge * np.eye(self.size)))
-        solution = np.zeros(self.size)
-        for _ in range(3):
-            solution += solve(target - matrix @ solution)
+            return solve_sparse(matrix, target)
+        ridged = np.array(matrix, order="F")
+        ridged[np.diag_indices(self.size)] += 0.01 * NEGLIGIBLE_POWER * self.power.diagonal().max()
+        factors, solution = linalg.lu_factor(ridged, overwrite_a=True), np.zeros(self.size)
+        for _ in range(REFINEMENTS):
+            solution += linalg.lu_solve(factors, target - matrix @ solution)
         return solution

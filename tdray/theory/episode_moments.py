@@ -9,7 +9,7 @@ from tdray.arrays import Floats, Matrix
 from tdray.tasks.base import Episodes
 from tdray.theory.dynamics import Dynamics
 from tdray.theory.moments import MOVE_BLOCK, Moments, Moves, Pairs
-from tdray.theory.packing import MAX_ENTRIES, pack, pairs, places
+from tdray.theory.packing import MAX_ENTRIES, TooLargeError, pack, pairs, places
 from tdray.theory.span import dense, scale_rows
 
 BLOCK = 2**22  # numbers in a dense block of episodes
@@ -39,7 +39,8 @@ class EpisodeMoments(Moments):
         distinct = np.unique(np.sort(keys), sorted=True)
         self._taken = np.searchsorted(distinct, keys)
         edges, level = np.divmod(distinct, len(levels))
-        self.moves = Moves(*np.divmod(edges, width), levels[level].astype(float))
+        moves = Moves(*np.divmod(edges, width), levels[level].astype(float))
+        self.moves = moves.under(self.origin_values, self.discount)
         self.partners = len(distinct)
         ends = np.concatenate([[0], np.cumsum(begins.sum(axis=1))])
         self.shares = sparse.csr_array(
@@ -64,8 +65,8 @@ class EpisodeMoments(Moments):
         return total
 
     def update_covariance(self, weights: Floats) -> Floats:
-        errors = self.moves.differences((self.features @ weights)[:, None], self.discount)
-        return self._covariance(scale_rows(errors.sum(axis=1), self.features[self.moves.sources]))
+        errors = self.moves.under(self.features @ weights, self.discount).rewards
+        return self._covariance(scale_rows(errors, self.features[self.moves.sources]))
 
     def move_pairs(self) -> Pairs:
         """Moves partner moves. By symmetry, only blocks on and below the diagonal are kept."""
@@ -85,7 +86,7 @@ class EpisodeMoments(Moments):
         psi, step = self._sides()
         size = self.size
         if len(psi) * size**2 > 2 * MAX_ENTRIES:  # rewards that seldom repeat make many moves
-            raise MemoryError(f"{len(psi):,} distinct steps are too many for {size} features")
+            raise TooLargeError(f"{len(psi):,} distinct steps are too many for {size} features")
         covariance = self._covariance((psi[:, :, None] * step[:, None]).reshape(len(psi), -1))
         table = np.empty((len(pairs(size)[0]), len(pairs(size + 1)[0])))
         for i, block in enumerate(covariance.reshape(size, size + 1, size, size + 1)):

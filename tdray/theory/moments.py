@@ -1,7 +1,8 @@
 """What the noise models need to know of one episode's update.
 
 An episode moves the weights by eta G u, where u = (w, 1), G is the mean over its T steps of
-psi_t d_t^T, and d_t = (gamma psi_t+1 - psi_t, r_t).
+psi_t d_t^T, and d_t = (gamma psi_t+1 - psi_t, r_t). Here w is counted from `Dynamics.origin`, so
+that r_t stands for the TD error under those weights.
 """
 
 from abc import ABC, abstractmethod
@@ -23,6 +24,10 @@ class Moves(NamedTuple):
     sources: Ints
     targets: Ints
     rewards: Floats
+
+    def under(self, values: Floats, discount: float) -> "Moves":
+        """The same moves, each with its TD error under `values` for a reward."""
+        return self._replace(rewards=self.differences(values[:, None], discount).sum(axis=1))
 
     def differences(self, features: Matrix, discount: float) -> Matrix:
         """[move, feature + 1]: d."""
@@ -50,13 +55,14 @@ class Moments(ABC):
 
     def __init__(self, dynamics: Dynamics) -> None:
         self.features = dynamics.features
+        self.origin_values = dynamics.features @ dynamics.origin
         self.discount = dynamics.discount
         self.size = dynamics.size
         self.length = dynamics.process.episode_length
 
     @abstractmethod
     def update_covariance(self, weights: Floats) -> Floats:
-        """[feature, feature]: Cov(G u) at fixed weights."""
+        """[feature, feature]: Cov(G u) at fixed weights, counted from the origin."""
 
     @abstractmethod
     def move_pairs(self) -> Pairs:

@@ -11,13 +11,16 @@ from tdray.theory.chain_moments import ChainMoments
 from tdray.theory.dynamics import Dynamics
 from tdray.theory.episode_moments import EpisodeMoments
 from tdray.theory.moments import Moments
-from tdray.theory.packing import MAX_ENTRIES, pack_weights, pairs, places
+from tdray.theory.packing import MAX_ENTRIES, TooLargeError, pack_weights, pairs, places
 from tdray.theory.span import dense, scale_rows
 
 MAX_TABLE_FEATURES = 100  # a table has N^4 / 4 entries
 
 Noise: TypeAlias = Callable[[Floats], Floats]
-"""[learner, feature + 1, feature + 1] -> [learner, feature, feature]"""
+"""[learner, feature + 1, feature + 1] -> [learner, feature, feature]
+
+The weights in u are counted from `Dynamics.origin`.
+"""
 
 
 def moments_of(dynamics: Dynamics) -> Moments:
@@ -44,7 +47,7 @@ def _packed_noise(size: int, *factors: Floats) -> Noise:
 
 def _move_noise(moments: Moments) -> Noise:
     if (count := len(moments.moves.sources)) * moments.partners > 2 * MAX_ENTRIES:
-        raise MemoryError(f"{count:,} distinct steps are too many for {moments.size} features")
+        raise TooLargeError(f"{count:,} distinct steps are too many for {moments.size} features")
     pairing = moments.move_pairs()
     psi = moments.features[moments.moves.sources]
     steps = moments.moves.differences(moments.features, moments.discount)

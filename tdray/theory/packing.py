@@ -9,6 +9,10 @@ from tdray.arrays import Floats, Ints
 MAX_ENTRIES = 2**26  # of any one array of second moments: 512 MB
 
 
+class TooLargeError(Exception):
+    """The second moments are past `MAX_ENTRIES`, which only the episodes themselves could show."""
+
+
 @lru_cache(maxsize=8)
 def pairs(size: int) -> tuple[Ints, Ints]:
     """The row and the column of each entry."""

@@ -16,20 +16,27 @@ from tdray.theory.noise import Noise, moments_of
 
 MAX_ITERATIONS = 80
 TOLERANCE = 1e-6
+ROUNDING = 1e-14  # of the largest eigenvalue
 
 
 def mean_stable_rate(dynamics: Dynamics) -> float:
-    """The rate above which the mean weights diverge. It is 0 if they do at every rate."""
+    """The rate above which the mean weights diverge. It is 0 if they do at every rate.
+
+    NaN where rounding alone could have put an eigenvalue on the unstable side.
+    """
     if not dynamics.size:
         return np.inf
     real, imaginary = dynamics.schur.eigenvalues.T
-    return float((2 * real / (real**2 + imaginary**2)).min()) if (real > 0).all() else 0.0
+    if real.min() <= 0:
+        return 0.0 if real.min() <= -ROUNDING * np.hypot(real, imaginary).max() else np.nan
+    return float((2 * real / (real**2 + imaginary**2)).min())
 
 
 def small_rate_covariance(dynamics: Dynamics) -> Floats:
     """M over eta / B, as eta goes to 0. Some rate must be stable."""
     assert dynamics.fixed_point is not None
-    return dynamics.schur.lyapunov(moments_of(dynamics).update_covariance(dynamics.fixed_point))
+    weights = dynamics.fixed_point - dynamics.origin
+    return dynamics.schur.lyapunov(moments_of(dynamics).update_covariance(weights))
 
 
 def _feedback(dynamics: Dynamics, noise: Noise, batch_size: int) -> Callable[[Floats], Floats]:

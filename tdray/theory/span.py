@@ -1,9 +1,11 @@
 """The fewest features that learn exactly as the given ones do."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy import linalg, sparse
 
-from tdray.arrays import Floats, Matrix, Sparse
+from tdray.arrays import Floats, Matrix, Sparse, blocks
 
 # A direction this much weaker than the strongest feature needs over 1e12 updates to be learned.
 NEGLIGIBLE_POWER = 1e-12
@@ -18,6 +20,21 @@ def scale_rows(weights: Floats, matrix: Matrix) -> Matrix:
     if sparse.issparse(matrix):
         return sparse.csr_array(sparse.diags_array(weights) @ matrix)
     return weights[:, None] * matrix
+
+
+def weighted_gram(weights: Floats, features: Matrix) -> Matrix:
+    """Psi^T diag(weights) Psi."""
+    if sparse.issparse(features):
+        return features.T @ scale_rows(weights, features)
+    total = np.zeros((features.shape[1],) * 2)
+    for rows in row_blocks(features):
+        total += features[rows].T @ scale_rows(weights[rows], features[rows])
+    return total
+
+
+def row_blocks(features: Floats) -> Iterator[slice]:
+    """Blocks of states, long enough to repay adding up a feature x feature product of each."""
+    return blocks(len(features), features.shape[1], least=1024)
 
 
 def disjoint(features: Sparse) -> bool:
@@ -39,18 +56,20 @@ def learnable_features(features: Matrix, occupancy: Floats) -> Matrix:
     """
     features = sparse.csr_array(features) if sparse.issparse(features) else np.asarray(features)
     features = features.astype(np.float64, copy=False)
-    power = occupancy @ (features * features)
+    if sparse.issparse(features):
+        power = occupancy @ (features * features)
+    else:
+        power = np.einsum("s,sn,sn->n", occupancy, features, features)
     active = power > NEGLIGIBLE_POWER * power.max()
     if not active.any():
         return np.zeros((features.shape[0], 0))
-    if not active.all():
+    if sparse.issparse(features):  # dense ones lose theirs below, in a single copy
         features = features[:, np.flatnonzero(active)]
-    if sparse.issparse(features) and (disjoint(features) or min(features.shape) > MAX_DENSE):
-        return features
+        if disjoint(features) or min(features.shape) > MAX_DENSE:
+            return features
     if features.shape[1] > features.shape[0]:  # value space is the smaller
         features = _factor(dense(features @ features.T), np.finfo(float).eps * features.shape[0])
-    weighted = scale_rows(np.sqrt(occupancy), features)
-    span = _factor(dense(weighted.T @ weighted), NEGLIGIBLE_POWER)
+    span = _factor(dense(weighted_gram(occupancy, features)), NEGLIGIBLE_POWER)
     if span.shape[1] == features.shape[1]:
         return features
     return features @ linalg.qr(span, mode="economic")[0]

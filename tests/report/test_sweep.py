@@ -171,7 +171,7 @@ def test_lost_and_unsettled_seeds_are_counted_and_named(synthetic):
         ]
     )
     facts = next(block for block in blocks if isinstance(block, Facts))
-    assert list(facts.values.values()) == [4, 1, 1, 1, 1, 1]
+    assert list(facts.values.values()) == [4, 1, 1, 1, 0, 1, 1]
     assert all(
         words in prose(blocks) for words in ("the actor died", "update 7", "still descending")
     )

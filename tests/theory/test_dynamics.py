@@ -6,6 +6,7 @@ from tdray.tasks.arena import Arena
 from tdray.tasks.gridworld import Gridworld
 from tdray.theory.dynamics import Dynamics
 from tdray.theory.lyapunov import Schur
+from tdray.theory.plateau import small_rate_covariance
 from tests.theory.oracles import AWKWARD, Enumeration, chain
 
 
@@ -44,3 +45,35 @@ def test_blocked_schur_solvers_equal_scipy():
     expected = linalg.solve_continuous_lyapunov(shifted, target)
     np.testing.assert_allclose(schur.lyapunov(target, 3.0), expected, atol=1e-12)
     np.testing.assert_allclose(shifted @ schur.solve(target[0], 1.5), target[0], atol=1e-12)
+
+
+def test_blocks_of_rows_give_what_the_whole_matrix_does(monkeypatch):
+    process = Gridworld(rewards=[(5, 5)]).build(Arena(x=(0, 50), y=(0, 50), bin=1)).process(5)
+    features = np.random.default_rng(0).random((2500, 4))[:, [0, 1, 2, 3, 3]]
+
+    def numbers():
+        dynamics = Dynamics(process, features, 0.9)
+        noise = dynamics.spread(small_rate_covariance(dynamics))
+        return dynamics.floor_error, dynamics.error(dynamics.fixed_point[None])[0], noise
+
+    whole = numbers()
+    monkeypatch.setattr("tdray.arrays.BLOCK_ENTRIES", 100)
+    monkeypatch.setattr("tdray.theory.chain_moments.BLOCK_ENTRIES", 100)
+    np.testing.assert_allclose(numbers(), whole, rtol=1e-9)
+
+
+@pytest.mark.parametrize("case", ["termination and truncation", "two cells"])
+def test_scales_are_moments_of_td_errors_and_returns(case):
+    process = AWKWARD[case][0]
+    oracle = Enumeration(process, np.eye(len(process.states)), 0.7)
+    errors = oracle.d @ np.append(oracle.true_value, 1)
+    steps = oracle.chances @ oracle.psi.sum(axis=(1, 2))
+    scales = process.scales(0.7)
+    assert scales.td_error_power == pytest.approx(oracle.chances @ (errors**2).sum(axis=1) / steps)
+    assert scales.value_power == pytest.approx(oracle.error(np.zeros(len(process.states))))
+    if case == "two cells":
+        paths, rewards, _ = process.chain.process(40).sample(0, 0, 20_000)
+        returns = rewards @ 0.7 ** np.arange(40)
+        weights = (process.visits / process.chain.start)[paths[:, 0]]
+        assert scales.return_power == pytest.approx(np.average(returns**2, weights=weights), 0.05)
+        assert scales.return_variance == pytest.approx(np.cov(returns, aweights=weights), 0.05)

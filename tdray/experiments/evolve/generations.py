@@ -1,6 +1,6 @@
 """Generations of a search. Workers score candidates, and for small populations do the rest too."""
 
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -36,15 +36,6 @@ def new_trial(
     )
 
 
-@lru_cache(maxsize=2)
-def _model(process: Process, discount: float) -> Any:
-    import jax
-
-    from tdray.experiments.evolve.predicted import Model
-
-    return jax.device_put(Model.of(process, discount))
-
-
 class Scorer:
     """The scores and gradients of one evolution, on a worker."""
 
@@ -78,8 +69,7 @@ class Scorer:
             return lambda vector: rng.standard_normal(len(vector))
         from tdray.experiments.evolve.predicted import slope
 
-        td = self.evolution.td
-        return partial(slope, self.function, _model(self.process, td.discount), self.goal, td)
+        return partial(slope, self.function, self.process, self.goal, self.evolution.td)
 
 
 def method_of(evolution: Evolution) -> Method:

@@ -1,6 +1,6 @@
 """The score that TD's mean dynamics predict (eq. 2.10), differentiable in the features."""
 
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -13,7 +13,9 @@ from tdray.arrays import Sparse
 from tdray.experiments.evolve.objective import Objective
 from tdray.experiments.td_grid import TDSetting
 from tdray.tasks.base import Process
+from tdray.td.precision import ROUNDING
 
+TOLERANCE = 1e-3  # of the root of the score
 UNROLLED_ENTRIES = 16  # of a sparse row, gathered in one pass
 
 
@@ -113,15 +115,38 @@ def predicted_score(
 
 
 @partial(jax.jit, static_argnames=("decay", "updates"))
-def _gradient(vector: Array, function: Any, *given: Any, decay: float, updates: int) -> Array:
+def _score_and_gradient(
+    vector: Array, function: Any, model: Model, *given: Any, decay: float, updates: int
+) -> tuple[Array, Array]:
+    """The logarithm of the score and its gradient, in the precision of `model`."""
+
     def loss(vector: Array) -> Array:
-        model, goal, rate = given
-        return jnp.log(predicted_score(function(vector), model, goal, rate, decay, updates))
+        goal, rate = given
+        features = function(vector).astype(model.reward.dtype)
+        return jnp.log(predicted_score(features, model, goal, rate, decay, updates))
 
-    return jnp.asarray(jax.grad(loss)(vector))
+    score, gradient = jax.value_and_grad(loss)(vector)
+    return score, gradient
 
 
-def slope(function: Any, model: Model, goal: Objective, td: TDSetting, vector: Any) -> Any:
-    """The gradient of the score's logarithm, which stays moderate where the score explodes."""
-    given = vector, function, model, goal, td.learning_rate
-    return np.asarray(_gradient(*given, decay=td.decay, updates=td.updates))
+@lru_cache(maxsize=4)
+def _model(process: Process, discount: float, double: bool) -> Any:
+    with jax.enable_x64(double):
+        return jax.device_put(Model.of(process, discount))
+
+
+def slope(function: Any, process: Process, goal: Objective, td: TDSetting, vector: Any) -> Any:
+    """The gradient of the score's logarithm, which stays moderate where the score explodes.
+
+    It is taken again in float64 where the error is too small beside the values for float32.
+    """
+    first_error = process.valid @ process.true_value(td.discount) ** 2
+    rounding = ROUNDING * np.sqrt(first_error) / (1 - td.discount)
+    for double in (False, True):
+        model = _model(process, td.discount, double)
+        with jax.enable_x64(double):
+            given = vector.astype(np.float32), function, model, goal, td.learning_rate
+            score, gradient = _score_and_gradient(*given, decay=td.decay, updates=td.updates)
+        if not rounding > TOLERANCE * np.exp(float(score) / 2):
+            break
+    return np.asarray(gradient)

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from tdray.experiments.counted import counted_value_note
 from tdray.experiments.td_grid import TDSetting
 
 if TYPE_CHECKING:
@@ -23,6 +24,10 @@ _CONDITIONS = f"""
     join solutions a using (evolution_id) join solutions b using (evolution_id)
     where e.control = 'none' and status = 'ok' and a.stage = 'initial' and b.stage = 'final'
     group by all order by {", ".join(_SETTINGS)}
+"""
+_LAST_ERRORS = """
+    select discount, episode_length, value_error as plateau
+    from evolutions join solution_curves using (evolution_id) where update = updates
 """
 _TOTALS = """
     select count(*) as evolutions, count(*) filter (status = 'diverged') as diverged,
@@ -50,6 +55,7 @@ def summary(results: "Results") -> str:
             f"Generations with fewer finite candidates than elites: {totals['short']:,}; "
             f"with none: {totals['lost']:,}. A lower td.learning_rate avoids this."
         )
+    lines += counted_value_note(results, _LAST_ERRORS)
     conditions = results.sql(_CONDITIONS).to_pylist()
     shifts = results.sql("from shifts order by baseline != 'start', baseline").to_pylist()
     varied = [name for name in _SETTINGS[1:] if len({row[name] for row in conditions}) > 1]

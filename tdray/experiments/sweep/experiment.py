@@ -57,22 +57,25 @@ class Sweep(Experiment):
         else:
             ready = prepare(session, self._task, self._points)
             features = Features.of(self._factors, self._points, len(job.seeds))
-            runner = Runner(session, ready, features, job.values)
+            shared = session.pool.share(features, in_place=True)
+            runner = Runner(session, ready, features.structures, shared, job.values)
             whole = runner.plan(self._point_ids, job.seeds, done)
-            theory = Predictor(session, job.theory, list(self._problems(ready)), whole)
+            theory = Predictor(session, job.theory, list(self._problems(ready)), shared, whole)
             session.progress.begin("Learning", runner.seconds + theory.seconds)
             # The theory's items are few and long, so they go first, and learners fill in around.
             for outcome in session.pool.run(itertools.chain(theory.work(), runner.work())):
                 (runner if outcome.work.function is advance else theory).receive(outcome)
-            notes, failures = theory.finish(), runner.failures
-            if not failures and not theory.failures:
+            notes, failures = theory.finish(), runner.failures + sorted(theory.failures)
+            if not failures:
                 row = {"sweep_id": [sweep_id], "learners": [len(ids) * len(job.seeds)]}
                 store.add(SWEEP_LEDGER, {SWEEPS.name: row | {"notes": [notes]}})
         store.replace(SCALING, scaling(store.results()))
         summary = summarise(store.results(), missing, notes)
         if failures:
+            count = f" The first of {len(failures):,} faults:" * (len(failures) > 1)
             raise WorkError(
-                f"{summary}\nRun the job again to retry. The first fault: {failures[0]}"
+                f"{summary}\nSome of the work failed: run the job again to retry it.{count}\n"
+                f"{failures[0]}"
             )
         return summary
 

@@ -1,5 +1,6 @@
 """Cut a grid of learners into work. The cut depends on the job alone, never on the workers."""
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -7,11 +8,13 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from tdray.arrays import Bools, Floats
 from tdray.experiments.td_grid import TDSetting
 from tdray.settings import fingerprint
 from tdray.tasks.base import Process
+from tdray.td.precision import Learners, needs_float64
 from tdray.td.schedule import measured_updates
-from tdray.td.structure import Method, Structure, choose, needs_float64
+from tdray.td.structure import Method, Structure, choose
 
 T = TypeVar("T")
 
@@ -20,6 +23,7 @@ ITEM_SECONDS = 0.3  # and calls until a work item has
 SEGMENT_SECONDS = 15.0  # between checkpoints
 CALL_ENTRIES = 2**19  # learners x states, which come back as rows
 WIDE_CALL_ENTRIES = 2**24
+UPDATE_ENTRIES = 2**25  # learners x steps of one update, whose TD errors are held at once
 MOST_LEARNERS, MOST_WIDE_LEARNERS, MOST_SEEDS = 256, 4096, 256
 
 
@@ -66,6 +70,11 @@ def learner_id(point_id: str, seed: int) -> str:
     return f"{point_id}-{seed}"
 
 
+def scales_of(process: Process, points: Sequence[TDSetting]) -> Floats:
+    """[member of `Scales`, point]"""
+    return np.array([process.scales(point.discount) for point in points]).T
+
+
 def evenly(things: Sequence[T], most: int) -> list[Sequence[T]]:
     """As few pieces of at most `most` as will do, all but the last of one size."""
     size = math.ceil(len(things) / math.ceil(len(things) / max(1, most)))
@@ -84,18 +93,42 @@ class Planner:
             if point.episode_length == self._process.episode_length:
                 in_step[name, point.batch_size, point.updates].append(point)
         for (name, _, _), points in in_step.items():
-            # Many learners make moments cheap, and a GPU needs as many to be busy.
-            many = self._wide or self._group(name, points, []).method is Method.MOMENTS
-            most = MOST_WIDE_LEARNERS if many else MOST_LEARNERS
-            for some in evenly(points, min(most, 8 * self._entries // len(self._visits))):
-                yield self._group(name, list(some), [point_ids[name, point] for point in some])
+            doubles = self._need_float64(name, points)
+            for double in np.unique(doubles).tolist():
+                alike = list(itertools.compress(points, doubles == double))
+                for some in evenly(alike, self._most_learners(name, alike)):
+                    ids = [point_ids[name, point] for point in some]
+                    yield self._group(name, list(some), ids, double)
 
-    def _group(self, name: str, points: list[TDSetting], ids: list[str]) -> Group:
+    def _need_float64(self, name: str, points: list[TDSetting]) -> Bools:
+        first = points[0]
+        rates, decays, _, discounts, _, _ = np.array(points).T
+        value_power, td_error_power, _, _ = scales_of(self._process, points)
+        learners = Learners(
+            rates * float(first.updates) ** -decays,
+            discounts,
+            value_power,
+            td_error_power,
+            first.updates,
+            first.batch_size * first.episode_length,
+        )
+        return needs_float64(self._structures[name], self._visits, learners)
+
+    def _most_learners(self, name: str, points: list[TDSetting]) -> int:
+        steps = points[0].batch_size * points[0].episode_length
+        method = choose(self._structures[name], self._visits, steps, len(points), self._wide).method
+        most = 8 * self._entries // len(self._visits)
+        # Many learners make moments cheap, and a GPU needs as many to be busy.
+        if method is Method.MOMENTS:
+            return min(most, MOST_WIDE_LEARNERS)
+        if self._wide:
+            return min(most, MOST_WIDE_LEARNERS, 8 * UPDATE_ENTRIES // steps)
+        return min(most, MOST_LEARNERS, UPDATE_ENTRIES // steps)
+
+    def _group(self, name: str, points: list[TDSetting], ids: list[str], double: bool) -> Group:
         structure, first = self._structures[name], points[0]
         steps = first.batch_size * first.episode_length
         choice = choose(structure, self._visits, steps, len(points), self._wide)
-        rates, decays = np.array([(point.learning_rate, point.decay) for point in points]).T
-        double = needs_float64(structure, self._visits, rates, decays, first.updates)
         measuring = len(measured_updates(first.updates)) * len(points) * structure.measure_seconds
         return Group(
             name, points, ids, choice.method, double, first.updates * choice.seconds + measuring
@@ -150,7 +183,7 @@ class Planner:
         for group in groups:
             kept = {i: p for i, p in zip(group.point_ids, group.points, strict=True) if i in ids}
             if kept:
-                yield self._group(group.feature_set, list(kept.values()), list(kept))
+                yield self._group(group.feature_set, list(kept.values()), list(kept), group.double)
 
 
 def packed(bundles: Iterable[Bundle], states: int) -> Iterator[list[Bundle]]:

@@ -8,11 +8,11 @@ from typing import Any
 import pyarrow as pa
 
 from tdray.arrays import Matrix
-from tdray.cluster.work import Outcome, Work
+from tdray.cluster.work import Outcome, Shared, Work
 from tdray.errors import InputError
 from tdray.experiments.base import Session
-from tdray.experiments.sweep.predictions_plan import METHODS, Case, TheorySettings, plan
-from tdray.experiments.sweep.predictions_work import Part, Piece, solve, unit_id
+from tdray.experiments.sweep.predictions_plan import FLOOR, METHODS, Case, TheorySettings, plan
+from tdray.experiments.sweep.predictions_work import Fault, Part, Piece, solve, unit_id
 from tdray.experiments.sweep.problem import Problem
 from tdray.experiments.td_grid import TDSetting
 from tdray.results.store import Store
@@ -20,9 +20,8 @@ from tdray.results.tables.theory import CURVE_LEDGER, PLATEAUS, SPECTRUM_LEDGER
 from tdray.tasks.states import States
 from tdray.theory.span import MAX_DENSE
 
-__all__ = ["FAILED", "Predictor", "TheorySettings", "check"]
+__all__ = ["Predictor", "TheorySettings", "check"]
 
-FAILED = "Theory failed"  # begins the note on a part that the next run should try again
 ITEM_SECONDS = 2.0
 SAVE_SECONDS = 10.0
 LEDGERS = {"models": CURVE_LEDGER, "spectrum": SPECTRUM_LEDGER}
@@ -104,10 +103,13 @@ class Predictor:
         session: Session,
         settings: TheorySettings | None,
         problems: Sequence[Problem],
+        features: Shared,
         sweep_seconds: float,
     ) -> None:
         cases, parts, self._notes = plan(settings, problems, sweep_seconds)
         self._session, self._plateaus = session, _Plateaus(session.store)
+        self._features, self._settings = features, settings or TheorySettings()
+        self._left_out: set[str] = set()
         self._done: set[str] = set().union(*map(session.store.resume, LEDGERS.values()))
         self._todo = [
             (case.problem, *item)
@@ -129,26 +131,33 @@ class Predictor:
         return unit_id(problem.feature_set, problem.identity, part, point) in self._done
 
     def work(self) -> Iterator[Work]:
-        pool, last, shared = self._session.pool, None, []
+        pool, last, process = self._session.pool, None, None
         for problem, pieces, seconds in self._todo:
-            if problem is not last:
-                last, shared = problem, [pool.share(problem.process), pool.share(problem.features)]
-            arguments = (*shared, problem.feature_set, problem.identity, pieces)
+            if problem.process is not last:
+                last, process = problem.process, pool.share(problem.process)
+            arguments = (process, self._features, problem.feature_set, problem.identity, pieces)
             yield Work(solve, arguments, f"theory for {problem.feature_set!r}", seconds)
 
     def receive(self, outcome: Outcome) -> None:
         *_, name, _, pieces = outcome.work.args
-        answers = outcome.value or [outcome.error] * len(pieces)
+        answers = outcome.value or [Fault(str(outcome.error))] * len(pieces)
         for piece, answer in zip(pieces, answers, strict=True):
-            if isinstance(answer, str):
-                self.failures.add(f"{FAILED} for {name!r}: {piece.part}: {answer}")
+            if isinstance(answer, Fault):
+                self._record(name, piece.part, answer)
             elif piece.part.key == "plateau":
                 self._plateaus.add(answer[PLATEAUS.name])
             else:
                 self._session.store.add(LEDGERS[piece.part.key], answer)
         self._session.progress.advance(outcome.work.tag)
 
+    def _record(self, name: str, part: Part, fault: Fault) -> None:
+        if fault.past_limit and not self._settings.asks_for(part):
+            self._left_out.add(f"Theory left out for {name!r}: {part} ({fault.reason}).")
+        else:
+            way_round = f". theory.{part.key} can leave that part out" * (part != FLOOR)
+            self.failures.add(f"Theory failed for {name!r}, {part}: {fault.reason}{way_round}")
+
     def finish(self) -> list[str]:
-        """Notes on what the theory's tables lack."""
+        """Notes on the parts that were left out."""
         self._plateaus.save()
-        return self._notes + sorted(self.failures)
+        return self._notes + sorted(self._left_out)

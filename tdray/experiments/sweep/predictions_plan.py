@@ -114,6 +114,8 @@ def _request(part: Part) -> str:
 
 
 def _extra_seconds(cases: list[Case], part: Part, chosen: list[Part]) -> float:
+    if not all(case.cost.has_floor for case in cases):
+        return math.inf
     seconds = sum(case.seconds(piece) for case in cases for piece in case.pieces(part))
     if all(part.noise != other.noise for other in chosen):
         seconds += sum(case.cost.build(part.noise) for case in cases)
@@ -137,9 +139,10 @@ def plan(
     allowance = math.inf if everything else FREE_SECONDS + SHARE_OF_SWEEP * sweep_seconds
     asks_for = (settings or TheorySettings()).asks_for
 
-    parts = {group[0].problem.feature_set: [FLOOR] for group in sets}
+    parts: dict[str, list[Part]] = {group[0].problem.feature_set: [] for group in sets}
     left_out: dict[str, list[str]] = defaultdict(list)
-    for asked, part in [(a, p) for a in (True, None) for p in OPTIONAL if asks_for(p) is a]:
+    wanted = [(a, p) for a in (True, None) for p in OPTIONAL if asks_for(p) is a]
+    for asked, part in [(None, FLOOR), *wanted]:
         for (name, chosen), group in zip(parts.items(), sets, strict=True):
             seconds = _extra_seconds(group, part, chosen)
             if asked and math.isinf(seconds):
@@ -149,7 +152,7 @@ def plan(
                 )
             if math.isinf(seconds):
                 left_out[name].append(f"{part} (past the size limit)")
-            elif asked or seconds <= allowance:
+            elif asked or part == FLOOR or seconds <= allowance:
                 chosen.append(part)
                 allowance -= 0 if asked else seconds
             else:

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from tdray.arrays import Floats, Matrix
+from tdray.arrays import Floats
 from tdray.experiments.base import NUMERICS_VERSION
+from tdray.experiments.sweep.work import Features
 from tdray.experiments.td_grid import TDSetting
 from tdray.settings import fingerprint
 from tdray.tasks.base import Process
@@ -18,6 +19,7 @@ from tdray.theory import plateau
 from tdray.theory.curves import predict_curves
 from tdray.theory.dynamics import Dynamics
 from tdray.theory.noise import Noise, exact_noise, gaussian_noise
+from tdray.theory.packing import TooLargeError
 from tdray.theory.spectrum import Spectrum
 
 Tables: TypeAlias = dict[str, Any]
@@ -44,6 +46,13 @@ class Piece(NamedTuple):
 
     part: Part
     points: list[TDSetting]
+
+
+class Fault(NamedTuple):
+    """Why a piece has no rows."""
+
+    reason: str
+    past_limit: bool = False  # so that another run would do no better
 
 
 def unit_id(feature_set: str, identity: str, part: Part, point: TDSetting) -> str:
@@ -171,16 +180,18 @@ class _Solver:
 
 
 def solve(
-    process: Process, features: Matrix, feature_set: str, identity: str, pieces: list[Piece]
-) -> list[Tables | str]:
+    process: Process, features: Features, feature_set: str, identity: str, pieces: list[Piece]
+) -> list[Tables | Fault]:
     """Each piece's rows, or the reason why it has none."""
-    dynamics = Dynamics(process, features, pieces[0].points[0].discount)
+    dynamics = Dynamics(process, features.factors[feature_set], pieces[0].points[0].discount)
     solver = _Solver(dynamics, feature_set, identity)
     methods = {"plateau": solver.plateau, "models": solver.models, "spectrum": solver.spectrum}
-    answers: list[Tables | str] = []
+    answers: list[Tables | Fault] = []
     for piece in pieces:
         try:
             answers.append(methods[piece.part.key](piece))
         except (ArithmeticError, MemoryError, np.linalg.LinAlgError) as error:
-            answers.append(str(error))
+            answers.append(Fault(f"{type(error).__name__}: {error}"))
+        except TooLargeError as error:
+            answers.append(Fault(str(error), past_limit=True))
     return answers

@@ -7,12 +7,10 @@ import pyarrow as pa
 
 from tdray.arrays import Floats, Ints
 from tdray.experiments.prepared import Prepared
-from tdray.experiments.sweep.plan import Group, learner_id
+from tdray.experiments.sweep.plan import Group, learner_id, scales_of
 from tdray.experiments.td_grid import TDSetting
 from tdray.results.tables.sweep import CURVES, LEARNERS, VALUES
 from tdray.td import schedule
-
-UNLEARNED = 2.0  # times the first error
 
 
 def _learners(group: Group, seeds: list[int], outcome: dict[str, Any]) -> pa.Table:
@@ -46,18 +44,22 @@ def rows_of(
     # A bundle stops early when all its learners have diverged.
     unmeasured = ((0, 0), (0, 0), (0, len(measured) - errors.shape[-1]))
     errors = np.pad(errors.reshape(2, -1, errors.shape[-1]), unmeasured, constant_values=np.nan)
-    diverged_at = schedule.first_divergence(errors[0], measured, errors[0, :, 0])
+    scales = np.tile(scales_of(prepared.process, group.points), len(seeds))
+    first_error, _, return_power, return_variance = scales
+    diverged_at = schedule.first_divergence(errors[0], measured, return_power)
     ok = diverged_at < 0
     tail = errors[0][:, np.isin(measured, schedule.tail_updates(updates))]
-    plateau = schedule.plateau(np.where(ok[:, None], tail, 0), updates)
+    plateau = schedule.plateau(
+        np.where(ok[:, None], tail, 0), updates, first_error, return_variance
+    )
     outcome = {
         "status": np.where(ok, "ok", "diverged").tolist(),
         "final_error": pa.array(errors[0, :, -1], mask=~ok),
         "plateau_error": pa.array(plateau.error, mask=~ok),
-        # Near instability the error leaps about so wildly that no trend shows.
-        "converged": ok & plateau.steady & (plateau.error <= UNLEARNED * errors[0, :, 0]),
+        "converged": ok & plateau.steady,
         "diverged_at": pa.array(diverged_at, mask=ok),
         "seconds": np.full(len(ok), seconds),
+        "float_bits": np.full(len(ok), 64 if group.double else 32),
     }
     learners = _learners(group, seeds, outcome)
     ids = learners["learner_id"]

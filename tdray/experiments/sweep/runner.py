@@ -2,25 +2,30 @@
 
 from collections.abc import Iterator, Mapping
 
-from tdray.cluster.pool import Outcome, Work
+from tdray.cluster.pool import Outcome, Shared, Work
 from tdray.experiments.base import Session
 from tdray.experiments.prepared import Prepared
 from tdray.experiments.sweep.plan import Bundle, Planner, packed
 from tdray.experiments.sweep.rows import failed_rows
-from tdray.experiments.sweep.work import Checkpoint, Features, advance, has_gpu
+from tdray.experiments.sweep.work import Checkpoint, advance, has_gpu
 from tdray.experiments.td_grid import TDSetting
 from tdray.results.tables.sweep import LEARNER_LEDGER
+from tdray.td.structure import Structure
 
 CURVE_ENTRIES = 200  # about what a learner sends back when it keeps no values
 
 
 class Runner:
     def __init__(
-        self, session: Session, ready: Mapping[int, Prepared], features: Features, values: bool
+        self,
+        session: Session,
+        ready: Mapping[int, Prepared],
+        structures: Mapping[str, Structure],
+        features: Shared,
+        values: bool,
     ) -> None:
         self._session, self._ready, self._values = session, ready, values
-        self._structures = features.structures
-        self._features = session.pool.share(features)
+        self._structures, self._features = structures, features
         self._prepared = {length: session.pool.share(each) for length, each in ready.items()}
         self._wide = session.pool.call(has_gpu, label="looking for a GPU")
         self._bundles: list[Bundle] = []

@@ -8,13 +8,17 @@ import pyarrow as pa
 from scipy.special import stdtrit
 
 from tdray.arrays import Floats
+from tdray.experiments.counted import HALVES, MOST_BIAS
 from tdray.experiments.td_grid import TDSetting
 from tdray.results.reader import Results
 from tdray.results.tables.sweep import SCALING
+from tdray.results.tables.theory import UNSTABLE_AT
+from tdray.td.schedule import FLOAT64_ROUNDING
 
 SMALL_STEP_POINTS = 3
-MOST_BIAS = 0.1  # of the excess over the floor: from a transient, or from a counted true value
-ROUNDING = 1e-10  # of the first error: an excess below it is float32's, not TD's
+# By float_bits, the share of the first error below which an excess is rounding's, not TD's.
+ROUNDING = {32: 1e-10, 64: FLOAT64_ROUNDING}
+FLOOR_ROUNDING = 1e-12  # and the share of the floor
 
 
 class Fit(NamedTuple):
@@ -50,6 +54,11 @@ def fit_power_law(axis: Floats, excess: Floats) -> Fit:
     return Fit(slope, slope - float(half), slope + float(half), float(np.exp(intercept)))
 
 
+def rounding_error(float_bits: int, first_error: float, floor_error: float) -> float:
+    """The excess over the floor up to which rounding could account for it."""
+    return ROUNDING[float_bits] * first_error + FLOOR_ROUNDING * floor_error
+
+
 def scaling(results: Results) -> pa.Table:
     rows = [row for axis in ("learning_rate", "batch_size") for row in _along(results, axis)]
     return pa.Table.from_pylist(rows, schema=SCALING.schema)
@@ -58,10 +67,6 @@ def scaling(results: Results) -> pa.Table:
 def _along(results: Results, axis: str) -> Iterator[dict[str, Any]]:
     others = ["feature_set", *(name for name in TDSetting._fields if name != axis)]
     columns, condition = ", ".join(others), ", ".join([*others, axis])
-    transient = "select 0 as transient, * from plateaus"
-    if "predictions" in results.tables:
-        transient = "select abs(transient_error) as transient, * from predictions "
-        transient += "where model = 'mean' and update = updates"
     lines = results.sql(
         f"""
         with first_errors as (
@@ -70,15 +75,21 @@ def _along(results: Results, axis: str) -> Iterator[dict[str, Any]]:
         )
         select {columns}, min(plateaus.floor_error) as floor_error,
             any_value(first_error) as first_error,
-            coalesce(any_value(split_half_error) / 4, 0) as reference_error,
-            list({axis}::double) as axis, list(seed) as seeds,
-            list(case when status = 'ok' and learning_rate > stable_rate and decay = 0
-                then 'had an unstable mean square' else status end) as statuses,
+            coalesce(any_value(split_half_error) / {HALVES}, 0) as reference_error,
+            list({axis}::double) as axis, list(seed) as seeds, list(float_bits) as bits,
+            max(small_rate_error - plateaus.floor_error) as predicted_noise,
+            list(case when status != 'ok' then status
+                when {UNSTABLE_AT} = 'every rate' then 'were unstable, as every rate is'
+                when {UNSTABLE_AT} = 'their rate' then 'had an unstable mean square'
+                else status end) as statuses,
             list(coalesce(transient, 0)::double) as transients,
             list(case when converged then plateau_error else 'nan'::double end) as levels
         from learners
             left join plateaus using ({condition})
-            left join (select {condition}, transient from ({transient})) using ({condition})
+            left join (
+                select {condition}, abs(transient_error) as transient
+                from predictions where model = 'mean' and update = updates
+            ) using ({condition})
             join reference_errors using (discount, episode_length)
             join first_errors using (discount, episode_length)
         group by {columns} having count(distinct {axis}) > 1 order by {columns}
@@ -96,12 +107,15 @@ def _fit_line(line: dict[str, Any], axis: str) -> dict[str, Any]:
     excess = np.full((len(seeds), len(values)), np.nan)
     excess[row, column] = np.array(line["levels"]) - line["floor_error"]
     statuses, transients = np.array(line["statuses"]), np.array(line["transients"])
+    bits = np.array([each or 64 for each in line["bits"]])  # a failed learner has none
 
     left_out: dict[str, list[float]] = {}
     kept = np.ones(len(values), bool)
     for point, value in enumerate(values):
         own = column == point
-        if reason := _unusable(excess[:, point], statuses[own], transients[own].max(), line):
+        rounding = rounding_error(bits[own].min(), line["first_error"], line["floor_error"])
+        transient = transients[own].max()
+        if reason := _unusable(excess[:, point], statuses[own], transient, rounding, line):
             left_out.setdefault(reason, []).append(value)
             kept[point] = False
     note = "; ".join(f"{_listed(some)} {reason}" for reason, some in left_out.items())
@@ -120,17 +134,18 @@ def _fit_line(line: dict[str, Any], axis: str) -> dict[str, Any]:
 
 
 def _unusable(
-    excess: Floats, statuses: np.ndarray, transient: float, line: dict[str, Any]
+    excess: Floats, statuses: np.ndarray, transient: float, rounding: float, line: dict[str, Any]
 ) -> str | None:
     """Why a point of the axis stays out of the fit. A few lucky seeds do not stand for it."""
-    steady, rounding = excess[np.isfinite(excess)], ROUNDING * line["first_error"]
+    steady = excess[np.isfinite(excess)]
     names, counts = np.unique(statuses, return_counts=True)
     if (commonest := str(names[counts.argmax()])) != "ok":
         return commonest
     if 2 * len(steady) < len(statuses) or transient > max(MOST_BIAS * abs(steady.mean()), rounding):
         return "had not reached a plateau"
     doubt = 2 * steady.std(ddof=1) / np.sqrt(len(steady)) if len(steady) > 1 else 0
-    if steady.mean() <= max(doubt, rounding):
+    noiseless = line["predicted_noise"] is not None and line["predicted_noise"] <= rounding
+    if noiseless or steady.mean() <= max(doubt, rounding):
         return "ended too near the floor to measure"
     if line["reference_error"] > MOST_BIAS * steady.mean():
         return "ended too near the true value's own error, which task.reference_episodes lowers"

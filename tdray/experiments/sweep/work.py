@@ -9,12 +9,12 @@ import pyarrow as pa
 
 from tdray.arrays import Matrix
 from tdray.experiments.prepared import Prepared
-from tdray.experiments.sweep.plan import Bundle, Group
+from tdray.experiments.sweep.plan import Bundle, Group, scales_of
 from tdray.experiments.sweep.rows import rows_of
 from tdray.experiments.td_grid import TDSetting
 from tdray.td.gauge import Gauge
 from tdray.td.schedule import first_divergence, measured_updates
-from tdray.td.structure import Structure, structure_of
+from tdray.td.structure import structure_of
 
 Checkpoint: TypeAlias = dict[
     str, Any
@@ -22,10 +22,12 @@ Checkpoint: TypeAlias = dict[
 
 
 class Features:
-    """The sweep's feature sets, which an actor readies once. Each is measured so many times."""
+    """The sweep's feature sets, for the learners and the theory. An actor readies each once."""
 
-    def __init__(self, structures: Mapping[str, Structure], measurements: float) -> None:
-        self.structures, self._measurements = structures, measurements
+    def __init__(self, factors: Mapping[str, Matrix], steps: float, measurements: float) -> None:
+        """The job's `steps` and `measurements` of errors say which preparations pay."""
+        self.factors, self._measurements = factors, measurements
+        self.structures = {name: structure_of(matrix, steps) for name, matrix in factors.items()}
         self._gauges: dict[tuple[str, int], Gauge] = {}
         self._on_device: dict[tuple[str, bool], Any] = {}
 
@@ -33,12 +35,13 @@ class Features:
     def of(cls, factors: Mapping[str, Matrix], points: list[TDSetting], seeds: int) -> "Features":
         steps = seeds * sum(p.updates * p.batch_size * p.episode_length for p in points)
         measurements = seeds * len(points) * len(measured_updates(points[0].updates))
-        return cls({name: structure_of(m, steps) for name, m in factors.items()}, measurements)
+        return cls(factors, steps, measurements)
 
     def basis(self, name: str, double: bool) -> Any:
         from tdray.td.evaluator import to_device
 
         if (name, double) not in self._on_device:
+            self._on_device.pop((name, not double), None)  # a large matrix is held only once
             self._on_device[name, double] = to_device(self.structures[name], double)
         return self._on_device[name, double]
 
@@ -141,7 +144,9 @@ class _Segment:
         errors = errors if earlier is None else np.concatenate([earlier, errors], axis=-1)
         self.state |= {f"weights{number}": np.asarray(weights), f"errors{number}": errors}
         curves = errors[0].reshape(-1, errors.shape[-1])
-        return bool((first_divergence(curves, measured, curves[:, 0]) < 0).any())
+        _, _, return_power, _ = scales_of(self._prepared.process, group.points)
+        limits = np.resize(return_power, len(curves))
+        return bool((first_divergence(curves, measured, limits) < 0).any())
 
     def rows(self, keep_values: bool) -> list[dict[str, pa.Table]]:
         seeds, each = self._bundle.seeds, float(self.state["seconds"]) / self._bundle.learners

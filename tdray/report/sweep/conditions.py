@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from tdray.report.parts import plain
+from tdray.results.tables.theory import UNSTABLE_AT
 
 if TYPE_CHECKING:
     from tdray.results.reader import Results
@@ -67,7 +68,10 @@ def read_conditions(results: "Results") -> Conditions:
             select {keys},
                 count(*) as seeds,
                 count(*) {ok} as ok,
-                count(*) filter (status = 'ok' and not converged) as unsettled,
+                count(*) filter (status = 'ok' and not converged and unstable_at is null)
+                    as unsettled,
+                count(*) filter (status = 'ok' and unstable_at is not null) as unstable,
+                any_value(unstable_at) as unstable_at,
                 count(*) filter (status = 'diverged') as diverged,
                 count(*) filter (status = 'failed') as failed,
                 min(diverged_at) filter (status = 'diverged') as diverged_at,
@@ -76,7 +80,9 @@ def read_conditions(results: "Results") -> Conditions:
                 stddev_samp(plateau_error) {ok} as deviation,
                 first(learner_id order by status != 'ok', status, seed) as example,
                 first(seed order by status != 'ok', status, seed) as example_seed
-            from learners group by {keys} order by {keys}
+            from learners left join (select {keys}, {UNSTABLE_AT} as unstable_at from plateaus)
+                using ({keys})
+            group by {keys} order by {keys}
         """)
     )
 

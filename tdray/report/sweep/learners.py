@@ -13,7 +13,7 @@ from tdray.report.sweep.conditions import KEYS, Conditions
 if TYPE_CHECKING:
     from tdray.results.reader import Results
 
-FAULTS = ("unsettled", "diverged", "failed")
+FAULTS = ("unsettled", "unstable", "diverged", "failed")
 OPEN_ROWS = 24  # a longer table is folded away
 
 
@@ -23,8 +23,9 @@ def learner_blocks(results: "Results", conditions: Conditions) -> Iterator[Block
         {
             "learners": total["seeds"],
             "conditions": len(conditions),
-            "reached a plateau": total["ok"] - total["unsettled"],
+            "reached a plateau": total["ok"] - total["unsettled"] - total["unstable"],
             "still descending or rising": total["unsettled"],
+            "unstable, but still finite": total["unstable"],
             "diverged": total["diverged"],
             "failed": total["failed"],
         }
@@ -47,6 +48,21 @@ def _notices(results: "Results", conditions: Conditions, total: dict[str, int]) 
         among = f", in {count:,} of the {len(conditions):,} conditions" * (len(conditions) > 1)
         return f"{among}."
 
+    unstable_at = conditions.column("unstable_at")
+    if len(hopeless := np.flatnonzero(unstable_at == "every rate")):
+        which = conditions.describe(conditions[int(hopeless[0])], but=["learning_rate"])
+        yield Notice(
+            f"TD is unstable at every rate in {counted(len(hopeless), 'condition')}"
+            f"{f', such as {which}' if which else ''}. The mean update itself drives the weights "
+            "away, so neither a smaller rate nor more updates help. Other features, longer "
+            "episodes or a lower discount can."
+        )
+    if too_fast := int(conditions.column("unstable")[unstable_at == "their rate"].sum()):
+        yield Notice(
+            f"{counted(too_fast, 'learner')} ran above the largest stable rate. The expected error "
+            "grows without bound there, however calm a seed looks, and no fit uses it. Lower the "
+            "learning_rate."
+        )
     if total["diverged"]:
         rates = np.where(conditions.column("diverged"), conditions.column("learning_rate"), np.inf)
         row = conditions[int(rates.argmin())]
@@ -70,7 +86,8 @@ def _notices(results: "Results", conditions: Conditions, total: dict[str, int]) 
         yield Notice(
             f"{counted(total['unsettled'], 'learner')} ended with an error still descending, or "
             f"rising{where('unsettled')} The plateau_error of such a learner is not yet a plateau, "
-            "and no fit uses it. Give it more updates."
+            "and no fit uses it. An error that is falling needs more updates. One that keeps "
+            "rising may be unstable, which mean_stable_rate in the table plateaus tells."
         )
 
 

@@ -113,7 +113,8 @@ def _draw_fit(ax: Axes, results: "Results", fit: Mapping[str, Any], held: str, c
 def _overview(conditions: Conditions) -> Iterator[Plot]:
     """Every condition at once, for grids that the fits do not sum up."""
     ratio = conditions.column("learning_rate") / conditions.column("batch_size")
-    plateau, unsettled = conditions.column("plateau_error"), conditions.column("unsettled") > 0
+    plateau = conditions.column("plateau_error")
+    unsettled = conditions.column("unsettled") + conditions.column("unstable") > 0
     if not (plateau > 0).any():
         return
     figure, axes = new_figure(size=(5.2, 3.2))

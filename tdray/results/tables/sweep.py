@@ -17,9 +17,10 @@ LEARNERS = Table(
             ("final_error", pa.float64()),  # value_error after the last update; null unless ok
             ("plateau_error", pa.float64()),  # its mean over the last tenth; null unless ok
             ("converged", pa.bool_()),  # false while the error is still falling, or rising
-            ("diverged_at", pa.int64()),  # the first measured update at 1e6 times the first error
+            ("diverged_at", pa.int64()),  # the first measured update past the limit
             ("reason", pa.string()),  # why it failed
             ("seconds", pa.float64()),  # its share of the actors' time
+            ("float_bits", pa.int64()),  # 32 or 64: the arithmetic that it ran in
         ]
     ),
     "One row for each learner: its settings and how it ended.",

@@ -16,7 +16,7 @@ STATES = Table(
             ("y", pa.float64()),  # the second; null where the states lie on a line
             ("coordinates", pa.list_(pa.float64())),
             ("visit_share", pa.float64()),  # of steps 0 to T - 1
-            ("valid", pa.bool_()),  # has a true value, and counts in summed_error
+            ("valid", pa.bool_()),  # episodes reach it, and it counts in summed_error
             ("reward", pa.bool_()),  # a reward site of an arena
         ]
     ),

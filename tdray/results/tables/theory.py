@@ -32,6 +32,11 @@ PLATEAUS = Table(
     ),
     "Each condition's predicted plateau, its floor, and the largest stable learning rate.",
 )
+# SQL on a row of `plateaus`: at what its learners are unstable; null if not known to be.
+UNSTABLE_AT = """case
+    when mean_stable_rate = 0 then 'every rate'
+    when decay = 0 and learning_rate > least(stable_rate, mean_stable_rate) then 'their rate'
+end"""
 PREDICTIONS = Table(
     "predictions",
     pa.schema(

@@ -216,3 +216,23 @@ def test_the_shipped_job_beats_the_thesiss_update(tmp_path, repository):
     thesis = final("thesis", {"search.smoothing": 1})
     assert final("default", {}) <= 0.6 * thesis
     assert final("gradient", {"search.method": "gradient"}) <= thesis / 3
+
+
+def test_a_lack_of_memory_in_every_evolution_fails_the_run_with_the_reason(tmp_path, monkeypatch):
+    def fail(*_):
+        raise MemoryError("Unable to allocate 37 GiB")
+
+    monkeypatch.setattr(generations, "new_trial", fail)
+    with pytest.raises(WorkError, match=r"2 of 2 evolutions failed.*MemoryError: Unable"):
+        run(tmp_path)
+    assert tdray.open_results(tmp_path).state == "failed"
+
+
+def test_the_summary_gives_the_error_of_a_counted_true_value(tmp_path):
+    job = {name: JOB[name] for name in ("kind", "td")} | {
+        "task": {"type": "gymnasium", "id": "Blackjack-v1", "reference_episodes": 100},
+        "features": {"type": "place", "count": 3, "width": 3},
+        "search": {"generations": 1},
+    }
+    summary = tdray.run(job, tmp_path, workers=0, quiet=True).summary
+    assert "The true value is counted from episodes" in summary

@@ -1,11 +1,15 @@
+from dataclasses import replace
+
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.tree_util import Partial
 from scipy import sparse
 
 from tdray.experiments.evolve.generations import Scorer
-from tdray.experiments.evolve.objective import Objective
-from tdray.experiments.evolve.predicted import Model, Rows, predicted_score
+from tdray.experiments.evolve.objective import Objective, objective
+from tdray.experiments.evolve.predicted import Model, Rows, predicted_score, slope
 from tdray.experiments.evolve.space import evaluate, power
 from tdray.theory.curves import predict_curves
 from tdray.theory.dynamics import Dynamics
@@ -71,3 +75,19 @@ def test_gradients_match_finite_differences(changes):
     np.testing.assert_allclose(directions @ gradient, differences, rtol=1e-3, atol=1e-6)
     assert np.isfinite(scorer.slope(rng)(space.box.start)).all()
     assert power(evaluate(scorer.function, point), process.visits) == pytest.approx(target, 1e-5)
+
+
+def test_the_gradient_survives_a_large_constant_reward():
+    """With a constant feature, the offset is learned and then changes no error."""
+    process, evolution = planned()
+    places = np.float32(process.states.coordinates / 150)
+    goal, td = objective("final", 10**6), evolution.td._replace(updates=10**6)
+
+    def features(vector):
+        return jnp.column_stack([jnp.ones(len(places)), jnp.sin(places * vector)])
+
+    gradients = []
+    for shift in (0, 1e6):
+        chain = replace(process.chain, rewards=process.chain.rewards + shift)
+        gradients.append(slope(Partial(features), chain.process(30), goal, td, np.array([3.0, 4])))
+    np.testing.assert_allclose(*gradients, rtol=0.01)

@@ -128,10 +128,11 @@ def test_pieces_and_items_of_any_size_give_the_same_rows(run, monkeypatch):
         assert split == [pytest.approx(row) for row in joined]
 
 
-def test_a_part_that_fails_is_named_and_the_rest_is_kept(run, monkeypatch):
+def test_a_part_that_fails_is_named_and_the_rest_is_kept(run, monkeypatch, tmp_path):
     monkeypatch.setattr(plateau, "MAX_ITERATIONS", 1)
-    results = run()
-    assert f"{predictions.FAILED} for 'matrix': exact plateau" in results.summary
+    with pytest.raises(tdray.WorkError, match="Theory failed for 'matrix', exact plateau"):
+        run()
+    results = tdray.open_results(tmp_path / "out")
     assert distinct(results, "method", "plateaus") == {"small_rate"}
     assert distinct(results, "model", "predictions") == {"mean", "gaussian", "exact"}
 
@@ -167,3 +168,11 @@ def test_a_limit_that_depends_on_the_task_is_refused_by_name(run):
         InputError, match="'matrix' are past the size limit for the gaussian curves"
     ):
         run(theory={"models": ["gaussian"]}, episode_length=10_000, updates=1)
+
+
+def test_dense_features_too_many_for_a_floor_still_learn(run, monkeypatch):
+    monkeypatch.setattr("tdray.theory.cost.MAX_ENTRIES", 3)
+    results = run()
+    assert "left out for 'matrix': floor plateau (past the size limit)" in results.summary
+    assert "no fit: the floor is not known" in results.summary
+    assert distinct(results, "status", "learners") == {"ok"}

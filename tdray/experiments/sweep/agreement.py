@@ -1,0 +1,84 @@
+"""Whether each simulated plateau can be squared with its exact prediction.
+
+The tests are loose on purpose: they are to catch a wrong number, and to pass over an unlucky seed.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import chdtri, stdtrit
+
+from tdray.experiments.counted import HALVES, MOST_BIAS
+from tdray.experiments.sweep.scaling import rounding_error
+from tdray.results.reader import Results
+from tdray.results.tables.theory import CONDITION_KEYS
+
+FALSE_ALARMS = 1e-4  # in a whole sweep, were the weights Gaussian
+LEEWAY = 2.0  # a factor on the noise, since they are not
+CALM = 0.5  # of stable_rate: above it the mean is driven by runs that few seeds meet
+MOST_PEAK = 100  # times the larger end of a predicted curve, for a divergence to contradict it
+
+_KEYS = ", ".join(CONDITION_KEYS)
+_CONDITIONS = f"""
+    with simulated as (
+        select {_KEYS}, count(plateau_error) as seeds, avg(plateau_error) as plateau,
+            stddev_samp(plateau_error) as deviation, min(float_bits) as bits,
+            count(*) filter (status = 'diverged') as diverged
+        from learners where status != 'failed' group by all
+    ), curves as (
+        -- The recorded updates from 0.7 on include one before the last tenth, and the last.
+        select {_KEYS}, model, max(value_error) as peak, arg_min(value_error, update) as first,
+            min(floor_error + transient_error) filter (update >= floor(0.7 * updates)) as least,
+            max(floor_error + transient_error) filter (update >= floor(0.7 * updates)) as most,
+            min(noise_error) filter (update >= floor(0.7 * updates)) as least_noise,
+            max(noise_error) filter (update >= floor(0.7 * updates)) as most_noise,
+            arg_max(value_error, update) as last
+        from predictions where model != 'gaussian'
+        group by {_KEYS}, model having count(value_error) = count(*)
+        qualify model = min(model) over (partition by {_KEYS})  -- exact, or else mean
+    )
+    select *, coalesce(split_half_error / {HALVES}, 0) as own_error
+    from simulated join curves using ({_KEYS}) join plateaus using ({_KEYS})
+        join reference_errors using (discount, episode_length)
+    where model = 'exact' or (method = 'exact' and predicted_error is not null and decay = 0)
+    order by {_KEYS}
+"""
+
+
+def contradictions(results: Results) -> list[dict[str, Any]]:
+    """The conditions whose learners contradict the theory, each with `plateau` and `predicted`."""
+    rows = [row for row in results.sql(_CONDITIONS).to_pylist() if row["floor_error"] is not None]
+    found = []
+    for row in rows:
+        if row["model"] == "mean":
+            noise = row["predicted_error"] - row["floor_error"]
+            transient = max(abs(row[end] - row["floor_error"]) for end in ("least", "most"))
+            if transient > MOST_BIAS * noise:
+                continue
+            # The noise may still be building up, which the mean weights do not show.
+            row |= {"least_noise": 0.0, "most_noise": noise, "last": row["predicted_error"]}
+        if _contradicts(row, FALSE_ALARMS / len(rows)):
+            found.append(row | {"predicted": row["last"]})
+    return found
+
+
+def _contradicts(row: dict[str, Any], chance: float) -> bool:
+    calm = row["stable_rate"] is None or row["learning_rate"] < CALM * row["stable_rate"]
+    if row["diverged"]:
+        return bool(calm and row["peak"] <= MOST_PEAK * max(row["first"], row["last"]))
+    seeds, plateau = row["seeds"], row["plateau"]
+    slack = rounding_error(row["bits"], row["first"], row["floor_error"]) + row["own_error"]
+    least, most = max(row["least"], 0), max(row["most"], 0)  # the mean weights' error
+    noise = LEEWAY * (row["most_noise"] + slack)
+
+    # A learner's root error is within its distance from the mean weights of theirs. That distance
+    # varies most if all the noise lies in one direction, and then its square is chi-squared.
+    reach = np.sqrt(noise * chdtri(seeds, chance) / seeds)
+    if not np.sqrt(least) - reach <= np.sqrt(plateau) <= np.sqrt(most) + reach:
+        return True
+    if seeds < 2:
+        return False
+    doubt = -stdtrit(seeds - 1, chance) * row["deviation"] / np.sqrt(seeds)
+    doubt += 2 * np.sqrt(most * slack) + MOST_BIAS * (most - least)
+    too_low = plateau + doubt + slack < least + row["least_noise"] / LEEWAY
+    return bool(plateau - doubt > most + noise or (calm and too_low))

@@ -25,6 +25,7 @@ def main():
         ["pool"],
         ["ray_tune"],
         ["scale"],
+        ["limits"],
         ["store"],
     ]
     if options.data:

@@ -121,7 +121,7 @@ def test_the_tabular_shortcut_is_algorithm_1_on_the_whole_fourier_basis(trained,
 
 def test_float32_does_not_bend_the_lowest_plateau(published, monkeypatch):
     def plateau(double):
-        monkeypatch.setattr(trial_module, "needs_float64", lambda *_: double)
+        monkeypatch.setattr(trial_module, "needs_float64", lambda *_: np.array([double]))
         record = np.arange(900_000, 1_000_001, 1000)
         trial = Trial(published, seed=0, discount=0.99, batch_size=1, updates=10**6, record=record)
         curves = trial.run(Fourier().factor(published.states), [0.01])

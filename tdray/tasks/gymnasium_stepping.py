@@ -208,7 +208,7 @@ class SteppedProcess(Process):
         whole = _Packed(*map(np.concatenate, zip(*played, strict=True)))
         self._kept, self._chances = whole.distinct(max(FIRST_EPISODES, room // episode_length))
         self.reference_size = len(self._chances)
-        self.valid = (self.flow.occupancy > 0) | (table is not None)
+        self.valid = self.flow.occupancy > 0 if table is None else self.flow.reached
         self._values: dict[float, Floats] = {}
 
     def _count(self, start: int, end: int, played: list[_Packed]) -> Flow:

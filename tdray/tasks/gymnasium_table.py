@@ -76,7 +76,6 @@ class TableProcess(Process):
     ) -> None:
         """`table` is `under` the policy. Episodes are truncated after `steps`."""
         self.states, self.episode_length = states, episode_length
-        self.valid = np.ones(len(states), bool)
         self._table, self._steps, self.reference_size = table, steps, reference_episodes
         self._transitions, self._rewards = table.chain(len(states))
 
@@ -87,6 +86,7 @@ class TableProcess(Process):
             now = forward @ now
         moves = sparse.csr_array(sparse.diags_array(occupancy) @ self._transitions)
         self.flow = Flow(occupancy, moves, occupancy * self._rewards)
+        self.valid = self.flow.reached
 
         # State s owns (s, s + 1] of one cumulative axis, so one search serves all episodes.
         self._last = np.cumsum(np.bincount(table.state)) - 1

@@ -128,6 +128,12 @@ def test_summed_error_leaves_out_the_states_that_no_episode_reaches(run):
     assert valid[0].to_pylist() == [0, 1, 2]
 
 
+def test_summed_error_leaves_out_the_states_in_which_an_environment_ends(run):
+    lake = {"type": "gymnasium", "id": "FrozenLake-v1", "options": {"desc": ["SFHFG"]}}
+    results = run(lake, 1, learning_rate=1, updates=5)
+    assert results.sql("select state from states where valid order by all")[0].to_pylist() == [0, 1]
+
+
 def fail(*_):
     raise MemoryError("Unable to allocate 37 GiB")
 

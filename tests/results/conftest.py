@@ -1,5 +1,7 @@
 import os
+from functools import cache
 
+import boto3
 import pytest
 
 from tdray.results import store, upkeep
@@ -11,6 +13,7 @@ def quick_store(monkeypatch):
     monkeypatch.setattr(upkeep, "MERGE_FROM", 2)
     monkeypatch.setattr(store, "FLUSH_SECONDS", (1e9, 1e9))
     monkeypatch.setattr(os, "fsync", lambda _: None)
+    monkeypatch.setattr(boto3, "Session", cache(boto3.Session))  # each loads S3's description
 
 
 @pytest.fixture

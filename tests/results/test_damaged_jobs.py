@@ -75,6 +75,9 @@ def test_every_kind_has_a_job_here():
 
 
 @pytest.mark.parametrize("name", JOBS)
+@pytest.mark.parametrize(
+    "place", ["disk", pytest.param("s3", marks=pytest.mark.slow)], indirect=True
+)
 def test_damage_to_any_table_is_named_and_one_run_mends_it_all(undisturbed, place, name):
     whole = undisturbed(name)
     copy(whole.location, place)
@@ -95,10 +98,7 @@ def case(place, name, table, how, quick):
 # A finished sweep skips its theory, which is where a repair is most easily forgotten.
 QUICK = {("sweep", "predictions", "flipped"), ("sweep", "plateaus", "cut")}
 CASES = [case("disk", *each, how, (*each, how) in QUICK) for each in TABLES for how in HARMS]
-CASES += [
-    case("s3", *each, how, each == ("maps", "recordings"))
-    for each, how in zip(TABLES, itertools.cycle(HARMS))
-]
+CASES += [case("s3", "maps", "recordings", how, how == "flipped") for how in HARMS]
 
 
 @pytest.mark.parametrize(("place", "name", "table", "how"), CASES, indirect=["place"])

@@ -104,6 +104,8 @@ def main():
         show("tdray status", command, "status", folder, repeats=5)
         small = "select learning_rate, count(*) from learners group by all"
         show("tdray query", command, "query", folder, small, repeats=5)
+        every = 'select avg(learned) from "values"'  # its checksums cover the whole table
+        show("tdray query over the values", command, "query", folder, every, repeats=3)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A sweep at each stated limit, as a whole `tdray run`: its time, and its peak memory.
+"""A job at each stated limit, as a whole `tdray run`: its time, and its peak memory.
 
 python jobs/benchmarks/limits.py [NAME ...] [--share 0.1] [--workers 1]
 
@@ -56,6 +56,13 @@ def matrix(folder, entries):
     return in_arena(shape[0], {"type": "matrix", "file": "matrix.npy"})
 
 
+def evolution(bins, count, method):
+    search = {"method": method, "generations": 1}
+    search |= {"steps": 1} if method == "gradient" else {"population": 2, "elites": 1}
+    features = {"type": "place", "count": count, "width": 2}
+    return in_arena(bins, features, kind="evolve", search=search, td={"updates": 2})
+
+
 def rates(count):
     return np.linspace(0.01, 1, count).tolist()
 
@@ -71,6 +78,8 @@ JOBS = {  # name: the size, its unit, and the job
     "arena": (4_000_000, "bins", lambda f, n: in_arena(n)),
     "matrix": (500_000_000, "entries", matrix),
     "place": (500_000_000, "entries", lambda f, n: in_arena(n // 500, PLACE)),
+    "evolve": (500_000_000, "entries", lambda f, n: evolution(n // 500, 500, "cross_entropy")),
+    "gradient": (5000, "features", lambda f, n: evolution(2500, n, "gradient")),
     "learners": (
         1_000_000,
         "learners",
@@ -118,13 +127,13 @@ def measure(folder, job, workers):
     running = psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
     while running.poll() is None:
         with suppress(psutil.Error):
-            family = [running, *running.children(True)]
+            family = [running, *(running.children(True) if workers != "0" else [])]
             sizes = (p.memory_full_info().pss for p in family)
             peak = max(peak, sum(sizes) if len(family) > 1 else running.memory_info().rss)
             cpu |= {p.pid: sum(p.cpu_times()[:2]) for p in family}
-        time.sleep(0.02 if workers == "0" else 0.2)
+        time.sleep(0.05 if workers == "0" else 0.2)
     if running.returncode:
-        sys.exit("the sweep failed")
+        sys.exit("the job failed")
     return time.perf_counter() - start, sum(cpu.values()), peak
 
 

@@ -78,10 +78,13 @@ def to_device(structure: Structure, double: bool) -> Basis:
 
 
 def _aligned(array: Floats, dtype: type) -> Floats:
-    """A copy that JAX can use on a CPU as it lies, where it would otherwise make a second."""
-    size = np.size(array) * np.dtype(dtype).itemsize
+    """`array` laid out so that JAX on a CPU reads it in place, and makes no copy of its own."""
+    array = np.asarray(array)
+    if array.dtype == dtype and array.flags.c_contiguous and array.ctypes.data % ALIGNMENT == 0:
+        return array
+    size = array.size * np.dtype(dtype).itemsize
     room = np.empty(size + ALIGNMENT, np.uint8)
-    copy: Floats = room[-room.ctypes.data % ALIGNMENT :][:size].view(dtype).reshape(np.shape(array))
+    copy: Floats = room[-room.ctypes.data % ALIGNMENT :][:size].view(dtype).reshape(array.shape)
     copy[...] = array
     return copy
 

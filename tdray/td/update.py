@@ -15,6 +15,7 @@ from tdray.td.structure import Method
 
 contract = partial(jnp.einsum, precision="highest")  # a GPU would otherwise round to TF32
 FUSED_ENTRIES = 2**11  # below which XLA compiles sums of products into the loop around them
+GATHERED_ENTRIES = 2**24  # above which sparse rows are read an entry at a time, to bound memory
 FEW_STEPS = 512  # in an update, up to which a matrix product costs mostly its set-up
 
 
@@ -47,8 +48,20 @@ def values_of(method: Method, basis: Basis, weights: Array) -> Array:
     if method is Method.DIAGONAL:
         return weights
     if method is Method.SPARSE:
-        return (basis.entries[..., None] * rows(weights, basis.columns)).sum(axis=1)
+        return _read_sparse(basis, weights)
     return _read(basis.entries, weights)
+
+
+def _read_sparse(basis: Basis, weights: Array) -> Array:
+    if basis.entries.size * weights.shape[1] <= GATHERED_ENTRIES:
+        return (basis.entries[..., None] * rows(weights, basis.columns)).sum(axis=1)
+
+    def add(slot: Array, total: Array) -> Array:
+        entries, columns = (lax.dynamic_index_in_dim(part, slot, 1, False) for part in basis)
+        return total + entries[:, None] * rows(weights, columns)
+
+    zeros = jnp.zeros((len(basis.entries), weights.shape[1]), weights.dtype)
+    return lax.fori_loop(0, basis.entries.shape[1], add, zeros)
 
 
 def _read(features: Array, weights: Array) -> Array:

@@ -107,6 +107,13 @@ def test_every_method_gives_algorithm_1_on_every_source(method, source, monkeypa
     assert_matches(curves, process, [features] * 2, [0.5, 1.0], 2, decay=0.2)
 
 
+def test_sparse_rows_read_an_entry_at_a_time_give_algorithm_1(monkeypatch):
+    monkeypatch.setattr("tdray.td.update.GATHERED_ENTRIES", 0)
+    features = sparse.hstack([families(GRIDWORLD.states)["sparse"]] * 2)  # a shape not yet compiled
+    curves = trial_on(GRIDWORLD, 1).run(features, [0.2, 0.5])
+    assert_matches(curves, GRIDWORLD, [features] * 2, [0.2, 0.5], 1)
+
+
 def scaled(base, parameters):
     return base * parameters
 

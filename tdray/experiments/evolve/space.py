@@ -112,7 +112,7 @@ def _call(function: Any, vector: Any) -> Any:
 
 
 def evaluate(function: Any, vector: Floats) -> Floats:
-    """The matrix of one vector, as a search's candidates get it."""
+    """The matrix of one vector, as a search's candidates get it: in float32."""
     import jax
 
-    return np.asarray(jax.jit(_call)(function, vector), np.float64)
+    return np.asarray(jax.jit(_call)(function, vector))

@@ -116,7 +116,10 @@ class Planner:
 
     def _most_learners(self, name: str, points: list[TDSetting]) -> int:
         steps = points[0].batch_size * points[0].episode_length
-        method = choose(self._structures[name], self._visits, steps, len(points), self._wide).method
+        structure = self._structures[name]
+        method = choose(structure, self._visits, steps, len(points), self._wide).method
+        if structure.columns is not None:  # each step is held once for each of its features
+            steps *= structure.columns.shape[1]
         most = 8 * self._entries // len(self._visits)
         # Many learners make moments cheap, and a GPU needs as many to be busy.
         if method is Method.MOMENTS:

@@ -22,6 +22,7 @@ MAX_TARGETS = 3
 MAX_FEATURE_SETS = 6
 SIDE_BY_SIDE = 2  # feature sets in a figure
 FEW_STATES = 100
+MAX_DOTS = 50_000
 
 
 class StateSpace:
@@ -91,7 +92,10 @@ class StateSpace:
             order = self.x.argsort(kind="stable")
             ax.plot(self.x[order], values[order], "o-", color=colour, linewidth=0.8, ms=3)
         else:
-            ax.plot(self.x, values, ".", color=colour, ms=2, rasterized=len(values) > 2000)
+            some = slice(None, None, -(-len(values) // MAX_DOTS))
+            ax.plot(
+                self.x[some], values[some], ".", color=colour, ms=2, rasterized=len(values) > 2000
+            )
 
 
 def _best(conditions: Conditions) -> list[list[dict[str, Any]]]:
@@ -182,6 +186,8 @@ def _plot(
     note = "States without a true value are blank." * (not space.valid.all())
     if space.dimensions == 1:
         note = "The true value is in grey behind the learned one."
+        if len(space.x) > MAX_DOTS:
+            note += f" At most {MAX_DOTS:,} of the states are drawn, evenly spaced."
     elif projected:
         note = f"Of {space.dimensions} coordinates, the two finest. " * (space.dimensions > 2)
         note += "States that share a place show their mean, weighted by visits."

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -259,3 +261,22 @@ def test_the_published_policy_gives_the_known_plateaus_on_ray(tmp_path, shared_d
     assert fits["learning_rate"]["small_step_exponent"] == pytest.approx(1.05, rel=0.1)
     assert fits["learning_rate"]["exponent"] > fits["learning_rate"]["small_step_exponent"]
     assert fits["batch_size"]["exponent"] == pytest.approx(-1.05, rel=0.1)
+
+
+@pytest.mark.slow
+def test_dense_features_cost_at_most_20_bytes_an_entry(tmp_path, monkeypatch):
+    """Fields so wide that they are not independent, which makes the theory copy them."""
+    monkeypatch.setattr("tdray.arrays.BLOCK_ENTRIES", 2**16)
+    grid = job(1, {"type": "place", "count": 200, "width": 40}, updates=10) | {
+        "arena": {"x": [0, 200], "y": [0, 200], "bin": 1},
+        "task": {"type": "gridworld", "rewards": [[1, 1]]},
+        "theory": {"models": ["mean"], "plateau": "floor", "spectrum": False},
+    }
+    run(job(), tmp_path / "imports")
+    tracemalloc.start()
+    try:
+        run(grid, tmp_path / "out")
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert 8 < peak / (200 * 40_000) <= 20

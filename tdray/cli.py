@@ -19,6 +19,7 @@ from tdray.errors import InputError, WorkError
 from tdray.terminal import escaped
 
 _WRITE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EPIPE)
+_Real = float | None
 _format_warning = warnings.formatwarning
 
 app = typer.Typer(
@@ -191,21 +192,31 @@ def simulate(
     gain: Annotated[float, Option(metavar="FACTOR", help="On the rates of the post epoch.")] = 1.0,
     burstiness: Annotated[float, Option(metavar="SPIKES", help="Extra spikes a burst.")] = 0.3,
     lost_tracking: Annotated[float, Option(metavar="SHARE", help="Of frames.")] = 0.02,
+    nuisances: Annotated[
+        bool, Option(help="What real cells do besides firing in their fields: the options below.")
+    ] = True,
+    speed_tuning: Annotated[_Real, Option(metavar="DEPTH", help="From 0 to 1.")] = None,
+    falling_share: Annotated[
+        _Real, Option(metavar="SHARE", help="Of cells, whose rate falls with speed.")
+    ] = None,
+    heading_tuning: Annotated[_Real, Option(metavar="KAPPA", help="Mean concentration.")] = None,
+    drift: Annotated[_Real, Option(metavar="CM", help="Of fields, between the epochs.")] = None,
+    turnover: Annotated[_Real, Option(metavar="SHARE", help="Of cells, gained or lost.")] = None,
+    interneurons: Annotated[int | None, Option(metavar="N", help="Among the cells.")] = None,
+    interneuron_rate: Annotated[_Real, Option(metavar="HZ", help="Of each.")] = None,
+    ripples: Annotated[_Real, Option(metavar="HZ", help="Population bursts at rest.")] = None,
+    sway: Annotated[_Real, Option(metavar="CM", help="Of the head at rest.")] = None,
+    theta: Annotated[_Real, Option(metavar="DEPTH", help="Of the rhythm, from 0 to 1.")] = None,
+    lost_at_wells: Annotated[
+        _Real, Option(metavar="SHARE", help="Of visits to a reward, untracked.")
+    ] = None,
+    lag: Annotated[_Real, Option(metavar="SECONDS", help="Of the spikes behind the path.")] = None,
 ) -> None:
     """Write a synthetic cohort of recordings, and its job file."""
+    options = dict(locals())
     from tdray.experiments.maps_cohort import write_cohort
 
-    job = write_cohort(
-        folder,
-        seed=seed,
-        recordings=recordings,
-        cells=cells,
-        duration=duration,
-        pull=pull,
-        gain=gain,
-        burstiness=burstiness,
-        lost_tracking=lost_tracking,
-    )
+    job = write_cohort(**options)
     print(f"The cohort is synthetic. Run it with: tdray run {shlex.quote(str(job))}")
 
 

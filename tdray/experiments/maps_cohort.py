@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from tdray.errors import InputError, WorkError
 from tdray.recordings.recording import Recording
 from tdray.recordings.simulator.path import FRAME
-from tdray.recordings.simulator.rat import CHEESEBOARD, Rat, Simulated, simulate
+from tdray.recordings.simulator.rat import CHEESEBOARD, NO_NUISANCES, Rat, Simulated, simulate
 
 # The shape of the thesis's Table 3.1: for each animal and day, cells and frames before and after.
 COHORT = (
@@ -33,11 +33,14 @@ DAYS = [(animal, day) for animal, days in enumerate(COHORT) for day in range(len
 def write_cohort(folder: Path, **options: Any) -> Path:
     """Write the cohort into a new or empty folder, and return its job file.
 
-    The options are `seed`, `recordings` (the first so many), `duration` (of every epoch) and the
-    settings of `Rat`. None stands for the default.
+    The options are `seed`, `recordings` (the first so many), `duration` (of every epoch),
+    `nuisances` (False turns off those that are not given) and the settings of `Rat`.
+    None stands for the default.
     """
     options = {key: value for key, value in options.items() if value is not None}
     seed, count = options.pop("seed", 0), options.pop("recordings", len(DAYS))
+    if not options.pop("nuisances", True):
+        options = NO_NUISANCES | options
     if seed < 0:
         raise InputError(f"seed: should be 0 or more, not {seed}")
     if not 1 <= count <= len(DAYS):

@@ -22,7 +22,8 @@ def test_the_cohort_has_the_shape_of_the_thesis(tmp_path):
 
 
 def test_maps_of_the_written_files_match_the_written_fields(tmp_path, command):
-    assert command("simulate", tmp_path / "rats", "--recordings", 1, "--gain", 2)[0] == 0
+    options = "--recordings", 1, "--gain", 2, "--no-nuisances"
+    assert command("simulate", tmp_path / "rats", *options)[0] == 0
     job, changes = tmp_path / "rats" / "job.toml", {"kind": "maps"}
     results = tdray.run(job, out=tmp_path / "out", overrides=changes, quiet=True)
     assert results.summary.startswith("SYNTHETIC DATA")
@@ -47,3 +48,12 @@ def test_nothing_is_overwritten(tmp_path):
     (tmp_path / "job.toml").write_text("mine")
     with pytest.raises(InputError, match="not empty"):
         write_cohort(tmp_path)
+
+
+def test_nuisances_can_be_turned_off_and_on_one_by_one(tmp_path, command):
+    options = "--recordings", 1, "--duration", 30, "--pull", 0, "--no-nuisances"
+    for name, more, kinds in (("off", [], 2), ("one", ["--interneurons", 1], 3)):
+        assert command("simulate", tmp_path / name, *options, *more)[0] == 0
+        fields = pyarrow.csv.read_csv(next((tmp_path / name).glob("*/true_fields.csv")))
+        assert len(fields["kind"].unique()) == kinds
+        np.testing.assert_array_equal(*np.split(fields["x"].to_numpy(), 2))

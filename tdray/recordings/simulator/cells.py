@@ -1,4 +1,4 @@
-"""Place and grid cells as sums of Gaussian fields, and their spikes."""
+"""Place and grid cells as sums of Gaussian fields, and how those change between epochs."""
 
 import math
 from dataclasses import dataclass, replace
@@ -6,23 +6,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tdray.arrays import Floats
-from tdray.recordings.simulator.path import FRAME, RADIUS, drift
+from tdray.recordings.simulator.path import RADIUS
 
 BACKGROUND = 0.2  # Hz
 FADE = 30.0  # cm: the sigma of the Gaussian by which a reward's pull fades
 SPACINGS = (45.0, 63.0, 88.0)  # cm, of the grid modules
-BURST_INTERVAL = 0.005  # s
-EXCITABILITY_STEP, EXCITABILITY_MEMORY = 40, 5  # frames; such steps (5 s)
-RASTER = np.arange(2 * RADIUS + 1)  # cm
 
 
 @dataclass(frozen=True, eq=False)
 class Cell:
-    kind: str  # "place" or "grid"
+    kind: str  # "place", "grid" or "interneuron"
     centres: Floats  # [field, xy]
     peaks: Floats  # [field], Hz
     width: float  # cm, the fields' sigma
     background: float = BACKGROUND
+    module: int | None = None  # of a grid cell
 
     def rate(self, x: Floats, y: Floats) -> Floats:
         """[x, y]: the mean rate, in Hz, on the lattice of these coordinates."""
@@ -31,6 +29,12 @@ class Cell:
             for along, centres in zip((x, y), self.centres.T, strict=True)
         )
         return np.asarray(self.background + (across * self.peaks) @ up.T)
+
+    def shifted(self, offsets: Floats) -> "Cell":
+        return replace(self, centres=self.centres + offsets)
+
+    def without_fields(self) -> "Cell":
+        return replace(self, peaks=0 * self.peaks)
 
     def after_learning(self, rewards: Floats, pull: float, gain: float) -> "Cell":
         """Each field moves up to the share `pull` of the way to its nearest reward."""
@@ -59,7 +63,7 @@ def place_cell(rng: np.random.Generator) -> Cell:
 
 def grid_cell(rng: np.random.Generator, orientations: Floats) -> Cell:
     """A cell of one of the modules, whose `orientations` are in radians."""
-    module = rng.integers(len(SPACINGS))
+    module = int(rng.integers(len(SPACINGS)))
     spacing = SPACINGS[module]
     first, second = np.mgrid[-4:5, -4:5].reshape(2, -1) + rng.random((2, 1))
     centres = (
@@ -67,36 +71,23 @@ def grid_cell(rng: np.random.Generator, orientations: Floats) -> Cell:
     )
     centres = centres[np.abs(centres) < RADIUS + spacing / 2]
     peaks = _peak(rng) * rng.lognormal(0, 0.25, len(centres))
-    return Cell(
-        "grid", RADIUS + np.column_stack([centres.real, centres.imag]), peaks, spacing / 6.5
-    )
+    places = RADIUS + np.column_stack([centres.real, centres.imag])
+    return Cell("grid", places, peaks, spacing / 6.5, module=module)
 
 
-def fire(
-    rng: np.random.Generator,
-    cells: list[Cell],
-    position: Floats,
-    burstiness: float,
-    variability: float,
-) -> list[Floats]:
-    """Each cell's spike times along a path of frames from time 0.
+def interneuron(rate: float) -> Cell:
+    """A cell that fires at `rate` everywhere."""
+    return Cell("interneuron", np.full((1, 2), RADIUS), np.zeros(1), RADIUS, background=rate)
 
-    Events are Poisson under a slowly drifting log-normal excitability, and each is a burst of
-    1 + `burstiness` spikes on average. Neither changes the mean rate.
+
+def drifts(rng: np.random.Generator, cells: list[Cell], distance: float) -> list[Floats]:
+    """For each cell, how far its fields drift [field, xy]: `distance` cm in root mean square.
+
+    Each place field goes its own way. The grid cells of a module move as one.
     """
-    column, row = np.clip(np.rint(position), 0, len(RASTER) - 1).astype(np.int64).T
-    pixel, frames = column * len(RASTER) + row, len(position)
-    edges = FRAME * (np.arange(frames + 1) - 0.5)
-    trains = []
-    for cell in cells:
-        slow = drift(rng, frames // EXCITABILITY_STEP + 1, EXCITABILITY_MEMORY)
-        excitability = np.exp(variability * slow - variability**2 / 2) * FRAME / (1 + burstiness)
-        expected = cell.rate(RASTER, RASTER).take(pixel)
-        expected *= np.repeat(excitability, EXCITABILITY_STEP)[:frames]
-        elapsed = np.r_[0, np.cumsum(expected)]
-        draws = np.sort(rng.uniform(0, elapsed[-1], rng.poisson(elapsed[-1])))
-        sizes = rng.geometric(1 / (1 + burstiness), len(draws))
-        rank = np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-        spikes = np.repeat(np.interp(draws, elapsed, edges), sizes) + BURST_INTERVAL * rank
-        trains.append(np.sort(spikes))
-    return trains
+    spread = distance / math.sqrt(2)
+    modules = rng.normal(0, spread, (len(SPACINGS), 1, 2))
+    return [
+        rng.normal(0, spread, cell.centres.shape) if cell.module is None else modules[cell.module]
+        for cell in cells
+    ]

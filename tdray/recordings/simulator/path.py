@@ -4,12 +4,13 @@ import cmath
 import itertools
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.signal import lfilter
 
-from tdray.arrays import Floats
+from tdray.arrays import Bools, Floats
 
 RADIUS = 75.0  # cm; the board's centre is (RADIUS, RADIUS)
 RIM = RADIUS - 1.5  # the head gets no nearer to the edge
@@ -20,11 +21,27 @@ STEERING = 0.45  # the share of the heading's error that one stride corrects
 WOBBLE = 0.35  # radians a stride
 FORAGING_SPEED, RUNNING_SPEED = 16.0, 30.0  # cm/s, medians
 DETOUR = 0.4  # the chance that a leg of a goal run passes a random point
+SWAY_MEMORY = 2  # strides
+AT_WELL = 6.0  # cm
 
 Leg = tuple[complex, float, float]  # waypoint from the centre, speed, seconds of rest there
 
 
-def drift(rng: np.random.Generator, size: int, memory: float) -> Floats:
+class Run(NamedTuple):
+    """What the rat really did, by frame."""
+
+    time: Floats
+    position: Floats  # [frame, xy], of the head
+    velocity: Floats  # [frame, xy], of the body
+    resting: Bools
+
+    def near(self, sites: Floats) -> Bools:
+        """[frame]: whether the head is over one of the wells at `sites` [well, xy]."""
+        distances = np.linalg.norm(self.position[:, None] - sites, axis=2)
+        return np.asarray(distances.min(axis=1) < AT_WELL)
+
+
+def slow_noise(rng: np.random.Generator, size: int, memory: float) -> Floats:
     """Gaussian noise of variance 1 whose correlation falls by e over `memory` samples."""
     keep = math.exp(-1 / memory)
     noise = math.sqrt(1 - keep**2) * rng.standard_normal(size)
@@ -62,16 +79,17 @@ def goal_runs(rng: np.random.Generator, wells: list[complex], coverage: float) -
             )
 
 
-def run(rng: np.random.Generator, legs: Iterator[Leg], duration: float) -> tuple[Floats, Floats]:
-    """The time and the true position [frame, xy] of each frame."""
+def run(rng: np.random.Generator, legs: Iterator[Leg], duration: float, sway: float) -> Run:
+    """The path along the `legs`. At rest the head wanders about the body, by `sway` cm each way."""
     strides = math.ceil(duration / STRIDE) + 2
-    paces = np.exp(0.35 * drift(rng, strides, 1.5 / STRIDE)).tolist()
+    paces = np.exp(0.35 * slow_noise(rng, strides, 1.5 / STRIDE)).tolist()
     wobbles = (WOBBLE * rng.standard_normal(strides)).tolist()
     here, heading, speed, rest = -1j * (RIM - 3), math.pi / 2, 0.0, 0.0
     goal, cruise, pause = next(legs)
-    track = []
+    track, rests = [], []
     for pace, wobble in zip(paces, wobbles, strict=True):
         track.append(here)
+        rests.append(rest > 0)
         if rest > 0:
             rest, speed = rest - STRIDE, 0.0
             continue
@@ -85,16 +103,28 @@ def run(rng: np.random.Generator, legs: Iterator[Leg], duration: float) -> tuple
             rest = pause
             goal, cruise, pause = next(legs)
     time = FRAME * np.arange(round(duration / FRAME))
-    path = CubicSpline(STRIDE * np.arange(strides), track)(time)
-    return time, RADIUS + np.column_stack([path.real, path.imag])
+    knots = STRIDE * np.arange(strides)
+    body = np.column_stack([np.real(track), np.imag(track)])
+    swaying = sway * np.column_stack([slow_noise(rng, strides, SWAY_MEMORY) for _ in "xy"])
+    head = body + swaying * np.array(rests)[:, None]
+    head *= RIM / np.maximum(np.linalg.norm(head, axis=1, keepdims=True), RIM)
+    position, velocity = CubicSpline(knots, head)(time), CubicSpline(knots, body)(time, 1)
+    return Run(time, RADIUS + position, velocity, np.array(rests)[(time // STRIDE).astype(int)])
 
 
-def track(rng: np.random.Generator, position: Floats, lost: float) -> Floats:
-    """What a camera reports: a little noise, and NaN in bouts that fill about the share `lost`."""
-    seen = position + 0.15 * np.column_stack([drift(rng, len(position), 4) for _ in "xy"])
+def track(
+    rng: np.random.Generator, position: Floats, lost: float, at_well: Bools, lost_at_wells: float
+) -> Floats:
+    """What a camera reports: a little noise, and NaN in bouts that fill about the share `lost`.
+
+    The share `lost_at_wells` of the visits to a well is lost whole, as when the head dips.
+    """
+    seen = position + 0.15 * np.column_stack([slow_noise(rng, len(position), 4) for _ in "xy"])
     mean_bout = 0.5 / FRAME
     bouts = rng.poisson(-math.log1p(-lost) * len(position) / mean_bout)  # some overlap
     starts, lengths = rng.integers(len(position), size=bouts), rng.geometric(1 / mean_bout, bouts)
     for start, length in zip(starts, lengths, strict=True):
         seen[start : start + length] = np.nan
+    visit = np.cumsum(np.diff(at_well, prepend=False) & at_well)
+    seen[at_well & (rng.random(visit[-1] + 1) < lost_at_wells)[visit]] = np.nan
     return np.asarray(seen)

@@ -9,31 +9,52 @@ from scipy.spatial.distance import pdist
 
 from tdray.arrays import Floats
 from tdray.recordings.recording import Recording
-from tdray.recordings.simulator import path
-from tdray.recordings.simulator.cells import SPACINGS, Cell, fire, grid_cell, place_cell
-from tdray.settings import Settings
+from tdray.recordings.simulator import cells, path
+from tdray.recordings.simulator.cells import Cell
+from tdray.recordings.simulator.spikes import Firing, Tuning, fire
 from tdray.tasks.arena import Arena, Point
 
 CHEESEBOARD = Arena(x=(0, 2 * path.RADIUS), y=(0, 2 * path.RADIUS), bin=3, shape="circle")
 REWARDS = 3
 MIN_REWARD_DISTANCE = 35.0  # cm
 
+# With these settings of `Rat`, a cell's mean rate depends on the place alone.
+NO_NUISANCES = dict.fromkeys(
+    (
+        "speed_tuning",
+        "heading_tuning",
+        "drift",
+        "turnover",
+        "interneurons",
+        "ripples",
+        "sway",
+        "theta",
+    ),
+    0,
+)
+
 Duration = Annotated[float, Field(ge=30, le=86_400)]
 Coverage = Annotated[float, Field(ge=0.05, le=1)]
 
 
-class Rat(Settings):
+class Rat(Firing):
+    """The settings of one synthetic recording. `Firing` has those of the spikes."""
+
     cells: int = Field(default=20, ge=1, le=10_000)
-    grid_share: float = Field(default=0.5, ge=0, le=1)  # the other cells are place cells
+    interneurons: int = Field(default=1, ge=0)  # the last of the cells, but never the first
+    interneuron_rate: float = Field(default=30.0, gt=0, le=500)  # Hz
+    grid_share: float = Field(default=0.5, ge=0, le=1)  # of the other cells; the rest are place
     pre_duration: Duration = 1300.0
     post_duration: Duration = 1500.0
     pre_coverage: Coverage = 1.0  # the share of the board to which it wanders
     post_coverage: Coverage = 1.0
     pull: float = Field(default=0.3, ge=0, le=1)
     gain: float = Field(default=1.0, gt=0, le=100)  # post's rates over pre's
-    burstiness: float = Field(default=0.3, ge=0, le=20)  # further spikes in a burst, on average
-    variability: float = Field(default=0.3, ge=0, le=2)  # the s.d. of the log of excitability
+    drift: float = Field(default=4.0, ge=0, le=150)  # cm between the epochs, root mean square
+    turnover: float = Field(default=0.1, ge=0, le=1)  # the share with fields in one epoch only
+    sway: float = Field(default=1.0, ge=0, le=5)  # cm: the s.d. of the head's place at rest
     lost_tracking: float = Field(default=0.02, ge=0, le=0.9)  # the share of frames
+    lost_at_wells: float = Field(default=0.0, ge=0, le=1)  # the share of visits to a baited well
 
 
 class Simulated(NamedTuple):
@@ -49,18 +70,42 @@ def _rewards(rng: np.random.Generator) -> Floats:
             return np.asarray(path.RADIUS + sites)
 
 
+def _population(rat: Rat, rng: np.random.Generator, orientations: Floats) -> list[Cell]:
+    principal = max(1, rat.cells - rat.interneurons)
+    grids = round(rat.grid_share * principal)
+    return [
+        *(cells.grid_cell(rng, orientations) for _ in range(grids)),
+        *(cells.place_cell(rng) for _ in range(principal - grids)),
+        *(cells.interneuron(rat.interneuron_rate) for _ in range(rat.cells - principal)),
+    ]
+
+
+def _before_and_after(
+    rat: Rat, rng: np.random.Generator, population: list[Cell], rewards: Floats
+) -> tuple[list[Cell], list[Cell]]:
+    """Drift and turnover treat the two epochs alike, so that on average neither gains by them."""
+    drifting, turning = rng.spawn(2)
+    before, after = [], []
+    for cell, drift in zip(population, cells.drifts(drifting, population, rat.drift), strict=True):
+        early = cell.shifted(-drift / 2)
+        late = cell.shifted(drift / 2).after_learning(rewards, rat.pull, rat.gain)
+        fate = turning.random()
+        before.append(early.without_fields() if fate < rat.turnover / 2 else early)
+        after.append(late.without_fields() if fate > 1 - rat.turnover / 2 else late)
+    return before, after
+
+
 def simulate(rat: Rat, seed: int | Sequence[int]) -> Simulated:
-    """Rewards, cells and each epoch have their own streams, so `pull` changes nothing else."""
-    layout, anatomy, *streams = np.random.default_rng(seed).spawn(4)
+    """The two epochs, with their rewards and their true fields.
+
+    Rewards, cells and each epoch have their own random streams, so `pull` changes nothing else.
+    """
+    layout, anatomy, *streams, changes, habits = np.random.default_rng(seed).spawn(6)
     rewards = _rewards(layout)
     wells = [complex(*site) for site in rewards - path.RADIUS]
-    orientations = layout.uniform(0, np.pi / 3, len(SPACINGS))
-    grids = round(rat.grid_share * rat.cells)
-    before = [
-        grid_cell(anatomy, orientations) if number < grids else place_cell(anatomy)
-        for number in range(rat.cells)
-    ]
-    after = [cell.after_learning(rewards, rat.pull, rat.gain) for cell in before]
+    population = _population(rat, anatomy, layout.uniform(0, np.pi / 3, len(cells.SPACINGS)))
+    before, after = _before_and_after(rat, changes, population, rewards)
+    tunings = [Tuning.drawn(habits, rat) for _ in population]
     ids = [str(number + 1) for number in range(rat.cells)]
 
     result = Simulated([(x, y) for x, y in rewards.tolist()], {}, {})
@@ -68,12 +113,13 @@ def simulate(rat: Rat, seed: int | Sequence[int]) -> Simulated:
         ("pre", path.foraging, rat.pre_coverage, rat.pre_duration, before),
         ("post", path.goal_runs, rat.post_coverage, rat.post_duration, after),
     )
-    for (epoch, behaviour, coverage, duration, cells), stream in zip(plans, streams, strict=True):
+    for (epoch, behaviour, coverage, duration, own), stream in zip(plans, streams, strict=True):
         moving, camera, firing = stream.spawn(3)
-        time, position = path.run(moving, behaviour(moving, wells, coverage), duration)
-        spikes = fire(firing, cells, position, rat.burstiness, rat.variability)
-        seen = path.track(camera, position, rat.lost_tracking)
+        run = path.run(moving, behaviour(moving, wells, coverage), duration, rat.sway)
+        feeding = run.near(rewards) & (epoch == "post")
+        spikes = fire(firing, own, tunings, run, feeding, rat)
+        seen = path.track(camera, run.position, rat.lost_tracking, feeding, rat.lost_at_wells)
         trains = dict(zip(ids, spikes, strict=True))
-        result.epochs[epoch] = Recording(f"simulated {epoch}", time, seen, trains)
-        result.truth[epoch] = dict(zip(ids, cells, strict=True))
+        result.epochs[epoch] = Recording(f"simulated {epoch}", run.time, seen, trains)
+        result.truth[epoch] = dict(zip(ids, own, strict=True))
     return result

@@ -1,66 +1,94 @@
 """How often does the controlled comparison say yes, when it should and when it should not?
 
-    python jobs/studies/compare.py calibration      # synthetic rats whose cells do not change
-    python jobs/studies/compare.py power            # synthetic rats whose fields move
+    python jobs/studies/compare.py calibration      # synthetic rats, with no pull toward rewards
+    python jobs/studies/compare.py power            # synthetic rats whose fields are pulled
     python jobs/studies/compare.py real-spikes --data DATA
 
-DATA holds stensola2012-mec/ and alme2014-rat19251/. Each recording gets the declared endpoint and
-39 null draws. Results go to a log as they come, and a second run does only what the log lacks.
-The method was developed on seeds below 10,000.
+DATA holds stensola2012-mec/ and alme2014-rat19251/. Each recording gets the declared endpoint, with
+39 null draws and 39 exchanges. Results go to a log as they come, and a second run does only what
+the log lacks. The method was developed on seeds below 10,000.
 """
 
 import argparse
 import json
+from collections import Counter
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from tdray.cluster.pool import Work, open_pool
 from tdray.experiments.compare import controlled, thesis
-from tdray.experiments.compare.animals import ALPHA
-from tdray.experiments.compare.endpoint import log_ratio
+from tdray.experiments.compare.animals import ALPHA, over_animals
 from tdray.experiments.compare.pair import IncomparableError, Pair
 from tdray.experiments.compare.settings import EPOCHS, Controls
 from tdray.recordings.frames import clean
+from tdray.recordings.movement import speeds_by_rewards
 from tdray.recordings.rate_maps import valid_bins
 from tdray.recordings.readers.epoch import EpochSettings
 from tdray.recordings.recording import cell_order
 from tdray.recordings.settings import MapSettings
-from tdray.recordings.simulator.rat import CHEESEBOARD, Rat, simulate
+from tdray.recordings.simulator.rat import CHEESEBOARD, NO_NUISANCES, Rat, simulate
 from tdray.tasks.arena import Arena
 
 DRAWS = 39
-FIRST_SEEDS = {"real-spikes": 10_000, "calibration": 20_000, "power": 30_000}
-DEALT_BLOCK = 30.0  # s
-NULLS = {  # the variants of a kind take turns
-    "different coverage": [{"post_coverage": 0.4}, {"pre_coverage": 0.5}],
-    "doubled gain": [{"gain": 2}],
-    "unequal durations": [
+FIRST_SEEDS = {"real-spikes": 100_000, "calibration": 200_000, "power": 300_000}
+SEEDS_A_CONDITION = 1000
+COHORTS = 4000  # dealt at random from the recordings of a condition
+DEALT_BLOCK, SPEED_BLOCK = 30.0, 2.0  # s
+NEAR = 20.0  # cm from a site
+
+RISING = {"speed_tuning": 0.9, "falling_share": 0}
+FALLING = {"speed_tuning": 0.9, "falling_share": 1}
+FAST_UNIT = {"cells": 21, "interneurons": 1, "interneuron_rate": 150}
+NUISANCES = {  # the variants of a kind take turns
+    "rate rises with speed": [RISING],
+    "rate falls with speed": [FALLING],
+    "heading": [{"heading_tuning": 1}],
+    "drift": [{"drift": 8}],
+    "cells gained and lost": [{"turnover": 0.3}],
+    "interneuron": [FAST_UNIT],
+    "bursts at rest": [{"ripples": 0.3, "sway": 1}, {"ripples": 0.5, "sway": 2}],
+    "theta": [{"theta": 0.5}],
+    "tracking lost at the wells": [{"lost_at_wells": 0.8}],
+    "lag": [{"lag": -0.2}, {"lag": 0.2}],
+    "coverage, gain, duration, bursts": [
+        {"post_coverage": 0.4},
+        {"gain": 2, "burstiness": 3},
         {"pre_duration": 900, "post_duration": 2700},
-        {"pre_duration": 1800, "post_duration": 900},
+        {"pre_coverage": 0.5, "pre_duration": 1800, "post_duration": 900},
     ],
-    "bursty spikes": [{"burstiness": 3}],
 }
-PULLS = {  # the rat, and its share of --count
-    "20 cells, pull 0.3": ({}, 2),
-    "20 cells, pull 0.1": ({"pull": 0.1}, 0.5),
-    "20 cells, pull 0.2": ({"pull": 0.2}, 0.5),
-    "20 cells, pull 0.4": ({"pull": 0.4}, 0.5),
-    "20 cells, pull 0.5": ({"pull": 0.5}, 0.5),
-    "5 cells, pull 0.3": ({"cells": 5}, 0.5),
-    "10 cells, pull 0.3": ({"cells": 10}, 0.5),
-    "40 cells, pull 0.3": ({"cells": 40}, 0.5),
-    "80 cells, pull 0.3": ({"cells": 80}, 0.5),
-    "20 grid cells, pull 0.3": ({"grid_share": 1}, 0.5),
-    "20 cells, pull 0.3, epochs twice as long": (
-        {"pre_duration": 2600, "post_duration": 3000},
-        0.5,
-    ),
-    "5 cells, no pull": ({"cells": 5, "pull": 0}, 1),
-    "80 cells, no pull": ({"cells": 80, "pull": 0}, 1),
+NUISANCES["all together"] = [
+    {key: value for kind in list(NUISANCES.values())[:-1] for key, value in kind[0].items()}
+    | {"falling_share": share}
+    for share in (0, 0.5, 1)
+]
+DEFAULTS = {key: Rat.model_fields[key].default for key in NO_NUISANCES}
+PULLS = {  # the rat, and its share of --count. Those of one group share their seeds.
+    "plain": {
+        "untuned": ({}, 2),
+        "rate rises with speed": (RISING, 2),
+        "rate falls with speed": (FALLING, 2),
+        "untuned, and a 150 Hz unit": (FAST_UNIT, 0.5),
+        "rate rises with speed, and drift": (RISING | {"drift": 8}, 2),
+    },
+    "default": {"every default nuisance": (DEFAULTS, 2)},
+    "size": {
+        "pull 0.1": ({"pull": 0.1}, 1),
+        "pull 0.5": ({"pull": 0.5}, 1),
+        "5 cells": ({"cells": 5}, 1),
+        "80 cells": ({"cells": 80}, 1),
+    },
 }
+
+
+class Condition(NamedTuple):
+    examine: object  # a function of the seed, which gives a row
+    count: int
+    seeds: int  # the number of its block of seeds
 
 
 def cleaned(recordings, arena):
@@ -70,79 +98,102 @@ def cleaned(recordings, arena):
 
 
 def examine(epochs, rewards, seed):
-    pair = Pair(epochs, rewards)
-    case = controlled.Case(pair, controls=Controls(seed=seed))
+    controls = Controls(seed=seed, draws=DRAWS)
+    case = controlled.Case(Pair(epochs, rewards, controls), controls=controls)
+    rows = controlled.draw_nulls(case, "post", range(DRAWS))
+    rows |= controlled.draw_exchanges(case, "post", range(DRAWS))
     (effect,) = controlled.observe(case, "post")["effects"]
-    return case, controlled.judged(effect, controlled.draw_nulls(case, "post", range(DRAWS)))
+    return case, controlled.judged(effect, rows)
 
 
-def synthetic(rats, seed, with_thesis=False):
-    rat = simulate(Rat(**rats[seed % len(rats)]), seed)
-    case, row = examine(cleaned(rat.epochs.values(), CHEESEBOARD), rat.rewards, seed)
-    row["noise_free_effect"] = noise_free_effect(case, rat.truth)
+def synthetic(rats, seed, goal_runs_first=False, with_thesis=False):
+    rat = simulate(Rat(**NO_NUISANCES | rats[seed % len(rats)]), seed)
+    recordings = list(rat.epochs.values())[:: -1 if goal_runs_first else 1]
+    case, row = examine(cleaned(recordings, CHEESEBOARD), rat.rewards, seed)
     if with_thesis:
         for effect in thesis.simulate(case, "post", range(5))["effects"]:
             row[f"thesis yes, {effect['normalisation']}"] = bool(effect["faster_or_lower"])
     return row
 
 
-def noise_free_effect(case, truth):
-    """The endpoint on the true fields: what unlimited spikes would give on the same chains."""
-    x, y = (np.unique(axis) for axis in CHEESEBOARD.centres.T)
-    rates = [[cell.rate(x, y).ravel() for cell in truth[epoch].values()] for epoch in EPOCHS]
-    maps = np.transpose([rates, rates], (3, 1, 0, 2))[case.pair.ground]
-    endpoint = case.endpoint("post")
-    return float(log_ratio(endpoint.areas(endpoint.tune([maps])))[0])
-
-
 def real(recordings, half_width, seed, deal=None):
     """Two real epochs, or one that `deal` divides, with three arbitrary reward sites."""
     random = np.random.default_rng(seed)
-    if deal:
-        (whole,) = recordings
-        early = deal(whole.time - whole.time[0], random)
-        recordings = [
-            replace(whole, time=whole.time[part], position=whole.position[part])
-            for part in (early, ~early)
-        ]
     arena = Arena(x=(-half_width, half_width), y=(-half_width, half_width))
-    epochs = cleaned(recordings, arena)
-    visited = valid_bins(epochs["pre"]) & valid_bins(epochs["post"])
+    whole = [clean(replace(each, spikes={}), arena, MapSettings()) for each in recordings]
+    visited = np.all([valid_bins(frames) for frames in whole], axis=0)
     rewards = random.choice(arena.centres[visited], 3, replace=False)
     rewards = np.minimum(rewards, half_width).tolist()  # the last bin may reach past the wall
-    return examine(epochs, rewards, seed)[1]
+    if deal:
+        (one,), early = recordings, deal(whole[0], rewards, random)
+        recordings = [
+            replace(one, time=one.time[part], position=one.position[part])
+            for part in (early, ~early)
+        ]
+    epochs = cleaned(recordings, arena)
+    speeds = {f"{k} speed at sites": speeds_by_rewards(v, rewards)[0] for k, v in epochs.items()}
+    return examine(epochs, rewards, seed)[1] | speeds
 
 
-def at_random(time, random):
-    block = (time // DEALT_BLOCK).astype(int)
+def blocks_of(frames, seconds):
+    return ((frames.time - frames.time[0]) // seconds).astype(int)
+
+
+def at_random(frames, _rewards, random):
+    block = blocks_of(frames, DEALT_BLOCK)
     return random.permutation(block.max() + 1)[block] % 2 == 0
 
 
-def in_halves(time, _random):
-    return time < time[-1] / 2
+def in_halves(frames, _rewards, _random):
+    return frames.time < np.median(frames.time)
+
+
+def by_speed(frames, rewards, random, post_is_slower):
+    """Of the blocks near a site, one epoch gets the faster half. The rest are dealt at random."""
+    block, kept = blocks_of(frames, SPEED_BLOCK), frames.kept
+    steps = np.nan_to_num(np.linalg.norm(np.gradient(frames.position, axis=0), axis=1))
+    close = np.linalg.norm(frames.position[:, None] - rewards, axis=2).min(axis=1) < NEAR
+    near = np.bincount(block, close & kept) > 0.5 * np.bincount(block, kept)
+    speed = np.bincount(block, steps * kept) / np.maximum(np.bincount(block, kept), 1)
+    faster = speed > np.median(speed[near])
+    return np.where(near, faster == post_is_slower, random.random(len(near)) < 0.5)[block]
 
 
 def conditions(study, count, data=None):
-    """By name: a function of the seed, and the number of recordings."""
+    """By name, what to run. Conditions share seeds only where the tables above say so."""
     if study == "calibration":
-        nulls = {kind: [rat | {"pull": 0} for rat in rats] for kind, rats in NULLS.items()}
-        return {k: (partial(synthetic, v, with_thesis=True), count) for k, v in nulls.items()}
+        chosen = {}
+        for number, (kind, rats) in enumerate(NUISANCES.items()):
+            still = partial(synthetic, [rat | {"pull": 0} for rat in rats])
+            chosen[kind] = Condition(still, count, 2 * number)
+            reverse = partial(still, goal_runs_first=True)
+            chosen[f"{kind}, goal runs first"] = Condition(reverse, count, 2 * number + 1)
+        plain = partial(synthetic, [{"pull": 0}], with_thesis=True)
+        return chosen | {"no nuisance": Condition(plain, count, len(chosen))}
     if study == "power":
-        return {k: (partial(synthetic, [rat]), int(n * count)) for k, (rat, n) in PULLS.items()}
+        return {
+            name: Condition(partial(synthetic, [rat]), int(share * count), number)
+            for number, group in enumerate(PULLS.values())
+            for name, (rat, share) in group.items()
+        }
 
     def read(**files):
         return EpochSettings.model_validate(files).read()
 
-    stensola = [read(position=data / "stensola2012-mec", position_scale=0.45)]
+    stensola = partial(real, [read(position=data / "stensola2012-mec", position_scale=0.45)], 75)
     rooms = [data / "alme2014-rat19251" / name for name in ("familiar-1", "familiar-2")]
     alme = [read(position=room / "position.csv", spikes=room / "spikes.csv") for room in rooms]
+    deals = {
+        "post slower at the sites": partial(by_speed, post_is_slower=True),
+        "pre slower at the sites": partial(by_speed, post_is_slower=False),
+        "blocks dealt at random": at_random,
+        "first half against second": in_halves,
+    }
+    pairs = {f"Stensola, {name}": partial(stensola, deal=deal) for name, deal in deals.items()}
+    pairs["Alme, familiar-1 against familiar-2"] = partial(real, alme, 50)
     return {
-        "Stensola, blocks dealt at random": (
-            partial(real, stensola, 75, deal=at_random),
-            2 * count,
-        ),
-        "Stensola, first half against second": (partial(real, stensola, 75, deal=in_halves), count),
-        "Alme, familiar-1 against familiar-2": (partial(real, alme, 50), count),
+        name: Condition(each, count * (2 if "slower" in name else 1), number)
+        for number, (name, each) in enumerate(pairs.items())
     }
 
 
@@ -154,16 +205,17 @@ def attempt(function, seed):
 
 
 def run(chosen, log, first_seed, workers=None):
-    """The rows of each condition. No two conditions share a seed."""
+    """The rows of each condition."""
     log.touch()
     rows = {(r["condition"], r["seed"]): r for r in map(json.loads, log.read_text().splitlines())}
-    seeds = {}
-    for name, (_, count) in chosen.items():
-        seeds[name] = range(first_seed, first_seed + count)
-        first_seed += count
+    seeds = {
+        name: [first_seed + SEEDS_A_CONDITION * each.seeds + n for n in range(each.count)]
+        for name, each in chosen.items()
+    }
     with open_pool(workers) as pool, log.open("a") as stream:
-        shared = {name: pool.share(function) for name, (function, _) in chosen.items()}
+        shared = {name: pool.share(each.examine) for name, each in chosen.items()}
         missing = [(n, seed) for n in chosen for seed in seeds[n] if (n, seed) not in rows]
+        missing.sort(key=lambda item: item[1] % SEEDS_A_CONDITION)  # all advance together
         for outcome in pool.run(Work(attempt, (shared[n], s), n, (n, s)) for n, s in missing):
             name, seed = outcome.work.tag
             if outcome.error:
@@ -173,18 +225,31 @@ def run(chosen, log, first_seed, workers=None):
     return {name: [rows[name, seed] for seed in seeds[name]] for name in chosen}
 
 
+def verdicts(effects, animals, recordings):
+    """The share of each verdict, over cohorts that are dealt at random from the net `effects`."""
+    random, found = np.random.default_rng(0), Counter()
+    for _ in range(COHORTS):
+        cohort = random.choice(effects, (animals, recordings), replace=False)
+        found[over_animals(cohort.mean(axis=1))["verdict"]] += 1 / COHORTS
+    return found
+
+
 def describe(name, everything):
     rows = [row for row in everything if "skipped" not in row]
-    found = sum(row["p_value"] <= ALPHA for row in rows)
-    parts = [f"{name}: p <= {ALPHA} in {found} of {len(rows)} ({found / len(rows):.1%})"]
-    if len(rows) < len(everything):
-        parts.append(f"{len(everything) - len(rows)} skipped")
+    parts = [f"{name}: {len(rows)} recordings, {len(everything) - len(rows)} skipped"]
     for key in rows[0]:
-        values = np.array([row[key] for row in rows])
-        if key in ("effect", "net_effect", "noise_free_effect"):
-            parts.append(f"{key} {values.mean():+.3f} (s.d. {values.std():.3f})")
+        values = np.array([row[key] for row in rows if key in row])
+        if key in ("p_value", "unchanged_p_value"):
+            parts.append(f"{key} <= {ALPHA} in {np.mean(values <= ALPHA):.1%}")
+        elif key == "net_effect" or key.endswith("speed at sites"):
+            error = np.nanstd(values) / len(values) ** 0.5
+            parts.append(f"{key} {np.nanmean(values):+.4f} +- {error:.4f}")
         elif key.startswith("thesis"):
             parts.append(f"{key} {values.mean():.0%}")
+    for animals in (6, 4) if len(rows) >= 18 else ():
+        found = verdicts([row["net_effect"] for row in rows], animals, 3)
+        shares = ", ".join(f"{k} {v:.1%}" for k, v in sorted(found.items()) if k != "Not shown")
+        parts.append(f"{animals} animals x 3: {shares}")
     return "; ".join(parts)
 
 
@@ -192,7 +257,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("study", choices=["calibration", "power", "real-spikes"])
     parser.add_argument("--data", type=Path)
-    parser.add_argument("--count", type=int, default=100, help="recordings of each kind")
+    parser.add_argument("--count", type=int, default=60, help="recordings of each kind")
     parser.add_argument("--first-seed", type=int)
     parser.add_argument("--log", type=Path, help="default: compare-STUDY.jsonl")
     parser.add_argument("--workers", type=int)

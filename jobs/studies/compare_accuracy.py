@@ -13,6 +13,7 @@ import numpy as np
 from tdray.experiments.compare.controlled import Case
 from tdray.experiments.compare.endpoint import log_ratio
 from tdray.experiments.compare.pair import Pair
+from tdray.experiments.compare.settings import Controls
 from tdray.experiments.trial import Trial
 from tdray.recordings.frames import clean
 from tdray.recordings.settings import MapSettings
@@ -42,13 +43,15 @@ def gaps(cells, seed, reference, seeds):
     frames = {
         k: clean(recording, CHEESEBOARD, MapSettings()) for k, recording in rat.epochs.items()
     }
-    case = Case(Pair(frames, rat.rewards))
-    endpoint, maps = case.endpoint("post"), case.pair.maps
+    case = Case(Pair(frames, rat.rewards, Controls()))
+    endpoint, maps = case.endpoint("post"), case.cells.maps
     tuned = endpoint.tune([maps])
     curves = [
         [
             reference(fold, features, rate, seeds)
-            for features, rate in zip(endpoint.features(maps, n), tuned.rates[n, 0], strict=True)
+            for features, rate in zip(
+                endpoint.features(maps, n).astype(float), tuned.rates[n, 0], strict=True
+            )
         ]
         for n, fold in enumerate(endpoint.folds)
     ]

@@ -146,7 +146,7 @@ def tally(results, policy, normalisation):
     )
 
 
-def recordings(maps, at_one, stable, controlled):
+def recordings(maps, uncontrolled, controlled):
     epochs, split, reachable = row(
         maps,
         "select count(*), count(*) filter (strong_components > 1), "
@@ -158,30 +158,28 @@ def recordings(maps, at_one, stable, controlled):
         HOLDS if 2 * split > epochs == reachable else PARTLY if reachable == epochs else FAILS,
     )
 
-    _, finite, total = tally(at_one, "post", "raw")
-    wins, judged, _ = tally(stable, "post", "raw")
+    wins, judged, _ = tally(uncontrolled, "post", "raw")
     yield (
         "Post features learn faster or lower under the post policy, in 12 of 13 (Fig. 3.4)",
-        f"at η = 1, raw rates in Hz diverge in {total - finite} of {total}; "
-        f"at η = 0.02, post wins {wins} of {judged}",
+        f"post wins {wins} of {judged}",
         majority(wins, judged),
     )
-    wins, judged, _ = tally(at_one, "post", "peak")
+    wins, judged, _ = tally(uncontrolled, "post", "peak")
     yield (
         "So they do with peak normalisation (Fig. A.3)",
-        f"post wins {wins} of {judged} at η = 1",
+        f"post wins {wins} of {judged}",
         majority(wins, judged),
     )
     for policy, figure in (("random", "3.3"), ("pre", "A.2")):
-        wins, judged, _ = tally(stable, policy, "raw")
+        wins, judged, _ = tally(uncontrolled, policy, "raw")
         yield (
             f"They do not under the {policy} policy (Fig. {figure})",
-            f"post wins {wins} of {judged} at η = 0.02",
+            f"post wins {wins} of {judged}",
             majority(judged - wins, judged),
         )
 
     wins, judged = row(
-        at_one,
+        uncontrolled,
         """
         select count(*) filter (post > pre), count(*) from (
             select avg(alignment) filter (epoch = 'post') as post,
@@ -200,18 +198,17 @@ def recordings(maps, at_one, stable, controlled):
         controlled,
         'select count(*) filter (p_value <= 0.05), count(*) from effects where "primary"',
     )
-    animals, mean, low, high, sign_p = row(
+    animals, mean, low, high, verdict = row(
         controlled,
-        "select animals, mean, low, high, sign_p_value from cohort "
+        "select animals, mean, low, high, verdict from cohort "
         "where policy = 'post' and measure = 'net_effect' and left_out is null",
     )
     text = f"with controls, p ≤ 0.05 in {found} of {total}; the effect over {animals} animals is "
     text += f"{mean:.2f}" + ("" if low is None else f" [{low:.2f}, {high:.2f}]")
-    shown = HOLDS if sign_p < 0.05 else "Probably: too few animals for a sign test"
     yield (
         "Remapping helps TD learning (§4.9)",
         text,
-        UNTESTED if low is None else shown if low > 0 else "Not shown",
+        UNTESTED if low is None else {"Yes": HOLDS, "No": FAILS}.get(verdict, verdict),
     )
 
 
@@ -225,7 +222,7 @@ def table(title, claims):
 def page(results, synthetic):
     rats = "a synthetic cohort, which is no evidence about real rats" if synthetic else "your rats"
     evolved = [each for each in results.values() if each.job["kind"] == "evolve"]
-    compared = ("table-3.1", "figures-3.3-3.5", "figures-3.3-3.4-stable", "controlled")
+    compared = ("table-3.1", "figures-3.3-3.5", "controlled")
     return "\n".join(
         [
             table("MountainCar", mountain_car(results["figure-3.1ab"], results["figure-3.1cd"])),

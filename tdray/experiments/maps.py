@@ -44,15 +44,16 @@ class MapsJob(Job):
 class MapsExperiment(Experiment):
     """It runs on the driver: an epoch's maps take less time than reading its files."""
 
-    def __init__(self, job: MapsJob, skip_empty: bool = False) -> None:
+    def __init__(self, job: MapsJob, for_comparison: bool = False) -> None:
+        """A comparison skips an empty recording, and judges the rewards' places itself."""
         self.job = job
         self.recordings: list[Loaded] = []
         self.skipped: dict[str, str] = {}  # the reason, by name
         for settings in job.recording:
             try:
-                self.recordings.append(load(settings, job.arena, job.maps))
+                self.recordings.append(load(settings, job.arena, job.maps, for_comparison))
             except EmptyEpochError as error:
-                if not skip_empty:
+                if not for_comparison:
                     raise
                 self.skipped[settings.name] = str(error)
 

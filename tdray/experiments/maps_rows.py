@@ -12,6 +12,7 @@ from tdray.experiments.maps_settings import Loaded
 from tdray.recordings.behaviour import behaviour_chain, move_weights, sample_path
 from tdray.recordings.connectivity import connectivity
 from tdray.recordings.frames import Frames
+from tdray.recordings.movement import speeds_by_rewards
 from tdray.recordings.rate_maps import MapSums, correlation, halves
 from tdray.results.tables.maps import LEDGER
 from tdray.tasks.arena import Point
@@ -73,7 +74,10 @@ def _epoch_columns(
     reach[visited] = graph.reach
 
     rates = sums.rates(valid)
-    cells = _cell_columns(frames, rates, states.coordinates, _reliability(frames, early, late))
+    firm = sums.well_sampled(valid)
+    reliability = _reliability(frames, early, late)
+    cells = _cell_columns(frames, rates[firm], states.coordinates[firm], reliability)
+    near, elsewhere = speeds_by_rewards(frames, rewards)
     summary = {
         "animal": [animal],
         "data_points": int(frames.usable.sum()),
@@ -86,6 +90,8 @@ def _epoch_columns(
         "silent_cells": int((cells["spikes"] == 0).sum()),
         "valid_bins": len(states),
         "coverage": len(states) / int(arena.inside.sum()),
+        "speed_near_rewards": [near],
+        "speed_elsewhere": [elsewhere],
     }
     cell, state = np.divmod(np.arange(rates.size), len(states))
     maps = {"cell": pa.array(frames.cells).take(cell), "x": x[state], "y": y[state]}
@@ -95,7 +101,7 @@ def _epoch_columns(
         ("epochs", summary | frames.tally),
         ("rate_maps", maps | {"rate": rates.T.ravel()}),
         ("cells", cells),
-        ("occupancy", {"x": x, "y": y, "seconds": sums.dwell[valid]}),
+        ("occupancy", {"x": x, "y": y, "seconds": sums.dwell[valid], "well_sampled": firm}),
         ("transitions", ends | {"probability": moves.data}),
         ("rewards", {"x": sites[:, 0], "y": sites[:, 1], "visited": visited, "reach": reach}),
         ("paths", _recorded_path(frames)),
@@ -110,6 +116,7 @@ def _reliability(frames: Frames, early: MapSums, late: MapSums) -> Floats:
 
 
 def _cell_columns(frames: Frames, rates: Floats, centres: Floats, reliability: Floats) -> Columns:
+    """`rates` and `centres` are those of the bins in which a peak may lie."""
     spikes = frames.counts.sum(axis=0, dtype=np.int64, where=frames.kept[:, None])
     peak = rates.max(axis=0)
     x, y = np.where(peak > 0, centres[rates.argmax(axis=0)].T, np.nan)

@@ -56,7 +56,9 @@ class Loaded(NamedTuple):
     epochs: dict[str, Frames]  # with the same cells in the same order
 
 
-def load(settings: RecordingSettings, arena: Arena, maps: MapSettings) -> Loaded:
+def load(
+    settings: RecordingSettings, arena: Arena, maps: MapSettings, unvisited_rewards: bool = False
+) -> Loaded:
     """Raises InputError, or EmptyEpochError, with the recording's and the epoch's name."""
     where = ""
     try:
@@ -73,7 +75,8 @@ def load(settings: RecordingSettings, arena: Arena, maps: MapSettings) -> Loaded
             epochs[epoch] = clean(read.pop(epoch), arena, maps, cells)
             visited |= valid_bins(epochs[epoch])
         where = ""
-        arena.states(visited, settings.rewards)  # refuses a reward that no epoch came to
+        # Refuses a reward outside the arena, or where no epoch came.
+        arena.states(visited | unvisited_rewards, settings.rewards)
     except InputError as error:
         raise type(error)(f"recording {settings.name!r}{where}: {error}") from error
     return Loaded(settings, fingerprint(NUMERICS_VERSION, settings, arena, maps), epochs)

@@ -11,7 +11,13 @@ from tdray.errors import InputError
 from tdray.features.base import FeatureSettings, Sites
 from tdray.recordings.behaviour import behaviour_chain, move_weights
 from tdray.recordings.frames import clean
-from tdray.recordings.rate_maps import Normalisation, map_sums, normalise, valid_bins
+from tdray.recordings.rate_maps import (
+    Normalisation,
+    map_sums,
+    peak_scaled,
+    power_scaled,
+    valid_bins,
+)
 from tdray.recordings.readers.base import ReadOptions
 from tdray.recordings.readers.epoch import EpochSettings, check_cells
 from tdray.recordings.readers.source import Source
@@ -87,7 +93,11 @@ class RecordedFeatures(ReadOptions, FeatureSettings):
         rates = sums.rates(sites.bins)
         if not rates.any():
             raise InputError(f"{recording.name}: no cell fires in the task's states")
-        return normalise(rates, self.normalise, recorded.visits if recorded else None)
+        if self.normalise == "peak":
+            return peak_scaled(rates, sums.well_sampled(sites.bins))
+        if self.normalise == "power":
+            return power_scaled(rates, recorded.visits if recorded else None)
+        return rates
 
     def _epoch(self, task: RecordingTask | None) -> EpochSettings:
         fields = type(self).model_fields

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, sparse
 
 from tdray.arrays import Bools, Floats, Ints, Sparse
 from tdray.recordings import kernel
@@ -12,6 +12,9 @@ from tdray.tasks.gridworld import EIGHT_MOVES, walk
 from tdray.tasks.states import States
 
 Subset = Bools | Ints | slice | None
+
+UNSEEN_MOVE = 0.02  # of the mean weight of a move: what any move gets, so that none is impossible
+BALANCING_ROUNDS = 200
 
 
 def move_weights(frames: Frames, subset: Subset = None) -> Floats:
@@ -95,6 +98,21 @@ def behaviour_chain(weights: Floats, states: States) -> Sparse:
     """The transition matrix. Only a state without any neighbour stays put."""
     chances = move_chances(weights, states)
     return walk(states, EIGHT_MOVES, np.where(chances.any(axis=1, keepdims=True), chances, 1))
+
+
+def balanced_chain(weights: Floats, states: States) -> Sparse:
+    """The transition matrix of `behaviour_chain`, adjusted to go where the animal went as often.
+
+    A path leaves each bin as often as it enters it. A chain from little data does not: it has
+    traps, where it lingers a hundred times too long. Sinkhorn's scaling evens out the flows.
+    """
+    weights = weights + UNSEEN_MOVE * (weights[states.bins].mean() or 1)
+    passes = weights[states.bins].sum(axis=1)
+    flows = sparse.coo_array(behaviour_chain(weights, states))
+    for ends in (flows.row, flows.col) * BALANCING_ROUNDS:
+        flows.data *= (passes / np.bincount(ends, flows.data, len(passes)))[ends]
+    flows.data /= np.bincount(flows.row, flows.data)[flows.row]
+    return sparse.csr_array(flows)
 
 
 def sample_path(transitions: Sparse, start: int, steps: int, rng: np.random.Generator) -> Ints:

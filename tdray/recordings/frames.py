@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tdray.arrays import Bools, Floats, Ints
+from tdray.arrays import Bools, Complexes, Floats, Ints
 from tdray.errors import InputError
 from tdray.recordings.counting import count_spikes
 from tdray.recordings.recording import EmptyEpochError, Recording, cell_order
@@ -48,6 +48,11 @@ class Frames:
     def usable(self) -> Bools:
         return np.asarray(self.fate <= SLOW)
 
+    def position_at(self, times: Floats) -> Floats:
+        """[time, xy]: on the straight line between the usable frames on either side."""
+        time, position = self.time[self.usable], self.position[self.usable]
+        return np.column_stack([np.interp(times, time, axis) for axis in position.T])
+
     def chosen(self, among: Bools, subset: Bools | Ints | slice | None) -> Ints:
         """The numbers of the frames in `subset` (all of them if None) for which `among` holds."""
         numbers = np.arange(len(among))[slice(None) if subset is None else subset]
@@ -74,8 +79,8 @@ def clean(
     duration = spans.end - spans.start
     fate, linked = _judge(recording, spans, arena, settings)
     if settings.min_speed > 0:
-        lag = max(1, int(settings.speed_window / spans.typical + 0.01))
-        fate[(fate == KEPT) & ~(_speed(time, position, linked, lag) > settings.min_speed)] = SLOW
+        speed = _speed(time, position, linked, settings.speed_window)
+        fate[(fate == KEPT) & ~(speed > settings.min_speed)] = SLOW
 
     frames_by_fate = np.bincount(fate, minlength=len(FATES))
     if not frames_by_fate[KEPT]:
@@ -156,19 +161,28 @@ def _judge(
     return fate, np.r_[joined & ~jump & (fate[:-1] == KEPT), False]
 
 
-def _speed(time: Floats, position: Floats, linked: Bools, lag: int) -> Floats:
-    """The lower of the speeds over the `lag` frames before and after; NaN for a lone frame.
+def velocities(time: Floats, position: Floats, linked: Bools, window: float) -> list[Complexes]:
+    """[frame]: the velocity, as x + iy, over `window` seconds before it and over the same after it.
+
+    Neither reaches across a break in the path, and each is NaN where the frame is its last.
+    """
+    lag = max(1, int(window / np.median(np.diff(time)) + 0.01))
+    first, last = _stretches(linked[:-1])
+    frame, place = np.arange(len(time)), position[:, 0] + 1j * position[:, 1]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return [
+            (place[other] - place) * (1 / (time[other] - time))
+            for other in (np.maximum(frame - lag, first), np.minimum(frame + lag, last))
+        ]
+
+
+def _speed(time: Floats, position: Floats, linked: Bools, window: float) -> Floats:
+    """The lower of the speeds before and after each frame; NaN for a lone frame.
 
     A centred window would pass the first moments of every rest, with their bursts, as running.
     """
-    first, last = _stretches(linked[:-1])
-    frame, (x, y) = np.arange(len(time)), position.T
-    with np.errstate(invalid="ignore"):
-        before, after = (
-            _distance(x[other] - x, y[other] - y) / np.abs(time[other] - time)
-            for other in (np.maximum(frame - lag, first), np.minimum(frame + lag, last))
-        )
-    return np.asarray(np.fmin(before, after))
+    before, after = velocities(time, position, linked, window)
+    return np.asarray(np.fmin(np.abs(before), np.abs(after)))
 
 
 def _check_size(recording: Recording, cells: int, arena: Arena, settings: MapSettings) -> None:

@@ -1,9 +1,8 @@
 """The triweight kernel (eq. 2.6 and 2.8), evaluated exactly between samples and nearby bins."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
@@ -68,13 +67,11 @@ def _bin_terms(lattice: tuple[int, int], reach: float) -> Floats:
     return np.stack([2 * x, 2 * y, 1 - x * x - y * y, -np.ones(lattice)], axis=-1)
 
 
-def blocks(
-    position: Floats, arena: Arena, sigma: float, kind: type[np.floating[Any]] = np.float64
-) -> Iterator[tuple[Ints, Window, Floats]]:
+def blocks(position: Floats, arena: Arena, sigma: float) -> Iterator[tuple[Ints, Window, Floats]]:
     """Samples, a window of the lattice, and eq. 2.6 over its peak as [bin of the window, sample].
 
     Dense blocks turn smoothing into matrix products, several times faster than sparse ones.
-    Distances are always double, so that even the least weight is right to the precision of `kind`.
+    Distances are always double, so that even the least weight is right to single precision.
     """
     reach = REACH * sigma / arena.bin
     points = in_bins(position, arena)
@@ -83,13 +80,19 @@ def blocks(
     bin_terms = _bin_terms(arena.lattice, reach)
     for samples, window in tiles(points, arena.lattice, reach, side=max(4, math.ceil(reach))):
         closeness = bin_terms[window].reshape(-1, 4) @ sample_terms.take(samples, axis=0).T
-        yield samples, window, triweight(closeness.astype(kind, copy=False))
+        yield samples, window, triweight(closeness.astype(np.float32))
 
 
-def smooth(position: Floats, values: Floats, arena: Arena, sigma: float) -> Floats:
-    """[bin, k]: the sum over samples of `values` [sample, k], weighted by eq. 2.6 over its peak."""
-    total = np.zeros((*arena.lattice, values.shape[1]))
+def smooth(
+    position: Floats, values: Callable[[Ints], Floats], width: int, arena: Arena, sigma: float
+) -> Floats:
+    """[bin, width]: the sum over samples of their values, weighted by eq. 2.6 over its peak.
+
+    `values` gives [sample, width] for some samples at a time, so that all need not fit in memory.
+    Single precision within a block, and double across them, is good to a part in a million.
+    """
+    total = np.zeros((*arena.lattice, width))
     for samples, window, weights in blocks(position, arena, sigma):
         part = total[window]
-        part += (weights @ values[samples].astype(np.float64, copy=False)).reshape(part.shape)
-    return total.reshape(-1, values.shape[1])
+        part += (weights @ values(samples).astype(np.float32, copy=False)).reshape(part.shape)
+    return total.reshape(-1, width)

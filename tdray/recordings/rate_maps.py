@@ -15,6 +15,8 @@ from tdray.tasks.arena import Arena
 
 Normalisation: TypeAlias = Literal["raw", "peak", "power"]
 
+PEAK_TIME = 2.0  # kernel-weighted seconds: with less, one burst of spikes would make the peak
+
 
 @dataclass(frozen=True, eq=False)
 class MapSums:
@@ -41,22 +43,31 @@ class MapSums:
         covered = ndimage.minimum_filter(near, 3).ravel()
         return np.asarray(covered & (self.time > settings.min_time) & arena.inside)
 
+    def well_sampled(self, bins: Bools | Ints) -> Bools:
+        """[bin of `bins`]: where a rate may count as a map's peak.
+
+        The animal entered the bin, and spent PEAK_TIME near it. In a short epoch, the better
+        sampled half of the entered bins will do.
+        """
+        time, entered = self.time[bins], self.dwell[bins] > 0
+        if not entered.any():  # features from another epoch, whose path only came near
+            entered = ~entered
+        return np.asarray(entered & (time >= np.minimum(PEAK_TIME, np.median(time[entered]))))
+
 
 def map_sums(frames: Frames, subset: Bools | Ints | slice | None = None) -> MapSums:
     """The sums over the kept frames in `subset`, at a cost in proportion to their number."""
     arena, chosen = frames.arena, frames.chosen(frames.kept, subset)
     position, duration = frames.position.take(chosen, axis=0), frames.duration[chosen]
-    total = np.zeros((*arena.lattice, len(frames.cells) + 1))
-    # Single precision within a block, and double across them, is good to a part in a million.
-    for samples, window, weights in kernel.blocks(
-        position, arena, frames.settings.sigma, np.float32
-    ):
-        values = np.empty((len(samples), total.shape[-1]), np.float32)
+    width = len(frames.cells) + 1
+
+    def spikes_and_time(samples: Ints) -> Floats:
+        values = np.empty((len(samples), width), np.float32)
         values[:, :-1] = frames.counts.take(chosen[samples], axis=0)
         values[:, -1] = duration[samples]
-        part = total[window]
-        part += (weights @ values).reshape(part.shape)
-    sums = total.reshape(-1, total.shape[-1])
+        return values
+
+    sums = kernel.smooth(position, spikes_and_time, width, arena, frames.settings.sigma)
     dwell = np.bincount(arena.bin_of(np.asfortranarray(position)), duration, len(sums))
     return MapSums(sums[:, :-1], sums[:, -1], dwell.astype(np.float64))
 
@@ -79,25 +90,31 @@ def correlation(first: Floats, second: Floats) -> Floats:
     return np.asarray((first * second).sum(axis=0) / np.where(varied, spread.prod(axis=0), np.nan))
 
 
-def normalise(rates: Floats, how: Normalisation, visits: Floats | None = None) -> Floats:
-    """Rate maps [state, cell] as features. Silent cells stay 0.
+def peak_scaled(rates: Floats, well_sampled: Bools) -> Floats:
+    """Rate maps [state, cell], each over its peak on the `well_sampled` states, cut off at 1."""
+    peaks = rates[well_sampled].max(axis=0)
+    return np.asarray(np.minimum(rates, peaks) / np.where(peaks > 0, peaks, 1))
 
-    "peak" scales each cell to a maximum of 1. "power" scales all cells together, so that the
-    squared length of the feature vector averages 1 under `visits` (equal, if None).
-    """
-    if how == "raw":
-        return rates
-    if how == "peak":
-        scale = rates.max(axis=0)
-    else:
-        scale = np.sqrt(np.average(np.square(rates).sum(axis=1), weights=visits))
+
+def power(features: Floats, visits: Floats | None = None) -> Floats:
+    """The mean squared length of `features` [..., state, cell] under `visits` (equal, if None)."""
+    return np.asarray(np.average(np.vecdot(features, features), axis=-1, weights=visits))
+
+
+def power_scaled(rates: Floats, visits: Floats | None = None) -> Floats:
+    """Rate maps [..., state, cell], all cells scaled together to a `power` of 1."""
+    scale = np.sqrt(power(rates, visits)).astype(rates.dtype)[..., None, None]
     return np.asarray(rates / np.where(scale > 0, scale, 1))
 
 
+def time_sums(frames: Frames) -> MapSums:
+    """The whole epoch's sums without its cells, at a cost that is the same for any number."""
+    return map_sums(replace(frames, cells=(), counts=frames.counts[:, :0]))
+
+
 def valid_bins(frames: Frames) -> Bools:
-    """[bin]: where the whole epoch's maps are valid, at a cost that is the same for any cells."""
-    sums = map_sums(replace(frames, cells=(), counts=frames.counts[:, :0]))
-    valid = sums.valid(frames.arena, frames.settings)
+    """[bin]: where the whole epoch's maps are valid."""
+    valid = time_sums(frames).valid(frames.arena, frames.settings)
     if not valid.any():
         raise EmptyEpochError("no bin has maps.min_time seconds of running near it")
     return valid

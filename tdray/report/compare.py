@@ -11,19 +11,17 @@ if TYPE_CHECKING:
 
 
 def sections(results: "Results") -> Iterator[Section]:
+    listed = [recording["name"] for recording in results.job["recording"]]
+    own = """from comparisons where list_contains($listed, recording) and status {} 'ok'
+        order by list_position($listed, recording)"""
     left_out = results.sql(
-        "select recording, animal, status, reason from comparisons where status != 'ok' order by 1"
+        f"select recording, animal, status, reason {own.format('!=')}", {"listed": listed}
     )
     if len(left_out):
         notice = Notice(f"No result below includes {counted(len(left_out), 'recording')}.")
         yield Section("Left out", [notice, Grid(left_out, "Which, and why.")])
 
-    listed = [recording["name"] for recording in results.job["recording"]]
-    compared = results.sql(
-        "select recording from comparisons where status = 'ok' "
-        "order by list_position($listed, recording), recording",
-        {"listed": listed},
-    )
+    compared = results.sql(f"select recording {own.format('=')}", {"listed": listed})
     if names := compared["recording"].to_pylist():
         if "controlled" in results.job["protocol"]:
             yield from compare_controlled.sections(results, names)

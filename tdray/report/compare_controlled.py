@@ -11,18 +11,34 @@ from tdray.report.parts import Block, Details, Grid, Notice, Plot, Section, coun
 from tdray.report.style import BLUE, GREEN, GREY, INK, ORANGE, RED, legend, new_figure, wrapped
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from tdray.results.reader import Results
 
 MAX_ROWS = 60  # of a figure
 ROW_INCHES = 0.27
 EFFECT = "log(pre's area / post's area)"
+MEASURES = {
+    "net_effect": "net effect",
+    "beyond_sham": "less sham sites",
+    "net_floor_effect": "its part in the floor",
+    "net_speed_effect": "its part in the speed",
+    "map_change": "fall in map correlation",
+}
+MAP_CHANGES = (
+    "Correlations of the cells' maps, corrected for movement. The fall is that within an epoch "
+    "less that between the two, beyond what the paths give with no change. A lag is how late the "
+    "spikes come after the place that they say most about; it is taken out of the maps."
+)
 _POLICY_ORDER = "list_position(['post', 'pre', 'random'], policy)"
 
 
 def sections(results: "Results", names: Sequence[str]) -> Iterator[Section]:
     if "cohort" in results.tables and len(results.table("cohort")):  # an interrupted run has none
-        yield Section("Animals", _animals(results))
+        yield Section("Animals", _animals(results, names))
     yield Section("Recordings, against the null and against sham rewards", _tests(results, names))
+    if len(changes := _map_changes(results, names)):
+        yield Section("How far the maps changed", [Grid(changes, MAP_CHANGES)])
     yield Section("Learning curves, floor and speed", _learning(results, names))
 
 
@@ -33,13 +49,13 @@ def _label_rows(ax: Axes, labels: Sequence[str], xlabel: str, title: str) -> Non
     ax.locator_params(axis="x", nbins=5)
 
 
-def _animals(results: "Results") -> Iterator[Block]:
+def _animals(results: "Results", recordings: Sequence[str]) -> Iterator[Block]:
     yield (
         f"The effect is {EFFECT}, the areas being those under the expected learning curves: above "
         "0, TD learns better from post's cells. Two different paths give an effect even when no "
         "cell changes, so the mean of the null draws is taken off, which leaves the net effect."
     )
-    yield _animal_plot(results)
+    yield _animal_plot(results, recordings)
     yield Grid(
         results.sql(
             """select animal, recordings, significant as "with p ≤ 0.05", effect,
@@ -48,33 +64,42 @@ def _animals(results: "Results") -> Iterator[Block]:
         ),
         "Each animal's mean under the post policy.",
     )
-    over_animals = f"""select policy, if(measure = 'net_effect', 'net effect', 'less sham sites')
-            as measure, {{}} animals, mean, low as "95% from", high as "to", positive as "above 0",
-            sign_p_value as "sign test p"
-        from cohort where left_out is {{}}
-        order by {_POLICY_ORDER}, cohort.measure desc, left_out"""
+    over_animals = f"""select policy, $words[list_position($measures, measure)] as measure,
+            {{}} animals, mean, low as "95% from", high as "to", positive as "above 0", verdict
+        from cohort where left_out is {{}} and list_contains($measures, measure)
+        order by {_POLICY_ORDER}, list_position($measures, cohort.measure), left_out"""
+
+    def table(column: str, left_out: str, measures: Sequence[str]) -> "pa.Table":
+        words = {"measures": list(measures), "words": [MEASURES[each] for each in measures]}
+        return results.sql(over_animals.format(column, left_out), words)
+
     yield Grid(
-        results.sql(over_animals.format("", "null")),
-        "Over animals, with t intervals. The first row is the declared endpoint; the rest are "
+        table("", "null", list(MEASURES)),
+        "Over animals, with t intervals. A verdict answers whether the mean is above 0: Yes and "
+        "No need the interval and a sign test, and Probably the interval alone. The first row "
+        "is the declared endpoint; the rest are "
         "secondary, and are not corrected for their number.",
     )
-    if len(without := results.sql(over_animals.format('left_out as "without",', "not null"))):
+    if len(without := table('left_out as "without",', "not null", list(MEASURES)[:2])):
         yield Details("Leaving out one animal", [Grid(without, "The same without each in turn.")])
 
 
-def _animal_plot(results: "Results") -> Plot:
+def _animal_plot(results: "Results", recordings: Sequence[str]) -> Plot:
     animals = columns(results, f"from animals where policy = 'post' order by 1 limit {MAX_ROWS}")
     names = list(animals["animal"])
     each = columns(
         results,
         """select list_position($names, animal) - 1 as row, net_effect,
             net_effect - sham_effect as beyond_sham
-        from effects where "primary" and list_contains($names, animal)""",
+        from effects where "primary" and list_contains($names, animal)
+            and list_contains($recordings, recording)""",
         names=names,
+        recordings=list(recordings),
     )
     cohort = columns(
         results,
-        """from cohort where policy = 'post' and (left_out is null or animals between 2 and 11)
+        """from cohort where policy = 'post' and measure in ('net_effect', 'beyond_sham')
+            and (left_out is null or animals between 2 and 11)
         order by left_out nulls first""",
     )
     titles = {"net_effect": "At the rewards", "beyond_sham": "Less the effect at sham sites"}
@@ -138,7 +163,8 @@ def _tests(results: "Results", names: Sequence[str]) -> Iterator[Block]:
         "recordings",
         figure,
         "The post policy. A grey bar holds the middle 90% of the null draws, which keep both real "
-        "paths and the real spikes' irregularity. Sham sites are away from the rewards, and as "
+        "paths and the real spikes' irregularity. A point beyond it may still have p > 0.05, where "
+        "drift could explain it. Sham sites are away from the rewards, and as "
         "nearly as possible as often visited.",
     )
     if len(names) > MAX_ROWS:
@@ -148,14 +174,29 @@ def _tests(results: "Results", names: Sequence[str]) -> Iterator[Block]:
             """select recording, common_cells as "cells in both", common_bins as "bins in both",
                 round(reward_shift, 1) as "reward moved (cm)", round(effect, 3) as effect,
                 round(null_mean, 3) as "null mean", round(p_value, 4) as p,
+                round(unchanged_p_value, 4) as "p against no change",
                 round(sham_effect, 3) as "net at sham sites", round(ratio, 2) as "their visits"
             from effects join comparisons using (recording) left join (
                 select recording, avg(occupancy_ratio) as ratio from shams group by all
-            ) using (recording) where "primary" order by list_position($names, recording)""",
+            ) using (recording) where "primary" and list_contains($names, recording)
+            order by list_position($names, recording)""",
             {"names": list(names)},
         ),
-        "The declared endpoint, with its one-sided p-value. A reward just off the common ground is "
+        "The declared endpoint. Its one-sided p holds when fields drift with no regard to the "
+        "rewards, and the p against no change does not. A reward just off the common ground is "
         "moved onto it. The sham sites' visits are a share of the true rewards'.",
+    )
+
+
+def _map_changes(results: "Results", names: Sequence[str]) -> "pa.Table":
+    return results.sql(
+        """select recording, round(correlation_between, 2) as "between epochs",
+            round(correlation_within, 2) as "within one", round(map_change, 3) as fall,
+            round(map_change_error, 3) as "its standard error", pre_lag as "pre lag (s)",
+            post_lag as "post lag (s)"
+        from comparisons where map_change is not null and list_contains($names, recording)
+        order by list_position($names, recording)""",
+        {"names": list(names)},
     )
 
 
@@ -179,7 +220,7 @@ def _learning(results: "Results", names: Sequence[str]) -> Iterator[Block]:
         f"""select recording, policy, round(effect, 3) as effect, round(floor_effect, 3) as floor,
             round(speed_effect, 3) as speed, round(net_effect, 3) as "net effect",
             round(p_value, 4) as p, draws
-        from effects where protocol = 'controlled'
+        from effects where protocol = 'controlled' and list_contains($names, recording)
         order by list_position($names, recording), {_POLICY_ORDER}""",
         {"names": list(names)},
     )

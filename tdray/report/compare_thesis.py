@@ -41,6 +41,18 @@ def _curve_blocks(results: "Results", names: Sequence[str]) -> Iterator[Block]:
         "This protocol has no controls. Coverage, gain or the amount of data can each make post "
         "look better when no cell changed."
     )
+    scales = results.sql(
+        """select recording, rate_scale as factor from comparisons
+        where rate_scale is not null and list_contains($names, recording)
+        order by list_position($names, recording)""",
+        {"names": list(names)},
+    )
+    if len(scales):
+        yield (
+            "Raw rates are in Hz, times one factor for both epochs of a recording. Unless "
+            "compare.rate_scale gives it, it brings the features' greatest power to 1."
+        )
+        yield Details("The factors", [Grid(scales, "On both epochs' rates, under every policy.")])
     yield from beyond_panels(names)
     for number, (policy, normalisation) in CURVE_FIGURES.items():
         yield _curves(results, names, number, policy, normalisation)
@@ -51,7 +63,7 @@ def _curve_blocks(results: "Results", names: Sequence[str]) -> Iterator[Block]:
         from effects join (
             select recording, policy, normalisation, count_if(status = 'diverged')::int as diverged
             from thesis_learners group by all
-        ) using (recording, policy, normalisation)
+        ) using (recording, policy, normalisation) where list_contains($names, recording)
         order by list_position($names, recording), policy, normalisation""",
         {"names": list(names)},
     )

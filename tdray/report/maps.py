@@ -28,7 +28,9 @@ def sections(results: "Results") -> Iterator[Section]:
 
 def _ordered(results: "Results", select: str) -> pa.Table:
     names = [recording["name"] for recording in results.job["recording"]]
-    return results.sql(f"{select} {_IN_ORDER}", {"names": names})
+    # A comparison's page is about its job's recordings, though the folder may hold others.
+    own = "where list_contains($names, recording)" if results.manifest.kind == "compare" else ""
+    return results.sql(f"from ({select}) {own} {_IN_ORDER}", {"names": names})
 
 
 def epochs_section(results: "Results") -> Section:
@@ -63,6 +65,14 @@ def epochs_section(results: "Results") -> Section:
             [Grid(dropped, "Frames, and in brackets the spikes that fell in them.")],
         ),
     ]
+    speeds = _ordered(
+        results,
+        """select recording, epoch, round(speed_near_rewards, 1) as "near the rewards",
+            round(speed_elsewhere, 1) as elsewhere
+        from epochs where speed_near_rewards is not null""",
+    )
+    if len(speeds):
+        blocks.append(Grid(speeds, "Mean running speed in cm/s, within 15 cm of a reward and not."))
     cut_off = _ordered(
         results,
         'select recording, epoch, x as "x (cm)", y as "y (cm)", '
@@ -151,7 +161,7 @@ class _Recording:
     def _cells(self) -> Iterator[Block]:
         """A cell's epochs stand side by side."""
         order = "number, epoch desc"
-        cells = self.select("cell, epoch, peak_rate, reliability from cells", order)
+        cells = self.select("cell, epoch, spikes, peak_rate, reliability from cells", order)
         rates = self.select(
             f"{len(self.epochs)} * number + (epoch = 'post')::int as map, x, y, rate "
             "from rate_maps join cells using (recording, epoch, cell)",
@@ -167,16 +177,24 @@ class _Recording:
             places = rates["map"][rows] - first, bins.rows[rows], bins.columns[rows]
             images[places] = rates["rate"][rows]
             labels = [self._label(cells, index) for index in range(first, last)]
+            peaks = cells["peak_rate"][first:last, None, None]
             figure = mosaic(
-                images, labels, "rate over the map's peak", rewards=self.rewards, extent=bins.extent
+                images / np.where(peaks > 0, peaks, np.inf),
+                labels,
+                "rate over the map's peak",
+                limits=(0, 1),
+                rewards=self.rewards,
+                extent=bins.extent,
             )
             span = f"{cells['cell'][first]} to {cells['cell'][last - 1]}"
             plot = Plot(
                 f"rate-maps-{self.name}-{first // MAPS_A_FIGURE + 1}",
                 figure,
                 f"{self.name}: rate maps, each with its peak and its split-half reliability r, the "
-                "correlation between the maps of the earlier and the later half. White is ground "
-                f"that the path did not cover. Each map spans x = {left:g} to {right:g} cm and "
+                "correlation between the maps of the earlier and the later half. Peaks and colours "
+                "rest on well-sampled bins, and a higher rate elsewhere is cut off. White is "
+                "ground that the path did not cover. Each map spans "
+                f"x = {left:g} to {right:g} cm and "
                 f"y = {bottom:g} to {top:g} cm.",
             )
             yield Details(f"Cells {span}", [plot]) if first else plot
@@ -189,7 +207,7 @@ class _Recording:
         )
         if len(self.epochs) > 1:
             name = f"{name} {cells['epoch'][index]}"
-        if peak == 0:
+        if peak == 0 == cells["spikes"][index]:
             return f"{name}\nsilent"
         rate = f"{peak:.0f}" if peak >= 9.95 else f"{peak:.1f}" if peak >= 0.05 else "<0.1"
         stable = f" r {reliability:z.2f}" if np.isfinite(reliability) else ""

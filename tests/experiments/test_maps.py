@@ -120,7 +120,7 @@ def test_an_epoch_without_spikes_is_refused_or_on_request_skipped(tmp_path):
     loaded = tdray.load_job(job(pre=write_epoch(tmp_path, recording(TIME, WIDE))))
     with pytest.raises(InputError, match=r"recording 'r', pre: .*spikes.csv: holds no spikes"):
         loaded.plan()
-    assert list(MapsExperiment(loaded, skip_empty=True).skipped) == ["r"]
+    assert list(MapsExperiment(loaded, for_comparison=True).skipped) == ["r"]
 
 
 def cut_short(path):
@@ -185,6 +185,14 @@ def test_real_entorhinal_cells_are_read_as_they_are(shared_data, tmp_path):
     [epoch] = results.table("epochs").to_pylist()
     assert (epoch["cells"], epoch["data_points"], epoch["strong_components"]) == (65, 31_325, 1)
     assert np.median(results.table("cells")["reliability"]) > 0.4
+    peaks = results.sql(
+        """select seconds, peak_rate / rate as ratio from cells
+        join (select cell, quantile_cont(rate, 0.99) as rate from rate_maps group by all)
+            using (cell)
+        join occupancy on x = peak_x and y = peak_y"""
+    )
+    assert (len(peaks), np.min(peaks["seconds"]) > 0) == (65, True)
+    assert np.mean(np.array(peaks["ratio"]) > 1.5) < 0.1
 
 
 def test_real_place_cells_keep_their_fields_in_one_room_only(shared_data, tmp_path):

@@ -1,7 +1,13 @@
 import numpy as np
 import pytest
 
-from tdray.recordings.behaviour import behaviour_chain, crossings, move_weights, sample_path
+from tdray.recordings.behaviour import (
+    balanced_chain,
+    behaviour_chain,
+    crossings,
+    move_weights,
+    sample_path,
+)
 from tdray.recordings.frames import clean
 from tdray.recordings.rate_maps import valid_bins
 from tdray.recordings.settings import MapSettings
@@ -93,3 +99,21 @@ def test_states_without_evidence_move_evenly_and_lone_ones_stay():
     found = behaviour_chain(np.zeros((2500, 8)), BOX.states(valid)).toarray()
     expected = [[0, 0.5, 0.5, 0], [0.5, 0, 0.5, 0], [0.5, 0.5, 0, 0], [0, 0, 0, 1]]
     np.testing.assert_allclose(found, expected)
+
+
+def test_a_balanced_chain_has_no_trap_and_keeps_a_one_way_loop():
+    arena = Arena(x=(0, 30), y=(0, 30))
+    states = arena.states(arena.inside)
+    offsets = (states.coordinates - 15) @ [1, 1j]
+    moves = EIGHT_MOVES @ [1, 1j]
+    # Round the centre, and inward: the plain chain spirals in and stays there.
+    weights = np.exp(2 * np.cos(np.angle(moves / offsets[:, None]) - 0.7 * np.pi))
+    plain, balanced = (
+        np.linalg.matrix_power(chain(weights, states).toarray(), 2000)[0] * len(states)
+        for chain in (behaviour_chain, balanced_chain)
+    )
+    assert plain.max() > 8
+    np.testing.assert_allclose(balanced, 1, atol=0.1)
+    chain = balanced_chain(weights, states)
+    np.testing.assert_allclose(chain.sum(axis=1), 1)
+    assert np.angle(chain @ offsets / offsets).min() > 0

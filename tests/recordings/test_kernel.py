@@ -30,4 +30,5 @@ def test_smoothing_misses_no_bin_within_reach(sigma, size, width, seed):
     values = rng.normal(size=(len(position), 2))
     squared = ((arena.centres[:, None] - position) ** 2).sum(axis=2)
     expected = np.maximum(1 - squared / (9 * sigma**2), 0) ** 3 @ values
-    np.testing.assert_allclose(kernel.smooth(position, values, arena, sigma), expected, atol=1e-9)
+    smoothed = kernel.smooth(position, lambda samples: values[samples], 2, arena, sigma)
+    np.testing.assert_allclose(smoothed, expected, atol=1e-5)

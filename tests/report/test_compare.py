@@ -17,17 +17,19 @@ ODD = "<b>$x_'"
 
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
-    mute = section("mute", post=lambda same: replace(same, spikes={"1": np.empty(0)}))
+    mute = section("mute", seed=1, post=lambda same: replace(same, spikes={"1": np.empty(0)}))
     both = job(section(ODD, ODD), mute, protocol=["thesis", "controlled"], seeds=2)
+    both["compare"] |= {"rate_scale": 1}  # so that raw rates diverge
     return tdray.run(both, tmp_path_factory.mktemp("out"), workers=0, quiet=True)
 
 
 def test_the_page_opens_with_the_answer_and_shows_names_as_typed(results):
     page = Path(results.report).read_text()
-    assert page.index("One animal cannot show") < page.index("<h2>")
+    assert page.index("one animal cannot show") < page.index("<h2>")
     assert ODD not in page
     assert ODD in html.unescape(page)
     assert re.findall("<h2>(.*)</h2>", page)[:2] == ["Left out", "Animals"]
+    assert "near the rewards" in page
 
 
 def test_every_figure_of_the_thesis_is_there(results):

@@ -2,112 +2,197 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-from tdray.experiments.compare.animals import ALPHA
-from tdray.experiments.compare.settings import POLICIES
+from tdray.experiments.compare.animals import ALPHA, sign_p_value
 
-Records: TypeAlias = Sequence[Mapping[str, Any]]
+Row: TypeAlias = Mapping[str, Any]
+Records: TypeAlias = Sequence[Row]
+
+NORMAL_95 = 1.96
+FEWEST_CELLS = math.ceil(-math.log2(ALPHA))  # whose exchanges can give p <= ALPHA
+MAX_NAMED = 5
+CHANGED = "over these {} animals, the cells changed in a way that"
+SEEM_CHANGED = "in these {} animals, the cells seem to have changed in a way that"
+OPENINGS = {
+    "Yes": f"{CHANGED} helps TD learning.",
+    "No": f"{CHANGED} hinders TD learning.",
+    "Probably": f"{SEEM_CHANGED} helps TD learning.",
+    "Probably not": f"{SEEM_CHANGED} hinders TD learning.",
+    "Not shown": "these {} animals neither establish nor rule out a change that helps TD learning.",
+}
 
 
-def paragraphs(comparisons: Records, effects: Records, cohort: Records) -> Iterator[str]:
-    declared = [row for row in effects if row["policy"] == POLICIES[0]]
-    if controlled := [row for row in declared if row["protocol"] == "controlled"]:
-        cohort = [row for row in cohort if row["policy"] == POLICIES[0]]
-        whole = {row["measure"]: row for row in cohort if row["left_out"] is None}
+class Findings(NamedTuple):
+    """The rows of the job's own recordings. All but `comparisons` are of the declared policy."""
+
+    comparisons: Records
+    effects: Records
+    cohort: Records
+
+
+def paragraphs(found: Findings) -> Iterator[str]:
+    if effects := [row for row in found.effects if row["protocol"] == "controlled"]:
+        whole = {row["measure"]: row for row in found.cohort if row["left_out"] is None}
         net = whole["net_effect"]
-        without = [r for r in cohort if r["measure"] == "net_effect" and r["left_out"] is not None]
-        yield f"{_verdict(net)} {_size(net)}"
-        yield f"{_recordings(controlled)} {_limits(net, without)}".strip()
-        yield _shams(whole.get("beyond_sham"), net)
-    if thesis := [row for row in declared if row["protocol"] == "thesis"]:
+        without = [
+            row
+            for row in found.cohort
+            if row["measure"] == "net_effect" and row["left_out"] is not None
+        ]
+        compared = [row for row in found.comparisons if row["status"] == "ok"]
+        yield f"{_verdict(net)} {_size(net, effects)} {_floor_or_speed(whole)}".strip()
+        yield f"{_agreement(net, without)} {_recordings(effects)}".strip()
+        yield f"{_map_change(whole, compared)} {_shams(whole.get('beyond_sham'), net)}"
+    if thesis := [row for row in found.effects if row["protocol"] == "thesis"]:
         yield _thesis(thesis)
-    for row in comparisons:
+    if moved := [row for row in found.comparisons if row["reward_shift"]]:
+        shifts = [f"{row['recording']} (by {row['reward_shift']:.1f} cm)" for row in moved]
+        yield f"A reward was moved onto the ground that both epochs covered in {_some(shifts)}."
+    for row in found.comparisons:
         if row["status"] != "ok":
             yield f"{row['status'].capitalize()}: {row['recording']}: {row['reason']}"
 
 
-def _verdict(net: Mapping[str, Any]) -> str:
-    count = net["animals"]
-    if count == 1:
-        return "One animal cannot show whether cells change, in general, to help TD learning."
-    if net["low"] > 0 and net["sign_p_value"] <= ALPHA:
-        return (
-            f"Yes: over these {count} animals, the cells changed in a way that helps TD learning."
-        )
-    if net["low"] > 0:
-        return (
-            f"Probably, in these {count} animals: their cells seem to have changed in a way that "
-            "helps TD learning."
-        )
-    if net["high"] < 0:
-        return f"No: in these {count} animals, TD seems to learn worse from the later cells."
-    return (
-        f"Not shown: these {count} animals neither establish nor rule out a change that helps TD "
-        "learning."
-    )
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else ""
+    return ", ".join(names[:MAX_NAMED]) + more
 
 
-def _interval(row: Mapping[str, Any]) -> str:
+def _verdict(net: Row) -> str:
+    if net["animals"] == 1:
+        return (
+            "Not shown: one animal cannot show whether cells change, in general, to help TD "
+            "learning."
+        )
+    return f"{net['verdict']}: {OPENINGS[net['verdict']].format(net['animals'])}"
+
+
+def _bounds(row: Row, recordings: Records) -> tuple[float, float]:
+    """Over the animals; for a lone one, from the standard errors of its `recordings`."""
+    if row["low"] is not None:
+        return row["low"], row["high"]
+    errors = [each[f"{row['measure']}_error"] for each in recordings]
+    half = NORMAL_95 * math.hypot(*errors) / len(errors)
+    return row["mean"] - half, row["mean"] + half
+
+
+def _quoted(row: Row, recordings: Records = ()) -> str:
+    low, high = _bounds(row, recordings)
+    return f"{row['mean']:+z.3f} ({low:+z.3f} to {high:+z.3f})"
+
+
+def _correlation(row: Row) -> str:
     if row["low"] is None:
-        return f"{row['mean']:+.3f}"
+        return f"{row['mean']:z.2f}"
+    return f"{row['mean']:z.2f} ({max(-1, row['low']):z.2f} to {min(1, row['high']):z.2f})"
+
+
+def _size(net: Row, effects: Records) -> str:
+    change, high, low = (math.expm1(-each) for each in (net["mean"], *_bounds(net, effects)))
+    source = "for this animal alone" if net["animals"] == 1 else "over animals"
     return (
-        f"{row['mean']:+.3f} (95% t interval over animals {row['low']:+.3f} to {row['high']:+.3f})"
+        f"Under the post policy, the area under the learning curve changes by {change:+z.1%} "
+        f"({low:+z.1%} to {high:+z.1%}) from pre's cells to post's, beyond what the two paths "
+        f"alone give: a net effect of {_quoted(net, effects)}. Brackets are 95% intervals "
+        f"{source}."
     )
 
 
-def _size(net: Mapping[str, Any]) -> str:
-    change = math.expm1(-net["mean"])
-    return (
-        f"Under the post policy, the area under the learning curve is {abs(change):.1%} "
-        f"{'smaller' if change < 0 else 'larger'} with post's cells than with pre's, beyond what "
-        f"the two paths alone give: a net effect of {_interval(net)}."
+def _floor_or_speed(whole: Mapping[str, Row]) -> str:
+    floor, speed = whole["net_floor_effect"], whole["net_speed_effect"]
+    if floor["animals"] == 1:
+        return "One animal cannot show whether it lies in the floor or in the speed of learning."
+    parts = (
+        f"the floor, the error left when learning is done, gives {_quoted(floor)}, and the speed "
+        f"of learning {_quoted(speed)}"
     )
-
-
-def _recordings(effects: Records) -> str:
-    if len(effects) == 1:
-        p = effects[0]["p_value"]
-        finding = "post's cells learn better than" if p <= ALPHA else "the effect is within what"
-        return f"In this recording {finding} chance would give (one-sided p = {p:.3g})."
-    found = sum(row["p_value"] <= ALPHA for row in effects)
-    return (
-        f"{found} of {len(effects)} recordings reach a one-sided p of {ALPHA} or less; chance "
-        f"alone would give about {ALPHA * len(effects):.1f}."
+    net = whole["net_effect"]
+    if net["verdict"] == "Not shown":
+        return f"Of that, {parts}."
+    subject = "The gain" if net["mean"] > 0 else "The loss"
+    in_floor, in_speed = (
+        row["verdict"] != "Not shown" and row["mean"] * net["mean"] > 0 for row in (floor, speed)
     )
+    if not in_floor and not in_speed:
+        return f"{subject} cannot be placed: {parts}."
+    place = "both" if in_floor and in_speed else "the floor" if in_floor else "the speed"
+    return f"{subject} lies in {place}: {parts}."
 
 
-def _limits(net: Mapping[str, Any], without: Records) -> str:
+def _agreement(net: Row, without: Records) -> str:
     count = net["animals"]
     if count == 1:
         return ""
-    text = f"The net effect is above 0 in {net['positive']} of {count} animals"
-    if 0.5**count > ALPHA:
+    side = "above" if net["mean"] > 0 else "below"
+    agreeing = net["positive"] if net["mean"] > 0 else count - net["positive"]
+    text = f"The net effect is {side} 0 in {agreeing} of {count} animals"
+    if sign_p_value(count, count) > ALPHA:
         text += (
             f". With only {count}, a sign test cannot reach p < {ALPHA} (its least is "
             f"{0.5**count:.3g}), so the interval rests on their effects being normally distributed."
         )
     else:
-        text += f" (sign test, p = {net['sign_p_value']:.3g})."
-    if net["low"] > 0 and count > 2:
-        needed = [row["left_out"] for row in without if row["low"] <= 0]
+        text += f" (sign test, one-sided p = {sign_p_value(agreeing, count):.3g})."
+    if net["verdict"] != "Not shown" and count > 2:
+        needed = [row["left_out"] for row in without if row["low"] <= 0 <= row["high"]]
         text += (
             f" The interval includes 0 without {' or '.join(needed)}."
             if needed
-            else " The interval stays above 0 with any one animal left out."
+            else f" The interval stays {side} 0 with any one animal left out."
         )
     return text
 
 
-def _shams(beyond: Mapping[str, Any] | None, net: Mapping[str, Any]) -> str:
+def _recordings(effects: Records) -> str:
+    able = [row for row in effects if row["least_p_value"] <= ALPHA]
+    sentences = []
+    if len(effects) == len(able) == 1:
+        p = effects[0]["p_value"]
+        finding = "is more than" if p <= ALPHA else "is no more than"
+        sentences.append(
+            f"In this recording the gain {finding} chance or drift would give "
+            f"(one-sided p = {p:.3g})."
+        )
+    elif able:
+        found = sum(row["p_value"] <= ALPHA for row in able)
+        sentences.append(
+            f"{found} of {len(able)} recordings reach a one-sided p of {ALPHA} or less; chance or "
+            f"drift would give at most about {ALPHA * len(able):.1f}."
+        )
+    if few := [row["recording"] for row in effects if row["least_p_value"] > ALPHA]:
+        sentences.append(
+            f"There are too few cells for a p of {ALPHA} or less, which takes {FEWEST_CELLS} that "
+            f"fire, in {_some(few)}."
+        )
+    return " ".join(sentences)
+
+
+def _map_change(whole: Mapping[str, Row], compared: Records) -> str:
+    change, between, within = (
+        whole[name] for name in ("map_change", "correlation_between", "correlation_within")
+    )
+    finding = (
+        "The maps changed" if _bounds(change, compared)[0] > 0 else "No change of the maps is shown"
+    )
+    levels = _correlation(between), _correlation(within)
+    return (
+        f"{finding}: they correlate at {levels[0]} between the epochs and at {levels[1]} within "
+        f"one, a fall of {_quoted(change, compared)} beyond what the two paths give."
+    )
+
+
+def _shams(beyond: Row | None, net: Row) -> str:
     if beyond is None:
         return "No sham reward sites were tried, so nothing here ties a change to the rewards."
-    text = f"The net effect at the true rewards, less that at sham sites, is {_interval(beyond)}."
-    if beyond["low"] is None:
-        return text
-    if beyond["low"] > 0 and net["low"] > 0:
+    if beyond["animals"] == 1:
+        return "One animal cannot show whether the change is particular to the rewards."
+    text = f"The net effect at the true rewards, less that at sham sites, is {_quoted(beyond)}."
+    if "Not shown" in (beyond["verdict"], net["verdict"]) or beyond["mean"] * net["mean"] < 0:
+        return f"{text} This does not tell remapping about the rewards from any other change."
+    if net["mean"] > 0:
         return f"{text} This points to remapping toward the rewards, not just to tidier maps."
-    return f"{text} This does not tell remapping toward the rewards from any other change."
+    return f"{text} This points to a loss at the rewards, not just to noisier maps."
 
 
 def _thesis(effects: Records) -> str:

@@ -7,16 +7,18 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tdray.arrays import Floats
+from tdray.arrays import Bools
+from tdray.experiments.compare.cell_maps import CellMaps
 from tdray.experiments.compare.endpoint import MANY_CELLS, Endpoint, log_ratio, p_value, split
+from tdray.experiments.compare.exchange import exchanged_maps, exchanges
+from tdray.experiments.compare.map_change import map_change
 from tdray.experiments.compare.null import Null
 from tdray.experiments.compare.pair import FOLDS, Pair
 from tdray.experiments.compare.settings import EPOCHS, POLICIES, Controls, Learning, Policy
 from tdray.experiments.compare.shams import sham_sites
-from tdray.theory.dynamics import Dynamics
 
-SHAM_DRAWS = 3
-ITEM_DRAWS = {"few cells": 120, "many cells": 20}  # about a second, and up to about 20
+FLOOR_DRAWS = 4  # each with its mirrored twin
+ITEM_DRAWS = {"few cells": 120, "many cells": 40}  # about a second, and up to about 15
 
 Rows: TypeAlias = dict[str, list[dict[str, Any]]]  # by table
 Item: TypeAlias = tuple[Callable[..., Rows], tuple[Any, ...]]  # the first argument is left out
@@ -29,33 +31,50 @@ class Case:
     pair: Pair
     learning: Learning = field(default_factory=Learning)
     controls: Controls = field(default_factory=Controls)
+    _endpoints: dict[Policy, Endpoint] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def cells(self) -> CellMaps:
+        return CellMaps(self.pair)
 
     @cached_property
     def null(self) -> Null:
-        return Null(self.pair, self.controls.seed)
+        return Null(self.cells, self.controls.seed)
 
     def endpoint(self, policy: Policy) -> Endpoint:
-        chains = [self.pair.transitions(policy, fold) for fold in FOLDS]
-        return Endpoint(self.pair.states, chains, self.learning, self.controls.seed)
+        if policy not in self._endpoints:
+            chains = [self.pair.transitions(policy, fold) for fold in FOLDS]
+            seed = self.controls.seed
+            self._endpoints[policy] = Endpoint(self.pair.states, chains, self.learning, seed)
+        return self._endpoints[policy]
+
+    def draws(self, policy: Policy) -> int:
+        return self.controls.draws if policy == POLICIES[0] else self.controls.secondary_draws
+
+    def exchanges(self, policy: Policy) -> Bools:
+        cells = self.cells
+        return exchanges(cells.maps, cells.weights, self.draws(policy), self.controls.seed)
 
 
 def items(case: Case) -> Iterator[Item]:
-    controls = case.controls
     size = ITEM_DRAWS["few cells" if case.pair.cells <= MANY_CELLS else "many cells"]
+
+    def pieces(count: int, size: int) -> Iterator[range]:
+        return (range(first, min(first + size, count)) for first in range(0, count, size))
+
     for policy in POLICIES:
         yield observe, (policy,)
-        draws = controls.draws if policy == POLICIES[0] else controls.secondary_draws
-        for first in range(0, draws, size):
-            yield draw_nulls, (policy, range(first, min(first + size, draws)))
-    size //= 1 + SHAM_DRAWS
-    for first in range(0, controls.shams, size):
-        yield try_shams, (range(first, min(first + size, controls.shams)),)
+        for function in (draw_nulls, draw_exchanges):
+            yield from ((function, (policy, draws)) for draws in pieces(case.draws(policy), size))
+    yield describe_cells, ()
+    yield from ((try_shams, (numbers,)) for numbers in pieces(case.controls.shams, size // 3))
 
 
 def observe(case: Case, policy: Policy) -> Rows:
-    endpoint, maps = case.endpoint(policy), case.pair.maps
+    """The effect on the real maps, and their expected curves."""
+    endpoint, maps = case.endpoint(policy), case.cells.maps
     tuned = endpoint.tune([maps])
-    areas, floors = endpoint.areas(tuned)[0], _floors(endpoint, maps)
+    areas, floors = endpoint.areas(tuned)[0], endpoint.floors(maps)
     by_floor, by_speed = split(areas, floors)
     effect = {
         "protocol": "controlled",
@@ -65,6 +84,9 @@ def observe(case: Case, policy: Policy) -> Rows:
         "floor_effect": by_floor,
         "speed_effect": by_speed,
     }
+    if policy == POLICIES[0]:
+        unchanged = map(endpoint.floors, case.null.maps(range(FLOOR_DRAWS), mirrored=True))
+        effect["net_floor_effect"] = split(areas, floors - np.mean([*unchanged], axis=0))[0]
     rates, total, noise = (
         part.mean(axis=0)[0].tolist() for part in (tuned.rates, tuned.total, tuned.noise)
     )
@@ -84,21 +106,34 @@ def observe(case: Case, policy: Policy) -> Rows:
     return {"effects": [effect], "expected_curves": curves}
 
 
-def _floors(endpoint: Endpoint, maps: Floats) -> Floats:
-    """[epoch]: the error of TD's fixed point; NaN if there is none."""
-    floors = [
-        [Dynamics(fold.process, features, fold.discount).floor_error for features in pair]
-        for fold, pair in zip(
-            endpoint.folds, (endpoint.features(maps, fold) for fold in FOLDS), strict=True
-        )
-    ]
-    return np.asarray(np.array(floors, float).mean(axis=0))
+def describe_cells(case: Case) -> Rows:
+    """Each cell's part in the features, and how far the maps changed."""
+    weights = case.cells.weights
+    shares = zip(case.pair.frames[0].cells, (weights / weights.sum()).tolist(), strict=True)
+    return {
+        "comparisons": [map_change(case.null)],
+        "cell_weights": [{"cell": cell, "share": share} for cell, share in shares],
+    }
 
 
 def draw_nulls(case: Case, policy: Policy, draws: range) -> Rows:
-    effects = case.endpoint(policy).null_effects(case.null, draws).tolist()
+    effects = case.endpoint(policy).effects(case.null.maps(draws)).tolist()
     rows = zip(draws, effects, strict=True)
     return {"null_draws": [{"policy": policy, "draw": n, "effect": effect} for n, effect in rows]}
+
+
+def draw_exchanges(case: Case, policy: Policy, draws: range) -> Rows:
+    """Few cells have fewer exchanges than `draws`."""
+    cells, chosen = case.cells, case.exchanges(policy)[draws.start : draws.stop]
+    effects = case.endpoint(policy).effects(exchanged_maps(cells.maps, each) for each in chosen)
+    shares = chosen @ cells.weights / cells.weights.sum()
+    rows = zip(draws, effects.tolist(), shares.tolist(), strict=False)
+    return {
+        "exchange_draws": [
+            {"policy": policy, "draw": n, "effect": effect, "exchanged": share}
+            for n, effect, share in rows
+        ]
+    }
 
 
 def try_shams(case: Case, numbers: range) -> Rows:
@@ -115,15 +150,17 @@ def try_shams(case: Case, numbers: range) -> Rows:
         places = pair.states.coordinates[sites]
         states = replace(pair.states, reward_sites=places)
         endpoint = Endpoint(states, chains, case.learning, controls.seed)
-        draws = range(number * SHAM_DRAWS, (number + 1) * SHAM_DRAWS)
+        effect, *unchanged = endpoint.effects(
+            [case.cells.maps, *case.null.maps([number], mirrored=True)]
+        )
         rows.append(
             {
                 "sham": number,
                 "x": places[:, 0].tolist(),
                 "y": places[:, 1].tolist(),
                 "occupancy_ratio": visits[sites].sum() / visits[pair.states.rewarded].sum(),
-                "effect": endpoint.effects([pair.maps])[0],
-                "null_mean": endpoint.null_effects(case.null, draws).mean(),
+                "effect": effect,
+                "null_mean": np.mean(unchanged),
             }
         )
     return {"shams": rows}
@@ -132,13 +169,28 @@ def try_shams(case: Case, numbers: range) -> Rows:
 def judged(effect: Mapping[str, Any], rows: Rows) -> dict[str, Any]:
     """The row of `observe`, with what the recording's other `rows` say of it."""
     policy = effect["policy"]
-    draws = np.array([row["effect"] for row in rows["null_draws"] if row["policy"] == policy])
+
+    def column(table: str, name: str) -> Any:
+        return np.array([row[name] for row in rows[table] if row["policy"] == policy])
+
+    unchanged = column("null_draws", "effect")
+    net = effect["effect"] - unchanged.mean()
+    # What the two paths alone give turns round with the cells that are exchanged.
+    by_paths = unchanged.mean() * (1 - 2 * column("exchange_draws", "exchanged"))
+    exchanged = column("exchange_draws", "effect") - by_paths
+    unchanged_p = p_value(effect["effect"], unchanged)
     shams = [row["effect"] - row["null_mean"] for row in rows.get("shams", [])]
+    net_floor = effect.get("net_floor_effect")
     return {
         **effect,
-        "p_value": p_value(effect["effect"], draws),
-        "draws": len(draws),
-        "null_mean": draws.mean(),
-        "net_effect": effect["effect"] - draws.mean(),
+        # Exchanges allow for drift, and the null draws for noise that the cells share.
+        "p_value": max(p_value(net, exchanged), unchanged_p),
+        "unchanged_p_value": unchanged_p,
+        "least_p_value": 1 / (1 + len(exchanged)),
+        "draws": len(unchanged),
+        "null_mean": unchanged.mean(),
+        "net_effect": net,
+        "net_effect_error": max(unchanged.std(ddof=1), np.sqrt(np.mean(exchanged**2))),
+        "net_speed_effect": None if net_floor is None else net - net_floor,
         "sham_effect": np.mean(shams) if shams and policy == POLICIES[0] else None,
     }

@@ -1,15 +1,15 @@
 """The declared endpoint: log(area under pre's expected learning curve / area under post's)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 
 import numpy as np
 from scipy import special
 
 from tdray.arrays import Floats, Sparse
 from tdray.experiments.compare.expected import Expected, Forecaster
-from tdray.experiments.compare.null import Null
 from tdray.experiments.compare.settings import Learning
-from tdray.recordings.rate_maps import normalise
+from tdray.recordings.rate_maps import power_scaled
 from tdray.tasks.chain import Chain
 from tdray.tasks.states import States
 
@@ -17,7 +17,7 @@ from tdray.tasks.states import States
 RATE_FRACTIONS = np.geomspace(0.03, 0.7, 8)
 # The area is flat near its minimum, whose place therefore jumps about with the noise in the maps.
 TOLERANCE = 0.05
-DRAWS_AT_ONCE = 3
+VERSIONS_AT_ONCE = 4
 MANY_CELLS = 128
 TIE = 1e-6  # float32 rounding in the noise term stays well below this
 
@@ -35,17 +35,17 @@ class Endpoint:
             Forecaster(process, learning.discount, learning.updates, seed) for process in processes
         ]
 
-    def features(self, maps: Floats, fold: int) -> list[Floats]:
-        """Pre's and post's features from `maps` [state, epoch, fold, cell], at matched power."""
-        visits = self.folds[fold].process.visits
-        return [normalise(rates, "power", visits) for rates in maps[:, :, fold].swapaxes(0, 1)]
+    def features(self, maps: Floats, fold: int) -> Floats:
+        """[epoch, state, cell]: one fold of `maps` [epoch, fold, ...], at matched power."""
+        return power_scaled(maps[:, fold], self.folds[fold].process.visits)
 
     def tune(self, versions: Sequence[Floats]) -> Expected:
         """[fold, version, epoch, ...]: each fold's learners, at the rates tuned on the other."""
         grids = []
         for fold, forecaster in enumerate(self.folds):
-            features = [each for maps in versions for each in self.features(maps, fold)]
-            grids.append(forecaster.curves(np.stack(features, axis=1), RATE_FRACTIONS))
+            features = [self.features(maps, fold) for maps in versions]
+            stacked = np.concatenate(features) if len(features) > 1 else features[0]
+            grids.append(forecaster.curves(stacked, RATE_FRACTIONS))
         grid = Expected(*map(np.stack, zip(*grids, strict=True)))
         weights = slowest_good_rate(self.folds[0].area(grid.total))[::-1]
         shape = (len(self.folds), len(versions), 2)
@@ -56,13 +56,19 @@ class Endpoint:
         """[version, epoch]"""
         return np.asarray(self.folds[0].area(tuned.total).mean(axis=0))
 
-    def effects(self, versions: Sequence[Floats]) -> Floats:
-        return log_ratio(self.areas(self.tune(versions)))
+    def floors(self, maps: Floats) -> Floats:
+        """[epoch]: the error of TD's fixed point."""
+        floors = [fold.floors(self.features(maps, n)) for n, fold in enumerate(self.folds)]
+        return np.asarray(np.mean(floors, axis=0))
 
-    def null_effects(self, null: Null, draws: range) -> Floats:
-        step = DRAWS_AT_ONCE if null.pair.cells <= MANY_CELLS else 1
-        batches = (draws[first : first + step] for first in range(0, len(draws), step))
-        return np.concatenate([self.effects(list(map(null.maps, batch))) for batch in batches])
+    def effects(self, versions: Iterable[Floats]) -> Floats:
+        """[version]: the effect of each version of the maps."""
+        effects: list[Floats] = [np.zeros(0)]
+        remaining = iter(versions)
+        for first in remaining:
+            more = VERSIONS_AT_ONCE - 1 if first.shape[-1] <= MANY_CELLS else 0
+            effects.append(log_ratio(self.areas(self.tune([first, *islice(remaining, more)]))))
+        return np.concatenate(effects)
 
 
 def slowest_good_rate(areas: Floats) -> Floats:

@@ -8,7 +8,7 @@ so that its sampling error largely cancels between two feature sets.
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from tdray.arrays import Floats, Ints
 from tdray.tasks.chain import ChainProcess
@@ -17,8 +17,12 @@ POOL = 128  # episodes
 RUNS = 8  # learners that measure the variance
 # The noise of many features is that of their strongest components: a quarter, within these limits.
 MIN_COMPONENTS, MAX_COMPONENTS = 32, 96
+# Polynomials of this degree, times the root of the updates, follow the mean weights to 1e-4.
+KRYLOV_DEGREE = 3.0
+COMPONENT_ROUNDS = 2
 RECORDS = 33
 STABLE_ROUNDS = 5
+FLOOR_RIDGE = 1e-10
 POOL_STREAM = 5
 
 
@@ -35,7 +39,7 @@ class Expected(NamedTuple):
 
 
 class Forecaster:
-    """Holds whatever depends on the chain alone. Feature sets are [state, set, feature]."""
+    """Holds whatever depends on the chain alone. Feature sets are [set, state, feature]."""
 
     def __init__(self, process: ChainProcess, discount: float, updates: int, seed: int) -> None:
         self.process = process
@@ -48,7 +52,7 @@ class Forecaster:
         random = np.random.default_rng([seed, POOL_STREAM])
         self._reduce(_episodes(process, random))
         self._order = random.integers(POOL, size=updates)
-        self._probes = random.standard_normal((len(self.target), MAX_COMPONENTS))
+        self._probes = random.standard_normal((len(self.target), MAX_COMPONENTS), np.float32)
 
     def _reduce(self, episodes: Ints) -> None:
         """Reduce each episode to its distinct states, and the TD errors summed at each."""
@@ -73,25 +77,36 @@ class Forecaster:
 
     def curves(self, features: Floats, fractions: Floats) -> Expected:
         """The curves at `fractions` of each feature set's own largest stable learning rate."""
-        few = self._strongest(features) if features.shape[2] > MIN_COMPONENTS else features
-        update = self._mean_update(few)
+        many = features.shape[2] > MIN_COMPONENTS
+        few = np.stack([*map(self._strongest, features)]) if many else features
+        update, gram = self._mean_update(few), self._gram(few)
         pool = self._pool_updates(few, update)
         rates = stable_rate(pool[:POOL, :, :-1], len(self._order))[:, None] * fractions
-        gram, path = self._gram(few), self._mean_path(update, rates)
+        path = self._mean_path(update, rates)
         strays = self._learn(pool, self._order, RUNS, rates) - path.astype(np.float32)
         noise = _squares(strays, gram.astype(np.float32)).mean(axis=0, dtype=float)
-        if few is not features:
-            gram, path = self._gram(features), self._mean_path(self._mean_update(features), rates)
-        pull = self.process.visits * self.target
-        overlap = np.vecdot((pull @ features.swapaxes(0, 1))[:, None, None], path)
-        return Expected(rates, _squares(path, gram) - 2 * overlap + pull @ self.target, noise)
+        if many:
+            few = self._reached(features)
+            gram, path = self._gram(few), self._mean_path(self._mean_update(few), rates)
+        weighted = self.process.visits * self.target
+        overlap = np.vecdot((weighted @ few)[:, None, None], path)
+        return Expected(rates, _squares(path, gram) - 2 * overlap + weighted @ self.target, noise)
+
+    def floors(self, features: Floats) -> Floats:
+        """[set]: the error of TD's fixed point. A tiny ridge copes with silent and twin cells."""
+        update = self._mean_update(features)
+        slopes, drives = update[:, :-1].swapaxes(1, 2), update[:, -1, :, None]
+        ridge = FLOOR_RIDGE * np.abs(slopes).max(axis=(1, 2), keepdims=True) + 1e-300
+        weights = np.linalg.solve(ridge * np.eye(features.shape[2]) - slopes, drives)
+        return np.asarray(
+            np.square((features @ weights)[..., 0] - self.target) @ self.process.visits
+        )
 
     def _mean_update(self, features: Floats) -> Floats:
         """[set, feature + 1, feature]: an update adds rate * (w, 1) @ this to the weights w."""
-        declines = (self._decline @ features.reshape(len(features), -1)).reshape(features.shape)
-        by_set = features.swapaxes(0, 1)
-        drive = self.process.flow.reward[None] @ by_set
-        return np.concatenate([declines.transpose(1, 2, 0) @ by_set, drive], axis=1)
+        features = features.astype(float)
+        declines = np.stack([(self._decline @ each).T for each in features])
+        return np.hstack([declines @ features, self.process.flow.reward[None] @ features])
 
     def _mean_path(self, update: Floats, rates: Floats) -> Floats:
         """[set, rate, record, feature]"""
@@ -114,24 +129,48 @@ class Forecaster:
         return path
 
     def _gram(self, features: Floats) -> Floats:
-        weighted = (features * np.sqrt(self.process.visits)[:, None, None]).swapaxes(0, 1)
+        weighted = features * np.sqrt(self.process.visits)[:, None]
         return np.asarray(weighted.swapaxes(1, 2) @ weighted)
 
     def _strongest(self, features: Floats) -> Floats:
-        """Leading principal components, by subspace iteration from probes that know no cell."""
-        count = max(MIN_COMPONENTS, features.shape[2] // 4)
-        by_set, directions = features.swapaxes(0, 1), self._probes[:, :count]
-        for _ in range(3):
-            weighted = self.process.visits[:, None] * directions
-            directions = by_set @ np.linalg.qr(by_set.swapaxes(1, 2) @ weighted).Q
-        return np.ascontiguousarray(directions.swapaxes(0, 1))
+        """One set's leading principal components, by iteration from probes that know no cell."""
+        count = max(MIN_COMPONENTS, features.shape[1] // 4)
+        visits = self.process.visits.astype(np.float32)[:, None]
+        components = self._probes[:, :count]
+        for _ in range(COMPONENT_ROUNDS):
+            overlaps = ((visits * components).T @ features).T
+            components = features @ linalg.qr(overlaps, mode="economic", check_finite=False)[0]
+        return components
+
+    def _reached(self, features: Floats) -> Floats:
+        """The few combinations of the features along which the mean weights move, at any rate.
+
+        After n updates those weights are a polynomial in the mean update, applied to its first
+        step. So they lie in its Krylov space, of which Arnoldi's iteration gives a basis.
+        """
+        degree = int(np.ceil(KRYLOV_DEGREE * np.sqrt(len(self._order))))
+        if 3 * degree > features.shape[2]:
+            return features
+        combined = np.zeros((len(features), degree, features.shape[1]), features.dtype)
+        for one, values in zip(features, combined, strict=True):
+            basis, errors = np.zeros((degree, one.shape[1])), self.process.flow.reward
+            for number in range(degree):
+                step = (errors.astype(one.dtype) @ one).astype(float)
+                length = np.linalg.norm(step)
+                for _ in range(2):  # once leaves rounding's worth of the earlier directions
+                    step -= basis @ step @ basis
+                if np.linalg.norm(step) <= 1e-6 * length:
+                    break
+                basis[number] = step / np.linalg.norm(step)
+                values[number] = one @ basis[number].astype(one.dtype)
+                errors = self._decline @ values[number]
+        return np.ascontiguousarray(combined.swapaxes(1, 2))
 
     def _pool_updates(self, features: Floats, mean: Floats) -> Floats:
         """Each episode's own update, [episode, ...] as `mean` is. The first few come twice."""
-        _, sets, count = features.shape
+        sets, _, count = features.shape
         updates = np.empty((POOL + RUNS, sets, count + 1, count), np.float32)
-        for number in range(sets):
-            single = features[:, number].astype(np.float32)
+        for number, single in enumerate(features.astype(np.float32, copy=False)):
             seen = single.take(self._seen, axis=0)
             differences = (self._differences @ single).reshape(seen.shape)
             np.matmul(differences.swapaxes(1, 2), seen, out=updates[:POOL, number, :-1])
@@ -168,8 +207,8 @@ def stable_rate(slopes: Floats, updates: int) -> Floats:
     worst growth is convex in the rate, so solving for it along the worst direction, again and
     again, comes down on the answer from above.
     """
-    side_by_side = np.concatenate(slopes, axis=2, dtype=float)
-    square = side_by_side @ side_by_side.swapaxes(1, 2) / len(slopes)
+    side_by_side = np.concatenate(slopes, axis=2)
+    square = (side_by_side @ side_by_side.swapaxes(1, 2)).astype(float) / len(slopes)
     mean = slopes.mean(axis=0, dtype=float)
     linear = mean + mean.swapaxes(1, 2)
     growth = square

@@ -1,7 +1,7 @@
 """Fan the recordings out over the actors, store each one whole, and sum up over animals."""
 
 import textwrap
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,6 +16,8 @@ from tdray.experiments.compare.animals import ANIMAL_MEANS, cohort_rows
 from tdray.experiments.compare.controlled import Case, Item, Rows
 from tdray.experiments.compare.job import CompareJob
 from tdray.experiments.compare.pair import IncomparableError, Pair
+from tdray.experiments.compare.repeats import refuse_repeats
+from tdray.experiments.compare.settings import POLICIES
 from tdray.experiments.maps import MapsExperiment
 from tdray.experiments.maps_settings import RecordingSettings
 from tdray.results.schema import Table
@@ -39,13 +41,14 @@ class _Unit:
 class CompareExperiment(Experiment):
     def __init__(self, job: CompareJob) -> None:
         self.job = job
-        self.maps = MapsExperiment(job, skip_empty=True)
+        self.maps = MapsExperiment(job, for_comparison=True)
+        refuse_repeats(self.maps.recordings)
         self.skipped = dict(self.maps.skipped)
         self.pairs: dict[str, Pair] = {}
         for recording in self.maps.recordings:
             name = recording.settings.name
             try:
-                self.pairs[name] = Pair(recording.epochs, recording.settings.rewards)
+                self.pairs[name] = Pair(recording.epochs, recording.settings.rewards, job.compare)
             except IncomparableError as error:
                 self.skipped[name] = str(error)
         if not self.pairs:
@@ -59,13 +62,16 @@ class CompareExperiment(Experiment):
         return {**self.maps.conditions(), **recordings, **own, "seeds": job.seeds}
 
     def run(self, session: Session) -> str:
+        # An earlier job's verdict must not stand beside this one's rows, if this run is cut short.
+        for table in (ANIMALS, COHORT):
+            session.store.replace(table, {})
         self.maps.run(session)
         done = session.store.resume(LEDGER)
         missing = [each for each in self.job.recording if self._identity(each) not in done]
         session.progress.begin("Comparisons", len(missing))
         for outcome in session.pool.run(self._work(session, missing)):
             self._gather(session, outcome)
-        return _sum_up(session.store)
+        return _sum_up(session.store, [self._identity(each) for each in self.job.recording])
 
     def _identity(self, settings: RecordingSettings) -> str:
         job = self.job
@@ -93,6 +99,8 @@ class CompareExperiment(Experiment):
                 "common_bins": len(pair.states),
                 "reward_shift": pair.reward_shift,
                 "seconds": 0.0,
+                "pre_lag": pair.lags[0],
+                "post_lag": pair.lags[1],
             }
             unit, shared = _Unit(settings, commit, [None] * len(items)), session.pool.share(case)
             for number, (function, arguments) in enumerate(items):
@@ -115,6 +123,8 @@ class CompareExperiment(Experiment):
             for part in filter(None, unit.parts):
                 for name, some in part.items():
                     rows[name] += some
+            # Items add columns to the recording's own row.
+            rows[LEDGER.commit.name] = [dict(ChainMap(*rows[LEDGER.commit.name]))]
         # The controlled protocol's rows come first, and in each protocol the declared policy's.
         rows["effects"] = [
             (controlled.judged(row, rows) if row["protocol"] == "controlled" else row)
@@ -140,17 +150,31 @@ def _table(table: Table, rows: list[dict[str, Any]]) -> pa.Table:
     return pa.table(columns, schema=table.schema)
 
 
-def _sum_up(store: Store) -> str:
+def _sum_up(store: Store, ids: list[str]) -> str:
+    """The summary of the comparisons `ids`. The folder may hold others, from earlier jobs."""
     results = store.results()
-    animals = results.sql(ANIMAL_MEANS)
+
+    def own(table: str) -> list[dict[str, Any]]:
+        query = f"from {table} where list_contains($ids, comparison_id) order by recording"
+        return list(results.sql(query, {"ids": ids}).to_pylist())
+
+    animals = results.sql(ANIMAL_MEANS, {"ids": ids})
     cohort = list(cohort_rows(animals.to_pylist()))
     store.replace(ANIMALS, animals)
     store.replace(COHORT, _table(COHORT, cohort))
-    comparisons = results.sql("from comparisons order by recording").to_pylist()
+    comparisons = own("comparisons")
     if failed := [row for row in comparisons if row["status"] == "failed"]:
         reasons = "; ".join(f"{row['recording']}: {row['reason']}" for row in failed)
         raise WorkError(f"the other recordings are stored; run again to retry {reasons}")
-    paragraphs = answer.paragraphs(comparisons, results.table("effects").to_pylist(), cohort)
+    declared = (
+        [r for r in rows if r["policy"] == POLICIES[0]] for rows in (own("effects"), cohort)
+    )
+    paragraphs = list(answer.paragraphs(answer.Findings(comparisons, *declared)))
+    if others := len(results.table("comparisons")) - len(comparisons):
+        paragraphs.append(
+            f"The tables also hold recordings that this job does not list ({others}). They count "
+            "in nothing above, nor in `animals` or `cohort`."
+        )
     return "\n\n".join(
         textwrap.fill(text, SUMMARY_WIDTH, break_long_words=False, break_on_hyphens=False)
         for text in paragraphs

@@ -24,6 +24,14 @@ class CompareJob(MapsJob):
             for key in ("post", "rewards"):
                 if not getattr(recording, key):
                     raise ValueError(f"recording {recording.name!r} needs `{key}` to be compared")
+        spellings: dict[str, str] = {}
+        for animal in filter(None, (recording.animal for recording in self.recording)):
+            first = spellings.setdefault("".join(animal.casefold().split()), animal)
+            if first != animal:
+                raise ValueError(
+                    f"the animals {first!r} and {animal!r} differ only in case or spaces; spell "
+                    "one animal one way, or it would count twice"
+                )
         return self
 
     def plan(self) -> Experiment:

@@ -6,18 +6,21 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial import KDTree
 
-from tdray.arrays import Bools, Floats, Ints, Sparse
-from tdray.experiments.compare.settings import EPOCHS, Policy
+from tdray.arrays import Bools, Ints, Sparse
+from tdray.experiments.compare.settings import EPOCHS, Controls, Policy
 from tdray.recordings import kernel
-from tdray.recordings.behaviour import behaviour_chain, move_weights
+from tdray.recordings.behaviour import balanced_chain, move_weights
 from tdray.recordings.frames import Frames
-from tdray.recordings.rate_maps import map_sums
+from tdray.recordings.lag import aligned, spike_lags
+from tdray.recordings.movement import without_stops
+from tdray.recordings.rate_maps import time_sums, valid_bins
 from tdray.tasks.arena import Point
 from tdray.tasks.gridworld import random_policy
 from tdray.tasks.states import States
 
 BLOCKS = 24  # of each epoch. Long ones hold slow changes of excitability whole.
 FOLDS = (0, 1)  # the even blocks and the odd ones
+MIN_TRAVEL = 10.0  # s
 MIN_BINS = 25
 MIN_SHARE = 0.2  # of the ground of the epoch that covers less
 
@@ -33,23 +36,30 @@ def time_blocks(frames: Frames) -> Ints:
 
 
 class Pair:
-    """Lists run over EPOCHS, then over FOLDS. Raises IncomparableError."""
+    """Lists run over EPOCHS. Raises IncomparableError.
 
-    def __init__(self, epochs: Mapping[str, Frames], rewards: Sequence[Point]) -> None:
+    `frames` are as recorded, and give the behaviour. `travelling` give the controlled protocol's
+    maps: the path is aligned with the spikes, and only frames between stops are kept.
+    """
+
+    def __init__(
+        self, epochs: Mapping[str, Frames], rewards: Sequence[Point], controls: Controls
+    ) -> None:
         self.frames = [epochs[epoch] for epoch in EPOCHS]
         self.arena, self.settings = self.frames[0].arena, self.frames[0].settings
         self.cells = len(self.frames[0].cells)
-        self.blocks = [time_blocks(frames) for frames in self.frames]
-        folds = [
-            [map_sums(frames, blocks % 2 == fold) for fold in FOLDS]
-            for frames, blocks in zip(self.frames, self.blocks, strict=True)
-        ]
-        self.totals = [even + odd for even, odd in folds]
+        moving = [without_stops(frames, controls.stop_distance) for frames in self.frames]
+        for epoch, frames in zip(EPOCHS, moving, strict=True):
+            if frames.duration[frames.kept].sum() < MIN_TRAVEL:
+                raise IncomparableError(
+                    f"in {epoch} the animal travels for under {MIN_TRAVEL:g} s; the rest are "
+                    "stops, as compare.stop_distance defines them"
+                )
+        self.lags = spike_lags(*moving)
+        self.travelling = list(map(aligned, moving, self.lags))
+        self.blocks = [time_blocks(frames) for frames in self.travelling]
         self.ground = self._common_ground()
-        # [epoch, fold, state, ...]: the two sides of eq. 2.5
-        self.spikes = np.array([[sums.spikes[self.ground] for sums in each] for each in folds])
-        self.time = np.array([[sums.time[self.ground] for sums in each] for each in folds])
-        firing = [total.spikes[self.ground].any(axis=0) for total in self.totals]
+        firing = [self._fires_on_ground(frames) for frames in self.travelling]
         self.common_cells = int(np.count_nonzero(firing[0] & firing[1]))
         if not self.common_cells:
             raise IncomparableError(
@@ -59,7 +69,10 @@ class Pair:
         self.states, self.reward_shift = rewarded_states(rewards, self.ground, self.frames[0])
 
     def _common_ground(self) -> Bools:
-        pre, post = (total.valid(self.arena, self.settings) for total in self.totals)
+        pre, post = (
+            valid_bins(frames) & (time_sums(travelling).time > self.settings.min_time)
+            for frames, travelling in zip(self.frames, self.travelling, strict=True)
+        )
         ground = pre & post
         needed = max(MIN_BINS, int(np.ceil(MIN_SHARE * min(pre.sum(), post.sum()))))
         if ground.sum() < needed:
@@ -69,20 +82,10 @@ class Pair:
             )
         return ground
 
-    @property
-    def maps(self) -> Floats:
-        return self.rates(self.spikes)
-
-    def rates(self, spikes: Floats) -> Floats:
-        """Maps [state, epoch, fold, cell] from a version of `spikes`.
-
-        Where a fold has no data of its own it takes its whole epoch's. To drop every bin that one
-        of the four lacks would leave little of the ground in a recording of ordinary length.
-        """
-        borrows = self.time <= self.settings.min_time
-        time = self.time + borrows * self.time[:, ::-1]
-        rates = (spikes + borrows[..., None] * spikes[:, ::-1]) / time[..., None]
-        return np.asarray(rates.transpose(2, 0, 1, 3))
+    def _fires_on_ground(self, frames: Frames) -> Bools:
+        kept = np.flatnonzero(frames.kept)
+        on_ground = kept[self.ground[self.arena.bin_of(frames.position[kept])]]
+        return np.asarray(frames.counts[on_ground].max(axis=0, initial=0) > 0)
 
     def transitions(self, policy: Policy, fold: int) -> Sparse:
         """The chain on which the maps of `fold` are tried. It comes from the other fold's path."""
@@ -90,7 +93,7 @@ class Pair:
             return random_policy(self.states)
         epoch = EPOCHS.index(policy)
         weights = move_weights(self.frames[epoch], self.blocks[epoch] % 2 != fold)
-        return behaviour_chain(weights, self.states)
+        return balanced_chain(weights, self.states)
 
 
 def rewarded_states(

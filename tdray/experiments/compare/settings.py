@@ -28,4 +28,6 @@ class Controls(Settings):
     secondary_draws: int = Field(default=39, ge=19, le=99_999)
     shams: int = Field(default=19, ge=0, le=999)
     sham_distance: float = Field(default=20.0, gt=0)  # cm from every reward
+    stop_distance: float = Field(default=4.0, ge=0)  # cm: a second with less headway is a stop
+    rate_scale: float | None = Field(default=None, gt=0, le=1e6)  # the thesis's protocol only
     seed: int = Field(default=0, ge=0, lt=2**32)

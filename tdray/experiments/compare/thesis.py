@@ -13,7 +13,14 @@ from tdray.experiments.compare.controlled import Case, Item, Rows
 from tdray.experiments.compare.pair import Pair, rewarded_states
 from tdray.experiments.compare.settings import EPOCHS, POLICIES, Policy
 from tdray.recordings.behaviour import behaviour_chain, move_weights
-from tdray.recordings.rate_maps import Normalisation, normalise
+from tdray.recordings.rate_maps import (
+    MapSums,
+    Normalisation,
+    map_sums,
+    peak_scaled,
+    power,
+    valid_bins,
+)
 from tdray.tasks.chain import Chain
 from tdray.tasks.gridworld import random_policy
 from tdray.theory.dynamics import Dynamics
@@ -37,7 +44,7 @@ def board(pair: Pair, policy: Policy) -> Chain:
     Every recording then has the same shape, and so shares the compiled learners.
     """
     arena = pair.arena
-    ground = pair.totals[0].valid(arena, pair.settings)
+    ground = valid_bins(pair.frames[0])
     states = rewarded_states(pair.rewards, ground, pair.frames[0])[0]
     if policy == "random":
         transitions = random_policy(states)
@@ -49,12 +56,25 @@ def board(pair: Pair, policy: Policy) -> Chain:
     return Chain(lattice, sparse.csr_array(whole), 1.0 * lattice.rewarded, ground / ground.sum())
 
 
-def zero_filled(pair: Pair, epoch: int, ground: Bools) -> Floats:
-    """[bin, cell]: the epoch's rates on the `ground`, and 0 wherever it has none."""
-    known = ground & pair.totals[epoch].valid(pair.arena, pair.settings)
-    rates = np.zeros((len(ground), pair.cells))
-    rates[known] = pair.totals[epoch].rates(known)
-    return rates
+def zero_filled(pair: Pair, sums: MapSums, ground: Bools) -> tuple[Floats, Bools]:
+    """An epoch's rates [bin, cell] on `ground`, 0 where it has none, and its well-sampled bins."""
+    known = ground & sums.valid(pair.arena, pair.settings)
+    rates, well_sampled = np.zeros((len(ground), pair.cells)), np.zeros_like(ground)
+    rates[known], well_sampled[known] = sums.rates(known), sums.well_sampled(known)
+    return rates, well_sampled
+
+
+def rate_scale(case: Case, rates: Floats) -> float:
+    """The one factor on both epochs' `rates` [epoch, bin, cell], under every policy.
+
+    Rates in Hz diverge at the thesis's learning rate of 1. By default they are scaled so that the
+    features' greatest power, over the epochs and the policies, is 1.
+    """
+    if case.controls.rate_scale is not None:
+        return case.controls.rate_scale
+    length = case.learning.episode_length
+    visits = (board(case.pair, policy).process(length).visits for policy in POLICIES)
+    return float(max(power(rates, each).max() for each in visits) ** -0.5)
 
 
 def simulate(case: Case, policy: Policy, seeds: Sequence[int]) -> Rows:
@@ -76,15 +96,17 @@ def simulate(case: Case, policy: Policy, seeds: Sequence[int]) -> Rows:
         for seed in seeds
     ]
     x, y = process.states.coordinates[ground].T
-    rows: Rows = defaultdict(list)
+    maps = [zero_filled(pair, map_sums(frames), ground) for frames in pair.frames]
+    scale = rate_scale(case, np.array([rates for rates, _ in maps]))
+    rows: Rows = defaultdict(list, comparisons=[{"rate_scale": scale}])
     rows["thesis_true_values"] = _rows(
         {"policy": policy}, x=x, y=y, true_value=process.true_value(td.discount)[ground]
     )
     for how in NORMALISATIONS:
         errors = []
-        for number, epoch in enumerate(EPOCHS):
+        for epoch, (rates, well_sampled) in zip(EPOCHS, maps, strict=True):
             key = {"policy": policy, "normalisation": how, "epoch": epoch}
-            features = normalise(zero_filled(pair, number, ground), how)
+            features = scale * rates if how == "raw" else peak_scaled(rates, well_sampled)
             runs = [trial.run(features, [td.learning_rate]) for trial in trials]
             curves = Curves(*map(np.concatenate, zip(*runs, strict=True)))
             errors.append(curves.value_error.mean(axis=0))

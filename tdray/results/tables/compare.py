@@ -17,6 +17,13 @@ COMPARISONS = _table(
     common_bins=WHOLE,
     reward_shift=REAL,  # cm: the furthest that a reward was moved, to lie on the common ground
     seconds=REAL,
+    pre_lag=REAL,  # s by which the spikes come after the place that they say most about
+    post_lag=REAL,
+    correlation_between=REAL,  # of the two epochs' maps; these four are of the controlled protocol
+    correlation_within=REAL,  # of the maps from two halves of one epoch
+    map_change=REAL,  # within - between, less what the two paths give with no change in the cells
+    map_change_error=REAL,  # its standard error
+    rate_scale=REAL,  # the thesis's protocol: the factor on both epochs' raw rates in Hz
 )
 EFFECTS = _table(
     "effects",
@@ -27,7 +34,7 @@ EFFECTS = _table(
     normalisation=TEXT,  # "power" in the controlled protocol; "raw" or "peak" in the thesis's
     primary=pa.bool_(),  # the declared endpoint: one row of each compared recording
     effect=REAL,  # log(pre's area / post's); null if a learner of the thesis's protocol diverged
-    p_value=REAL,  # one-sided; controlled protocol only, as are the columns up to sham_effect
+    p_value=REAL,  # one-sided, and holds under drift; controlled protocol only, as are most below
     draws=WHOLE,
     null_mean=REAL,  # the effect that the two paths give with no change in the cells
     net_effect=REAL,  # effect - null_mean: the one to average over recordings
@@ -35,6 +42,11 @@ EFFECTS = _table(
     speed_effect=REAL,  # the rest of the effect
     sham_effect=REAL,  # the mean net effect at sham reward sites; post policy only
     faster_or_lower=pa.bool_(),  # post has less area or final error; null if both diverged
+    unchanged_p_value=REAL,  # against no change at all in the cells, which drift too rejects
+    least_p_value=REAL,  # the smallest p_value that so many cells and draws allow
+    net_effect_error=REAL,  # its standard error
+    net_floor_effect=REAL,  # the two parts of net_effect; post policy only
+    net_speed_effect=REAL,
 )
 NULL_DRAWS = _table(
     "null_draws",
@@ -42,6 +54,20 @@ NULL_DRAWS = _table(
     policy=TEXT,
     draw=WHOLE,
     effect=REAL,
+)
+EXCHANGE_DRAWS = _table(
+    "exchange_draws",
+    "The effect in each draw in which some cells' two maps changed places.",
+    policy=TEXT,
+    draw=WHOLE,
+    effect=REAL,
+    exchanged=REAL,  # those cells' share of the features' power
+)
+CELL_WEIGHTS = _table(
+    "cell_weights",
+    "Each cell's share of the features' power in the controlled protocol.",
+    cell=TEXT,
+    share=REAL,
 )
 SHAMS = _table(
     "shams",
@@ -112,6 +138,8 @@ LEDGER = Ledger(
     (
         EFFECTS,
         NULL_DRAWS,
+        EXCHANGE_DRAWS,
+        CELL_WEIGHTS,
         SHAMS,
         EXPECTED_CURVES,
         THESIS_LEARNERS,
@@ -133,9 +161,14 @@ ANIMALS = Table(
             "effect": REAL,
             "net_effect": REAL,
             "beyond_sham": REAL,  # net_effect - sham_effect
+            "net_floor_effect": REAL,  # these five are null but under the post policy
+            "net_speed_effect": REAL,
+            "correlation_between": REAL,
+            "correlation_within": REAL,
+            "map_change": REAL,
         }
     ),
-    "Each animal's mean over its recordings, in the controlled protocol.",
+    "Each animal's mean over its recordings in the latest job, in the controlled protocol.",
 )
 COHORT = Table(
     "cohort",
@@ -149,7 +182,8 @@ COHORT = Table(
             "low": REAL,  # the 95% t interval; null for one animal
             "high": REAL,
             "positive": WHOLE,  # animals above 0
-            "sign_p_value": REAL,  # one-sided
+            "sign_p_value": REAL,  # one-sided, for a mean above 0
+            "verdict": TEXT,  # is it above 0? Yes, Probably, Not shown, Probably not or No
         }
     ),
     "The mean over animals, with all of them and with each left out in turn.",

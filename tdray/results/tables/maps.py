@@ -31,6 +31,8 @@ EPOCHS = _table(
     gap_time=REAL,  # seconds between frames that belong to none
     **{f"frames_{fate}": WHOLE for fate in (*FATES, "repeated")},
     **{f"spikes_{fate}": WHOLE for fate in (*FATES, "untracked")},
+    speed_near_rewards=REAL,  # cm/s while running, within 15 cm of one
+    speed_elsewhere=REAL,
 )
 RATE_MAPS = _table(
     "rate_maps",
@@ -61,6 +63,7 @@ OCCUPANCY = _table(
     x=REAL,
     y=REAL,
     seconds=REAL,
+    well_sampled=pa.bool_(),  # a cell's peak may lie here
 )
 TRANSITIONS = _table(
     "transitions",

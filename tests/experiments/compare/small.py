@@ -7,20 +7,22 @@ import numpy as np
 
 from tdray.experiments.compare.controlled import Case
 from tdray.experiments.compare.pair import Pair
-from tdray.experiments.compare.settings import Learning
+from tdray.experiments.compare.settings import Controls, Learning
 from tdray.recordings.frames import clean
 from tdray.recordings.settings import MapSettings
-from tdray.recordings.simulator.rat import Rat, simulate
+from tdray.recordings.simulator.rat import NO_NUISANCES, Rat, simulate
 from tdray.tasks.arena import Arena
 
 ARENA = Arena(x=(0, 150), y=(0, 150), bin=7.5, shape="circle")
 MAPS = MapSettings(sigma=5)
 LEARNING = Learning(episode_length=60, updates=60)
+CONTROLS = Controls(draws=19)
 
 
 @cache
 def rat(seed=0, **settings):
-    return simulate(Rat(**{"cells": 6, "pre_duration": 400, "post_duration": 400} | settings), seed)
+    small = {"cells": 6, "pre_duration": 400, "post_duration": 400}
+    return simulate(Rat(**NO_NUISANCES | small | settings), seed)
 
 
 def epochs(seed=0, **settings):
@@ -32,7 +34,18 @@ def with_counts(frames, counts):
 
 
 def case(frames=None, seed=0, **settings):
-    return Case(Pair(frames or epochs(seed, **settings), rat(seed).rewards), LEARNING)
+    pair = Pair(frames or epochs(seed, **settings), rat(seed).rewards, CONTROLS)
+    return Case(pair, LEARNING, CONTROLS)
+
+
+def fired(epochs, rate, seed=None, burst=1):
+    """Cells that fire at `rate(x, y)` [frame, cell] in both epochs, in bursts or without noise."""
+    random, result = np.random.default_rng(seed), {}
+    for name, frames in epochs.items():
+        mean = rate(*frames.position_at(frames.time).T) * frames.duration[:, None]
+        counts = mean if seed is None else burst * random.poisson(mean / burst)
+        result[name] = with_counts(frames, counts)
+    return result
 
 
 def section(name, animal=None, seed=0, **changes):

@@ -1,21 +1,54 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
 
 from tdray.experiments.compare.animals import cohort_rows, over_animals
-from tdray.experiments.compare.answer import paragraphs
+from tdray.experiments.compare.answer import Findings, paragraphs
+
+MIRROR = {"Yes": "No", "Probably": "Probably not", "Not shown": "Not shown"}
+MIRROR |= {value: key for key, value in MIRROR.items()}
+AGREEING = [0.1, 0.11, 0.12, 0.13, 0.1]
+SCATTERED = [0.01, -0.01, 0.02, -0.02, 0.001]
 
 
-def cohort(means, beyond=None):
-    rows = zip("abcdefg", means, beyond or means, strict=False)
+def cohort(means, **measures):
+    measures = {
+        "net_effect": means,
+        "beyond_sham": means,
+        "net_floor_effect": means,
+        "net_speed_effect": SCATTERED,
+        "map_change": AGREEING,
+        "correlation_between": [0.6] * 5,
+        "correlation_within": [0.7] * 5,
+    } | measures
     animals = [
-        {"animal": a, "policy": "post", "net_effect": m, "beyond_sham": b} for a, m, b in rows
+        {"animal": animal, "policy": "post"} | {name: each[n] for name, each in measures.items()}
+        for n, animal in enumerate("abcde"[: len(means)])
     ]
     return list(cohort_rows(animals))
 
 
-def answer(means, beyond=None):
-    effects = [{"policy": "post", "protocol": "controlled", "p_value": 0.01} for _ in means]
-    return " ".join(paragraphs([], effects, cohort(means, beyond)))
+def answer(means, recording=None, **measures):
+    row = {
+        "protocol": "controlled",
+        "status": "ok",
+        "p_value": 0.01,
+        "least_p_value": 0.005,
+        "net_effect_error": 0.1,
+        "map_change_error": 0.01,
+        "reward_shift": 0,
+    }
+    rows = [row | {"recording": f"r{n}"} for n in range(len(means))]
+    rows[0] |= recording or {}
+    return " ".join(paragraphs(Findings(rows, rows, cohort(means, **measures))))
+
+
+@given(st.lists(st.floats(-0.1, 1), min_size=1, max_size=9))
+def test_no_needs_as_much_evidence_as_yes(means):
+    assert (
+        over_animals([-mean for mean in means])["verdict"] == MIRROR[over_animals(means)["verdict"]]
+    )
 
 
 @pytest.mark.parametrize("means", [[0.1, 0.3], [0.1, -0.05, 0.2, 0.12], [-1, -2, -4]])
@@ -29,7 +62,7 @@ def test_interval_and_sign_test_are_scipys(means):
 
 
 def test_one_animal_has_no_interval_and_none_to_leave_out():
-    assert [(row["left_out"], row["low"]) for row in cohort([0.1])] == [(None, None)] * 2
+    assert {(row["left_out"], row["low"]) for row in cohort([0.1])} == {(None, None)}
 
 
 def test_each_animal_is_left_out_in_turn():
@@ -40,12 +73,13 @@ def test_each_animal_is_left_out_in_turn():
 @pytest.mark.parametrize(
     ("means", "opening", "caveat"),
     [
-        ([0.3], "One animal cannot show", "p = 0.01"),
-        ([0.1, 0.11, 0.12, 0.13], "Probably, in these 4", "sign test cannot reach"),
+        ([0.3], "Not shown: one animal", "+0.300 (+0.104 to +0.496)"),
+        ([0.1, 0.11, 0.12, 0.13], "Probably: in these 4", "sign test cannot reach"),
         ([0.05, 0.1, 0.12, 0.15], "Probably", "includes 0 without b or c."),
         ([0.1, 0.11, 0.12, 0.13, 0.1], "Yes", "p = 0.0312"),
         ([0.1, -0.1, 0.2], "Not shown", "does not tell"),
-        ([-0.1, -0.11, -0.12], "No:", "larger"),
+        ([-0.1, -0.11, -0.12], "Probably not:", "sign test cannot reach"),
+        ([-0.1, -0.11, -0.12, -0.13, -0.1], "No:", "below 0 in 5 of 5 animals (sign test, one-"),
     ],
 )
 def test_the_answer_claims_what_the_animals_allow(means, opening, caveat):
@@ -56,5 +90,23 @@ def test_the_answer_claims_what_the_animals_allow(means, opening, caveat):
 def test_only_an_effect_beyond_the_shams_is_put_down_to_the_rewards():
     means = [0.1, 0.11, 0.12]
     assert "points to remapping toward the rewards" in answer(means)
-    assert "does not tell" in answer(means, [0.01, -0.01, 0.02])
-    assert "No sham" in answer(means, [None] * 3)
+    assert "does not tell" in answer(means, beyond_sham=SCATTERED)
+    assert "No sham" in answer(means, beyond_sham=[None] * 3)
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({}, "The gain lies in the floor"),
+        ({"net_floor_effect": SCATTERED, "net_speed_effect": AGREEING}, "lies in the speed"),
+        ({"net_speed_effect": AGREEING}, "lies in both"),
+        ({"net_floor_effect": SCATTERED}, "cannot be placed"),
+        ({}, "The maps changed: they correlate at 0.60 (0.60 to 0.60) between"),
+        ({"map_change": SCATTERED}, "No change of the maps is shown"),
+        ({"recording": {"reward_shift": 4.2}}, "both epochs covered in r0 (by 4.2 cm)"),
+        ({"recording": {"least_p_value": 1 / 8}}, "4 of 4 recordings reach"),
+        ({"recording": {"least_p_value": 1 / 8}}, "too few cells for a p of 0.05 or less"),
+    ],
+)
+def test_the_answer_says_what_else_was_found(changes, words):
+    assert words in answer(AGREEING, **changes)

@@ -2,13 +2,61 @@ import numpy as np
 import pytest
 
 from tdray.experiments.compare import controlled
+from tdray.experiments.compare.pair import Pair
+from tdray.experiments.compare.settings import Controls
 from tdray.experiments.compare.shams import sham_sites
 from tests.experiments.compare import small
+
+LONG = {"cells": 20, "pre_duration": 1300, "post_duration": 1500}
 
 
 def verdict(case):
     (effect,) = controlled.observe(case, "post")["effects"]
-    return controlled.judged(effect, controlled.draw_nulls(case, "post", range(19)))
+    rows = controlled.draw_nulls(case, "post", range(19))
+    return controlled.judged(effect, rows | controlled.draw_exchanges(case, "post", range(19)))
+
+
+def net_effect(case):
+    effects = case.endpoint("post").effects([case.cells.maps, *case.null.maps([0, 1], True)])
+    return effects[0] - effects[1:].mean()
+
+
+def test_an_untuned_fast_unit_has_no_say():
+    alone = small.case(pull=0.6, **LONG)
+    joined = small.case(pull=0.6, **LONG | {"cells": 21}, interneurons=1, interneuron_rate=150)
+    assert joined.cells.weights[-1] < 0.01 * joined.cells.weights.sum()
+    assert net_effect(alone) > 0.05
+    assert net_effect(joined) == pytest.approx(net_effect(alone), rel=0.03)
+
+
+def test_bursts_while_the_rat_feeds_do_not_pass_for_fields_at_the_wells():
+    epochs = small.epochs(pull=0, ripples=1, sway=1.5, **LONG)
+    with_stops = Pair(epochs, small.rat().rewards, Controls(stop_distance=0))
+    assert net_effect(controlled.Case(with_stops, small.LEARNING)) > 0.1
+    assert abs(net_effect(small.case(epochs))) < 0.04
+
+
+@pytest.mark.parametrize(("cells", "least"), [(1, 1 / 2), (3, 1 / 8), (6, 1 / 20)])
+def test_few_cells_cannot_give_a_small_p(cells, least):
+    row = verdict(small.case(cells=cells, pull=0.8))
+    assert row["least_p_value"] == least <= row["p_value"]
+
+
+def test_one_cell_that_jumps_onto_a_reward_is_a_change_but_could_be_drift():
+    epochs = small.epochs(pull=0, **LONG)
+    post = epochs["post"]
+    near = np.linalg.norm(post.position - small.rat().rewards[0], axis=1) < 8
+    post.counts[:, -1] = near
+    row = verdict(small.case(epochs))
+    assert row["unchanged_p_value"] == 0.05
+    assert row["p_value"] > 0.2
+
+
+@pytest.mark.parametrize(("drift", "changed"), [(0, False), (12, True)])
+def test_a_change_of_the_maps_is_told_from_none(drift, changed):
+    (row,) = controlled.describe_cells(small.case(pull=0, drift=drift, **LONG))["comparisons"]
+    assert (abs(row["map_change"]) > 3 * row["map_change_error"]) == changed
+    assert (row["correlation_between"] < row["correlation_within"] - 0.1) == changed
 
 
 @pytest.mark.parametrize("cells", [6, 40])
@@ -30,7 +78,7 @@ def test_an_epoch_against_itself_has_no_effect():
 
 
 def test_a_strong_pull_is_found_at_the_rewards_and_not_at_sham_sites():
-    case = small.case(cells=20, pull=0.8, pre_duration=1300, post_duration=1500)
+    case = small.case(pull=0.8, **LONG)
     row, shams = verdict(case), controlled.try_shams(case, range(4))["shams"]
     assert row["p_value"] == 0.05
     assert row["net_effect"] > 0.1 + max(sham["effect"] - sham["null_mean"] for sham in shams)

@@ -44,9 +44,9 @@ def test_p_counts_the_data_ties_and_lost_draws():
 
 def test_each_fold_learns_at_the_fraction_that_suits_the_other():
     case = small.case(cells=20)
-    endpoint, maps = case.endpoint("post"), case.pair.maps
+    endpoint, maps = case.endpoint("post"), case.cells.maps
     grids = [
-        fold.curves(np.stack(endpoint.features(maps, number), axis=1), RATE_FRACTIONS)
+        fold.curves(endpoint.features(maps, number), RATE_FRACTIONS)
         for number, fold in enumerate(endpoint.folds)
     ]
     weights = slowest_good_rate(endpoint.folds[0].area(np.array([grid.total for grid in grids])))
@@ -58,10 +58,10 @@ def test_each_fold_learns_at_the_fraction_that_suits_the_other():
 
 def test_the_effect_is_that_of_the_exact_curves():
     case = small.case()
-    endpoint, maps = case.endpoint("post"), case.pair.maps
+    endpoint, maps = case.endpoint("post"), case.cells.maps
     rates, areas = endpoint.tune([maps]).rates, np.zeros(2)
     for number, fold in enumerate(endpoint.folds):
-        for epoch, features in enumerate(endpoint.features(maps, number)):
+        for epoch, features in enumerate(endpoint.features(maps, number).astype(float)):
             dynamics, updates = Dynamics(fold.process, features, fold.discount), np.arange(61)
             curve = predict_curves(
                 dynamics, rates[number, :, epoch], updates, noise=exact_noise(dynamics)
@@ -72,7 +72,7 @@ def test_the_effect_is_that_of_the_exact_curves():
 
 def test_swapping_the_epochs_maps_turns_the_effect_round():
     case = small.case()
-    maps = case.pair.maps
-    forward, backward = case.endpoint("random").effects([maps, maps[:, ::-1]])
+    maps = case.cells.maps
+    forward, backward = case.endpoint("random").effects([maps, maps[::-1]])
     assert abs(forward) > 1e-3
     assert backward == pytest.approx(-forward, abs=1e-7)

@@ -28,6 +28,15 @@ def side(sign):
     return keep
 
 
+def far_from_its_reward(recording, distance):
+    """Neither epoch is tracked within `distance` of the first reward."""
+    for epoch in ("pre", "post"):
+        path = recording[epoch]["position"]
+        x, y = recording["rewards"][0]
+        path["x"] = np.where(np.hypot(path["x"] - x, path["y"] - y) < distance, np.nan, path["x"])
+    return recording
+
+
 @pytest.fixture(autouse=True, scope="module")
 def _no_report():
     with pytest.MonkeyPatch.context() as patch:
@@ -39,11 +48,12 @@ def _no_report():
 def results(tmp_path_factory):
     recordings = [
         section("plain", "a"),
-        section("relabelled", "a", pre=renamed, post=lambda same: tripled(renamed(same))),
+        section("again", "a", seed=2),
         section("other", ODD, seed=1),
-        section("strangers", "c", post=renamed),
-        section("apart", "c", pre=side(1), post=side(-1)),
-        section("mute", "c", post=lambda same: replace(same, spikes={"1": np.empty(0)})),
+        section("strangers", "c", seed=3, post=renamed),
+        section("apart", "c", seed=4, pre=side(1), post=side(-1)),
+        section("mute", "c", seed=5, post=lambda same: replace(same, spikes={"1": np.empty(0)})),
+        far_from_its_reward(section("far", "c", seed=6), 25),
     ]
     return tdray.run(job(*recordings), tmp_path_factory.mktemp("out"), workers=0, quiet=True)
 
@@ -54,7 +64,7 @@ def rows(results, query):
 
 def test_one_primary_row_for_each_recording_and_a_row_for_each_policy(results):
     primary = rows(results, 'select recording, policy from effects where "primary" order by 1')
-    assert primary == [("other", "post"), ("plain", "post"), ("relabelled", "post")]
+    assert primary == [("again", "post"), ("other", "post"), ("plain", "post")]
     assert len(results.table("effects")) == 9
 
 
@@ -62,7 +72,12 @@ def test_effects_follow_from_the_other_tables(results):
     for row in results.table("effects").to_pylist():
         where = f"where recording = '{row['recording']}' and policy = '{row['policy']}'"
         draws = np.ravel(rows(results, f"select effect from null_draws {where}"))
-        assert row["p_value"] == (1 + (draws >= row["effect"]).sum()) / 20
+        assert row["unchanged_p_value"] == (1 + (draws >= row["effect"]).sum()) / 20
+        effect, share = np.array(
+            rows(results, f"select effect, exchanged from exchange_draws {where}")
+        ).T
+        as_large = effect - row["null_mean"] * (1 - 2 * share) >= row["net_effect"] - 1e-6
+        assert row["p_value"] == max(row["unchanged_p_value"], (1 + as_large.sum()) / 20)
         assert row["net_effect"] == pytest.approx(row["effect"] - draws.mean())
         assert row["floor_effect"] + row["speed_effect"] == pytest.approx(row["effect"])
         query = f"select update, value_error from expected_curves {where} order by epoch, update"
@@ -72,15 +87,17 @@ def test_effects_follow_from_the_other_tables(results):
         assert row["effect"] == pytest.approx(np.log(pre / post))
 
 
-def test_scaling_reordering_and_renaming_leave_every_figure(results):
+def test_scaling_reordering_and_renaming_leave_every_figure(results, tmp_path):
+    changed = section("plain", pre=renamed, post=lambda same: tripled(renamed(same)))
+    again = tdray.run(job(changed), tmp_path, workers=0, quiet=True)
     query = (
         "select effect, p_value, net_effect, floor_effect, coalesce(sham_effect, 0) from effects"
     )
     plain, relabelled = (
-        rows(results, f"{query} where recording = '{name}' order by policy")
-        for name in ("plain", "relabelled")
+        rows(each, f"{query} where recording = 'plain' order by policy")
+        for each in (results, again)
     )
-    np.testing.assert_allclose(relabelled, plain, atol=1e-6)
+    np.testing.assert_allclose(relabelled, plain, atol=1e-5)
 
 
 def test_recordings_with_nothing_in_common_are_named_and_left_out(results):
@@ -88,6 +105,7 @@ def test_recordings_with_nothing_in_common_are_named_and_left_out(results):
     assert "no cell fires in both" in skipped["strangers"]
     assert "too little ground in common" in skipped["apart"]
     assert "no spikes" in skipped["mute"]
+    assert "cm from the nearest bin that can be compared" in skipped["far"]
     assert all(f"Skipped: {name}" in results.summary for name in skipped)
 
 
@@ -95,7 +113,79 @@ def test_an_animal_counts_once_however_many_recordings_it_has(results):
     net = dict(rows(results, 'select recording, net_effect from effects where "primary"'))
     query = "select animals, mean from cohort where policy = 'post' and measure = 'net_effect'"
     ((animals, mean),) = rows(results, f"{query} and left_out is null")
-    assert (animals, mean) == (2, pytest.approx((net["plain"] + net["other"]) / 2, abs=1e-6))
+    own = (net["plain"] + net["again"]) / 2
+    assert (animals, mean) == (2, pytest.approx((own + net["other"]) / 2))
+    ((verdict,),) = rows(
+        results, query.replace("animals, mean", "verdict") + " and left_out is null"
+    )
+    assert results.summary.startswith(f"{verdict}: ")
+
+
+def test_a_reward_just_off_the_ground_is_moved_and_the_answer_says_so(tmp_path):
+    results = tdray.run(job(far_from_its_reward(section("r"), 13)), tmp_path, workers=0, quiet=True)
+    ((shift,),) = rows(results, "select reward_shift from comparisons")
+    assert 5 < shift < 15
+    assert f"covered in r (by {shift:.1f} cm)" in " ".join(results.summary.split())
+
+
+def test_a_verdict_covers_the_jobs_recordings_and_no_others(tmp_path):
+    tdray.run(job(section("old", "a"), section("dropped", "b", 1)), tmp_path, workers=0, quiet=True)
+    results = tdray.run(job(section("new", "a")), tmp_path, workers=0, quiet=True)
+    assert rows(results, "select distinct animal, recordings from animals") == [("a", 1)]
+    assert rows(results, "select distinct animals from cohort") == [(1,)]
+    assert len(results.table("comparisons")) == 3
+    assert "this job does not list (2)" in " ".join(results.summary.split())
+
+
+def copied(recording):
+    """On another clock, with other names for the cells, and only in part."""
+    spikes = {cell: times[times > 100] + 5000 for cell, times in renamed(recording).spikes.items()}
+    late = recording.time > 100
+    return replace(
+        recording,
+        time=recording.time[late] + 5000,
+        position=recording.position[late],
+        spikes=spikes,
+    )
+
+
+def part(name, animal=None, **keys):
+    recording = section(name, animal)
+    return recording | {epoch: recording[epoch] | keys for epoch in ("pre", "post")}
+
+
+@pytest.mark.parametrize(
+    ("recordings", "message"),
+    [
+        ([section("x", "a"), section("y", "b")], "pre of recording 'x' and pre of recording 'y'"),
+        ([section("x"), section("y", pre=copied, post=copied)], "'x' and post of recording 'y'"),
+        (
+            [section("x"), section("y", "b", seed=1) | {"post": section("x")["pre"]}],
+            "post of recording 'y'",
+        ),
+        ([section("x") | {"post": section("x")["pre"]}], "pre of recording 'x' and post of"),
+        ([part("x", window=[0, 220]), part("y", window=[200, 400])], "same stretch"),
+        ([part("x", "a", cells=["1", "2"]), part("y", "b", cells=["3", "4"])], "same stretch"),
+        ([section("x", "Rat 1"), section("y", "rat1", seed=1)], "'Rat 1' and 'rat1'"),
+    ],
+    ids=["same files", "a copy", "one epoch", "pre as post", "overlap", "two animals", "spelling"],
+)
+def test_nothing_counts_twice(recordings, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        tdray.run(job(*recordings), tmp_path, workers=0, quiet=True)
+
+
+@pytest.mark.parametrize(
+    "recordings",
+    [
+        [part("x", window=[0, 200]), part("y", window=[200, 400])],
+        [part("x", "a", cells=["1", "2"]), part("y", "a", cells=["3", "4"])],
+        [section("x", "a"), section("y", "a", seed=1) | {"pre": section("x")["pre"]}],
+    ],
+    ids=["other times", "other cells", "one baseline"],
+)
+def test_other_parts_of_the_same_files_are_welcome(recordings):
+    assert len(tdray.load_job(job(*recordings)).plan().maps.recordings) == 2
 
 
 def test_a_failed_recording_is_retried_and_the_others_are_kept(tmp_path, monkeypatch):

@@ -4,28 +4,22 @@ import numpy as np
 import pytest
 
 from tdray.experiments.compare.pair import BLOCKS, IncomparableError, Pair, rewarded_states
-from tdray.recordings.rate_maps import map_sums, valid_bins
+from tdray.experiments.compare.settings import Controls
 from tdray.tasks.arena import Arena
 from tests.experiments.compare import small
 
 
 def test_blocks_hold_equal_running_time():
     pair = small.case().pair
-    frames = pair.frames[1]
+    frames = pair.travelling[1]
     seconds = np.bincount(pair.blocks[1], frames.duration * frames.kept)
     assert len(seconds) == BLOCKS
     assert np.ptp(seconds) < 0.1
 
 
-def test_a_fold_has_its_own_maps_and_borrows_only_where_it_never_went():
-    pair = small.case().pair
-    assert (pair.ground == valid_bins(pair.frames[0]) & valid_bins(pair.frames[1])).all()
-    odd, whole = map_sums(pair.frames[0], pair.blocks[0] % 2 == 1), map_sums(pair.frames[0])
-    own = odd.time > small.MAPS.min_time
-    maps, has_own = pair.maps[:, 0, 1], own[pair.ground]
-    assert 0 < has_own.mean() < 1
-    np.testing.assert_allclose(maps[has_own], odd.rates(pair.ground & own), rtol=1e-5)
-    np.testing.assert_allclose(maps[~has_own], whole.rates(pair.ground & ~own), rtol=1e-4)
+def test_an_animal_that_never_travels_cannot_be_compared():
+    with pytest.raises(IncomparableError, match=r"in pre the animal travels .*stop_distance"):
+        Pair(small.epochs(), small.rat().rewards, Controls(stop_distance=200))
 
 
 def test_a_folds_chain_knows_nothing_of_that_folds_path():
@@ -42,7 +36,7 @@ def test_epochs_whose_cells_take_turns_cannot_be_compared():
     for frames, silent in zip(epochs.values(), (slice(3), slice(3, None)), strict=True):
         frames.counts[:, silent] = 0
     with pytest.raises(IncomparableError, match="no cell fires in both"):
-        Pair(epochs, small.rat().rewards)
+        Pair(epochs, small.rat().rewards, Controls())
 
 
 def test_a_reward_is_moved_onto_the_ground_only_within_the_kernels_reach():

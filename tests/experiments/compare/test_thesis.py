@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tdray.experiments.compare import thesis
-from tdray.recordings.rate_maps import valid_bins
+from tdray.recordings.rate_maps import map_sums, valid_bins
 from tests.experiments.compare import small
 
 UPDATES = np.array([0, 5, 10])
@@ -24,8 +24,18 @@ def test_post_is_tried_on_all_of_pres_ground_with_zeros_where_it_never_went():
     assert ((process.visits > 0) == pre).all()
     np.testing.assert_allclose(process.chain.transitions.sum(axis=1), 1)
     assert process.chain.rewards[pre].sum() == 3
-    assert (thesis.zero_filled(pair, 1, pre).any(axis=1) == pre & post).mean() > 0.98
-    assert not thesis.zero_filled(pair, 1, pre)[pre & ~post].any()
+    rates, _ = thesis.zero_filled(pair, map_sums(pair.frames[1]), pre)
+    assert (rates.any(axis=1) == pre & post).mean() > 0.98
+    assert not rates[pre & ~post].any()
+
+
+def test_raw_rates_draw_curves_and_keep_the_epochs_ratio():
+    rows = [thesis.simulate(small.case(gain=gain, pull=0), "post", [0]) for gain in (1, 4)]
+    assert {row["status"] for each in rows for row in each["thesis_learners"]} == {"ok"}
+    plain, fourfold = (each["comparisons"][0]["rate_scale"] for each in rows)
+    assert fourfold == pytest.approx(plain / 4, rel=0.15)
+    # One factor leaves post's greater gain to act as a learning rate, as in the thesis.
+    assert rows[1]["effects"][0]["effect"] > rows[0]["effects"][0]["effect"] + 0.01
 
 
 def test_there_is_no_verdict_when_both_diverge():

@@ -1,0 +1,92 @@
+"""The refusal to count the same data, or the same animal, twice."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import chain, combinations
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import sparse
+
+from tdray.arrays import Ints
+from tdray.errors import InputError
+from tdray.experiments.maps_settings import Loaded, RecordingSettings
+from tdray.recordings.frames import Frames
+
+RUN = 16  # successive intervals between one cell's spikes, counted in frames
+DISTINCT = 9  # a run with so many different intervals does not recur by chance
+SHARED_RUNS = 3
+SHARED_SECONDS = 1.0  # two windows may touch
+MULTIPLIERS = np.random.default_rng(0).integers(2**63, size=RUN, dtype=np.uint64)
+
+
+class _Epoch(NamedTuple):
+    recording: RecordingSettings
+    name: str
+    frames: Frames
+
+    def __str__(self) -> str:
+        return f"{self.name} of recording {self.recording.name!r}"
+
+
+def refuse_repeats(recordings: Sequence[Loaded]) -> None:
+    """Raises InputError if two epochs hold the same stretch of the same data.
+
+    Two recordings of one animal may share one epoch, such as a baseline for two later ones.
+    """
+    epochs = [
+        _Epoch(recording.settings, name, frames)
+        for recording in recordings
+        for name, frames in recording.epochs.items()
+    ]
+    shared = defaultdict(set)
+    for first, second in chain(_from_the_same_files(epochs), _with_the_same_spikes(epochs)):
+        one, other = first.recording, second.recording
+        shared[one.name, other.name].add((first.name, second.name))
+        if one is other or one.animal != other.animal or len(shared[one.name, other.name]) > 1:
+            raise InputError(
+                f"{first} and {second} hold the same stretch of the same data, which may count "
+                "only once; remove one, or give them `window`s that do not overlap"
+            )
+
+
+def _from_the_same_files(epochs: list[_Epoch]) -> Iterator[tuple[_Epoch, _Epoch]]:
+    """Other cells of one session may be a recording of their own, but not of another animal."""
+    by_files = defaultdict(list)
+    for epoch in epochs:
+        files = epoch.recording.epochs[epoch.name]
+        by_files[files.position.digest, (files.spikes or files.position).digest].append(epoch)
+    for group in by_files.values():
+        for first, second in combinations(group, 2):
+            one, other = first.frames, second.frames
+            same_animal = first.recording.animal == second.recording.animal
+            if same_animal and set(one.cells).isdisjoint(other.cells):
+                continue
+            if one.duration[np.isin(one.time, other.time)].sum() > SHARED_SECONDS:
+                yield first, second
+
+
+def _with_the_same_spikes(epochs: list[_Epoch]) -> Iterator[tuple[_Epoch, _Epoch]]:
+    """Finds a copy too, in another format, on another clock or with other names for its cells."""
+    marks = [_marks(epoch.frames) for epoch in epochs]
+    owners = np.repeat(np.arange(len(epochs)), [len(each) for each in marks])
+    numbers = np.unique(np.concatenate(marks), return_inverse=True)[1]
+    shape = len(epochs), len(numbers)
+    held = sparse.csr_array((np.ones(len(numbers)), (owners, numbers)), shape=shape)
+    in_both = sparse.triu(held @ held.T, 1) >= SHARED_RUNS
+    for first, second in sorted(zip(*in_both.nonzero(), strict=True)):
+        yield epochs[first], epochs[second]
+
+
+def _marks(frames: Frames) -> Ints:
+    """A hash of each irregular run of spikes that begins with its longest interval."""
+    marks = [np.zeros(0, np.uint64)]
+    for counts in np.ascontiguousarray(frames.counts.T):
+        intervals = np.diff(np.flatnonzero(counts)).astype(np.uint64)
+        if len(intervals) >= RUN:
+            runs = sliding_window_view(intervals, RUN)
+            runs = runs[runs.argmax(axis=1) == 0]
+            irregular = np.count_nonzero(np.diff(np.sort(runs)), axis=1) + 1 >= DISTINCT
+            marks.append(runs[irregular] @ MULTIPLIERS)
+    return np.unique(np.concatenate(marks))

@@ -16,9 +16,7 @@ from tdray.tasks.chain import ChainProcess
 POOL = 128  # episodes
 RUNS = 8  # learners that measure the variance
 # The noise of many features is that of their strongest components: a quarter, within these limits.
-MIN_COMPONENTS, MAX_COMPONENTS = 32, 96
-# Polynomials of this degree, times the root of the updates, follow the mean weights to 1e-4.
-KRYLOV_DEGREE = 3.0
+MIN_COMPONENTS, MAX_COMPONENTS = 32, 64
 COMPONENT_ROUNDS = 2
 RECORDS = 33
 STABLE_ROUNDS = 5
@@ -148,7 +146,7 @@ class Forecaster:
         After n updates those weights are a polynomial in the mean update, applied to its first
         step. So they lie in its Krylov space, of which Arnoldi's iteration gives a basis.
         """
-        degree = int(np.ceil(KRYLOV_DEGREE * np.sqrt(len(self._order))))
+        degree = 4 + int(1.5 * np.sqrt(len(self._order)))  # which gives the errors to about 1e-6
         if 3 * degree > features.shape[2]:
             return features
         combined = np.zeros((len(features), degree, features.shape[1]), features.dtype)

@@ -66,6 +66,8 @@ class CompareExperiment(Experiment):
         for table in (ANIMALS, COHORT):
             session.store.replace(table, {})
         self.maps.run(session)
+        session.store.flush()
+        pa.default_memory_pool().release_unused()  # the maps' rows, before the actors start
         done = session.store.resume(LEDGER)
         missing = [each for each in self.job.recording if self._identity(each) not in done]
         session.progress.begin("Comparisons", len(missing))

@@ -8,42 +8,64 @@ cells within a block.
 """
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from tdray.arrays import Floats, Ints, Sparse
 from tdray.experiments.compare.cell_maps import CellMaps
-from tdray.experiments.compare.pair import BLOCKS, FOLDS
+from tdray.experiments.compare.pair import BLOCKS
 from tdray.recordings import kernel
 
 MAX_RATIO = 4.0
-DRAWS_AT_ONCE = 4  # share one pass over the residuals
 SIGNS, SIGN_STREAM = np.array([-1, 1], np.float32), 6
 TINY = np.finfo(np.float32).tiny
+
+
+class _Residuals(NamedTuple):
+    """Smoothed surplus spikes, with a row for each block and each state that it came near."""
+
+    block: Ints  # [row]: a number for each block of each epoch
+    place: Ints  # [row]: the flat index of its epoch, fold and state
+    time: Floats  # [row]
+    spikes: Floats  # [row, cell]
+
+    def summed(self, weights: Floats, like: Floats) -> Floats:
+        """[epoch, fold, state, cell], as `like` is: the sum of the rows, times `weights` [row]."""
+        entries = weights.astype(np.float32), (self.place, np.arange(len(weights)))
+        adding = sparse.csr_array(entries, shape=(like[..., 0].size, len(weights)))
+        return np.asarray(adding @ self.spikes).reshape(like.shape)
+
+    def by_block(self, shape: tuple[int, ...]) -> Iterator[tuple[slice, int, Ints]]:
+        """Each block's rows, its epoch, and their states. `shape` is [epoch, fold, state]."""
+        edges = np.flatnonzero(np.diff(self.block, prepend=-1, append=-1)).tolist()
+        for rows in map(slice, edges, edges[1:]):
+            epoch, _, states = np.unravel_index(self.place[rows], shape)
+            yield rows, int(epoch[0]), states
 
 
 class Null:
     def __init__(self, cells: CellMaps, seed: int) -> None:
         self.cells, self._seed = cells, seed
-        residuals, time = _residuals(cells)
+        self._residuals = residuals = _residuals(cells)
+        unexplained = residuals.summed(np.ones(len(residuals.time)), cells.spikes)
+        time = cells.time.sum(axis=1)  # [epoch, state]
 
         # Weigh the epochs by their precision: twice the spikes halve the noise, but bursts do not.
-        scatter = np.array([_scatter(*epoch) for epoch in zip(residuals, time, strict=True)])
+        scatter = _scatter(residuals, unexplained.sum(axis=1) / time[..., None], cells.time)
         precision = 1 / np.maximum(scatter, 1e-6 * scatter.max() + TINY)
-        weights = precision[:, None] / (precision @ time.sum(axis=(1, 2)))
-        self._weights = weights.astype(np.float32)  # [epoch, state]
+        self._weights = (precision[:, None] / (precision @ time)).astype(np.float32)
 
-        unexplained = residuals.sum(axis=2)
         pooled = self._pooled(unexplained)
         self._fitted = cells.spikes - self._centred(unexplained)
         spread = _null_spread(cells.spikes.sum(axis=1), self._fitted.sum(axis=1))
-        for at in np.ndindex(time.shape[:3]):
+        for rows, epoch, states in residuals.by_block(cells.time.shape):
+            seconds = residuals.time[rows, None]
             # The fit leans toward each block by its weight, which shrinks that block's residual.
-            shrunk = np.sqrt(np.maximum(1 - self._weights[at[0]] * time[at], 1e-6))
-            residuals[at] -= time[at][:, None] * pooled
-            residuals[at] *= spread[at[0]] / shrunk[:, None]
-        self._residuals = residuals
+            shrunk = np.sqrt(np.maximum(1 - self._weights[epoch, states, None] * seconds, 1e-6))
+            residuals.spikes[rows] -= seconds * pooled[states]
+            residuals.spikes[rows] *= spread[epoch, states] / shrunk
 
     def _pooled(self, spikes: Floats) -> Floats:
         """[state, cell]: the one map that best fits `spikes` [epoch, fold, state, cell]."""
@@ -62,20 +84,14 @@ class Null:
         If `mirrored`, each is followed by its twin with all signs turned round. The mean of a
         statistic over such twins is far more precise than over as many separate draws.
         """
-        for first in range(0, len(draws), DRAWS_AT_ONCE):
-            for noise in self._noises(draws[first : first + DRAWS_AT_ONCE]):
-                yield self.cells.rates(self._fitted + noise)
-                if mirrored:
-                    yield self.cells.rates(self._fitted - noise)
-
-    def _noises(self, draws: Sequence[int]) -> Iterator[Floats]:
-        shape = self._residuals.shape[:3]
-        streams = (np.random.default_rng([self._seed, SIGN_STREAM, draw]) for draw in draws)
-        signs = np.stack([each.choice(SIGNS, shape) for each in streams], axis=2)
-        noises = signs @ self._residuals.reshape(*shape, -1)
-        for number in range(len(draws)):
+        for draw in draws:
+            random = np.random.default_rng([self._seed, SIGN_STREAM, draw])
+            signs = random.choice(SIGNS, len(self.cells.time) * BLOCKS)[self._residuals.block]
             # The fitted spikes hold the pooled data's real noise, so a draw may not add its own.
-            yield self._centred(noises[:, :, number].reshape(self._fitted.shape))
+            noise = self._centred(self._residuals.summed(signs, self._fitted))
+            yield self.cells.rates(self._fitted + noise)
+            if mirrored:
+                yield self.cells.rates(self._fitted - noise)
 
 
 def _null_spread(observed: Floats, fitted: Floats) -> Floats:
@@ -89,18 +105,24 @@ def _null_spread(observed: Floats, fitted: Floats) -> Floats:
     return np.asarray(np.sqrt(ratio.clip(1 / MAX_RATIO, MAX_RATIO)))
 
 
-def _residuals(cells: CellMaps) -> tuple[Floats, Floats]:
-    """Smoothed surplus spikes [epoch, fold, block, state, cell], and the time [..., state]."""
-    pair = cells.pair
+def _residuals(cells: CellMaps) -> _Residuals:
+    pair, shape = cells.pair, cells.time.shape
     spikes = np.einsum("ec,efbc->bc", cells.scales, cells.counted)
     pooled = np.hstack([spikes, cells.exposure.sum(axis=(0, 1))])
-    shape = (len(pair.travelling), len(FOLDS), BLOCKS // 2, len(pair.states))
-    residuals, time = np.empty((*shape, pair.cells), np.float32), np.empty(shape, np.float32)
-    for epoch, fold, block in np.ndindex(shape[:3]):
-        smoothed = _surplus(cells, pooled, epoch, 2 * block + fold)[pair.ground]
-        residuals[epoch, fold, block], time[epoch, fold, block] = smoothed[:, :-1], smoothed[:, -1]
-    residuals *= cells.time_over_exposure()[:, :, None]
-    return residuals, time
+    at_gain_one = cells.time_over_exposure()
+    # Memory is taken only as rows are written, and a block comes near about half of the states.
+    surplus = np.empty((shape[0] * BLOCKS * shape[2], pair.cells), np.float32)
+    rows, filled = [], 0
+    for number, (epoch, fold, block) in enumerate(np.ndindex(*shape[:2], BLOCKS // 2)):
+        smoothed = _surplus(cells, pooled, epoch, 2 * block + fold)
+        states = np.flatnonzero(smoothed[pair.ground, -1])
+        near = smoothed[pair.states.bins[states]]
+        surplus[filled : filled + len(near)] = near[:, :-1] * at_gain_one[epoch, fold, states]
+        filled += len(near)
+        places = np.ravel_multi_index((epoch, fold, states), shape)
+        rows.append((np.full(len(near), number), places, near[:, -1].astype(np.float32)))
+    blocks, places, time = map(np.concatenate, zip(*rows, strict=True))
+    return _Residuals(blocks, places, time, surplus[:filled])
 
 
 def _surplus(cells: CellMaps, pooled: Floats, epoch: int, block: int) -> Floats:
@@ -134,13 +156,13 @@ def _bilinear(points: Floats, lattice: tuple[int, int]) -> Sparse:
     return sparse.csr_array(rows, shape=(len(points), lattice[0] * lattice[1]))
 
 
-def _scatter(residuals: Floats, time: Floats) -> float:
-    """The variance of one epoch's blocks about that epoch's own maps, for each second of data."""
-    total = time.sum(axis=(0, 1))
-    own = residuals.sum(axis=(0, 1)) / total[:, None]
-    squares = sum(
-        np.square(residuals[at] - time[at][:, None] * own).sum(axis=1, dtype=float)
-        for at in np.ndindex(time.shape[:2])
-    )
-    freedom = (1 - np.square(time / total).sum(axis=(0, 1))).sum()
-    return float(np.sum(squares / total) / max(freedom, 1))
+def _scatter(residuals: _Residuals, own: Floats, time: Floats) -> Floats:
+    """[epoch]: the variance of its blocks about its `own` surplus rates, per second of data."""
+    total = time.sum(axis=1)
+    squares, freedom = np.zeros(len(total)), np.full(len(total), float(total.shape[1]))
+    for rows, epoch, states in residuals.by_block(time.shape):
+        seconds = residuals.time[rows]
+        strays = residuals.spikes[rows] - seconds[:, None] * own[epoch, states]
+        squares[epoch] += (np.vecdot(strays, strays) / total[epoch, states]).sum()
+        freedom[epoch] -= np.square(seconds / total[epoch, states]).sum()
+    return np.asarray(squares / np.maximum(freedom, 1))

@@ -2,7 +2,7 @@
 
 python jobs/benchmarks/limits.py [NAME ...] [--share 0.1] [--workers 1]
 
-All inputs are synthetic. The whole list wants 12 GB of memory and 30 GB of disk.
+All inputs are synthetic. The whole list wants 13 GB of memory, and room on disk for 2 billion rows.
 """
 
 import argparse

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from tdray.arrays import Floats, Ints
 from tdray.errors import InputError
@@ -20,7 +20,7 @@ from tdray.tasks.arena import Arena
 from tdray.tasks.base import Episodes, Task, TaskSettings
 from tdray.tasks.catalogue import CatalogueProcess
 from tdray.tasks.q_learning import QLearning
-from tdray.tasks.q_table import read_q_table
+from tdray.tasks.q_table import TableKind, read_policy_table
 from tdray.tasks.states import States
 
 LEFT, RIGHT, GOAL, TOP_SPEED = -1.2, 0.6, 0.5, 0.07
@@ -161,16 +161,25 @@ class MountainCar(TaskSettings):
 
     type: Literal["mountain_car"] = "mountain_car"
     policy: Input | None = None
+    policy_table: TableKind | None = None
     q_learning: QLearning | None = None
+    reference_episodes: int | None = Field(None, ge=2, le=10_000_000)  # of a stochastic policy
 
     @model_validator(mode="after")
     def _one_policy(self) -> Self:
         if self.policy is not None and self.q_learning is not None:
             raise ValueError("q_learning trains a policy, so leave out one of it and policy")
+        if self.policy is None and (self.policy_table or self.reference_episodes):
+            raise ValueError("policy_table and reference_episodes need a policy")
         return self
 
     def build(self, arena: Arena | None) -> MountainCarTask:
         self._refuse(arena)
         if self.policy is None:
             return MountainCarTask(self.q_learning or QLearning())
-        return MountainCarTask(read_q_table(self.policy, (POSITIONS, VELOCITIES, ACTIONS)))
+        table = read_policy_table(self.policy, (POSITIONS, VELOCITIES, ACTIONS), self.policy_table)
+        if not table.stochastic:
+            return MountainCarTask(table.entries)
+        from tdray.tasks.mountain_car_stochastic import StochasticCarTask  # which imports this
+
+        return StochasticCarTask(table, self.reference_episodes)

@@ -2,6 +2,7 @@ import gymnasium
 import numpy as np
 import pytest
 
+import tdray
 from tdray.errors import InputError
 from tdray.tasks.gymnasium_episodes import episode_draws
 from tdray.tasks.mountain_car import STATES, MountainCarTask, state_of
@@ -45,6 +46,19 @@ def test_certain_actions_give_the_value_of_the_listed_episodes_and_sloppy_ones_a
 
     assert value_at_start(PUMPING) == pytest.approx(start, abs=0.5)
     assert value_at_start(SLOPPY) < start - 3
+
+
+def test_a_job_follows_a_table_of_probabilities(tmp_path):
+    job = {
+        "kind": "sweep",
+        "task": {"type": "mountain_car", "policy": SLOPPY, "reference_episodes": 100},
+        "features": {"type": "tabular"},
+        "td": {"learning_rate": 0.1, "updates": 10},
+    }
+    results = tdray.run(job, tmp_path, workers=0, quiet=True)
+    stored = results.sql("select state, true_value from true_values")
+    expected = task(SLOPPY, 100).process(350).true_value(0.99)
+    np.testing.assert_allclose(stored["true_value"], expected[stored["state"].to_numpy()])
 
 
 def test_a_car_that_seldom_arrives_is_pointed_out_and_the_limits_hold():

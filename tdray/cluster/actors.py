@@ -105,6 +105,9 @@ class Actors:
             self._asked[actor.handle.execute.remote(ticket.call, shared, list(forget))] = actor
             self._busy += 1
 
+    def hold(self, value: Shared) -> None:
+        value.pickled = ray.get(self._store(value))  # views of the object store
+
     def _store(self, value: Shared) -> Any:
         if value not in self._stored:
             self._stored[value] = ray.put(value.pickled)

@@ -25,6 +25,9 @@ class InProcess:
     def has_room(self) -> bool:
         return False  # nothing is gained by planning ahead
 
+    def hold(self, value: Shared) -> None:
+        """They are there already."""
+
     def accept(self, ticket: Ticket) -> None:
         self._waiting.append(ticket)
 

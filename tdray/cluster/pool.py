@@ -30,8 +30,12 @@ class Pool:
         """Wrap a top-level argument of many items, so that each worker receives it only once.
 
         With `in_place`, a node's workers read one copy of its matrices, which must not change.
+        So can the caller, through `pickled.load()`, while the pool is open.
         """
-        return Shared(value, in_place)
+        shared = Shared(value, in_place)
+        if in_place and self._workers:
+            self._workers.hold(shared)
+        return shared
 
     def run(self, items: Iterable[Work]) -> Iterator[Outcome]:
         """Pull items as workers come free, and yield their outcomes as they finish."""

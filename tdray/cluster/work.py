@@ -110,6 +110,9 @@ class Workers(Protocol):
 
     def has_room(self) -> bool: ...
 
+    def hold(self, value: Shared) -> None:
+        """Move its matrices to where the workers read them."""
+
     def accept(self, ticket: Ticket) -> None: ...
 
     def advance(self) -> None:

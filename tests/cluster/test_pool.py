@@ -155,6 +155,7 @@ def test_a_gpu_asked_for_where_there_is_none(workers):
 def test_a_matrix_shared_in_place_is_read_where_it_lies_and_cannot_be_changed(pool):
     matrix = np.ones((3, 4), order="F")
     shared = pool.share(matrix, in_place=True)
+    np.testing.assert_array_equal(shared.pickled.load(), matrix)
     assert pool.call(lambda seen: seen.ctypes.data, shared, label="item") == matrix.ctypes.data
     with pytest.raises(WorkError, match="read-only"):
         pool.call(np.ndarray.fill, shared, 7, label="item")

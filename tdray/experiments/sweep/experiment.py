@@ -58,9 +58,13 @@ class Sweep(Experiment):
             ready = prepare(session, self._task, self._points)
             features = Features.of(self._factors, self._points, len(job.seeds))
             shared = session.pool.share(features, in_place=True)
+            # From here on the driver reads the workers' copy of the matrices, and frees its own.
+            features, self._factors = shared.pickled.load(), {}
             runner = Runner(session, ready, features.structures, shared, job.values)
             whole = runner.plan(self._point_ids, job.seeds, done)
-            theory = Predictor(session, job.theory, list(self._problems(ready)), shared, whole)
+            theory = Predictor(
+                session, job.theory, list(self._problems(ready, features)), shared, whole
+            )
             session.progress.begin("Learning", runner.seconds + theory.seconds)
             # The theory's items are few and long, so they go first, and learners fill in around.
             for outcome in session.pool.run(itertools.chain(theory.work(), runner.work())):
@@ -79,8 +83,8 @@ class Sweep(Experiment):
             )
         return summary
 
-    def _problems(self, ready: Mapping[int, Prepared]) -> Iterator[Problem]:
-        for name, factor in self._factors.items():
+    def _problems(self, ready: Mapping[int, Prepared], features: Features) -> Iterator[Problem]:
+        for name, factor in features.factors.items():
             for length in sorted(ready):
                 points = [point for point in self._points if point.episode_length == length]
                 process, seeds = ready[length].process, len(self._job.seeds)

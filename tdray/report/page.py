@@ -17,6 +17,7 @@ import pyarrow as pa
 from tdray.report.layout import arrange
 from tdray.report.parts import MAX_ROWS, Details, Facts, Grid, Notice, Plot, Section, plain
 from tdray.report.style import house_style
+from tdray.terminal import escaped
 
 if TYPE_CHECKING:
     from tdray.results.reader import Results
@@ -57,9 +58,10 @@ def render(results: "Results", sections: Iterable[Section]) -> str:
             warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser has its own fonts
             arrange(plot.figure)
             plot.figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+        drawing = escaped(svg.getvalue().decode()).encode()  # XML may hold no control character
         plot.figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
         results.save(f"figures/{name}.pdf", pdf.getvalue())
-        return _Drawn(base64.b64encode(svg.getvalue()).decode(), f"figures/{name}.pdf")
+        return _Drawn(base64.b64encode(drawing).decode(), f"figures/{name}.pdf")
 
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("tdray.report", "."),

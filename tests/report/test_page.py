@@ -109,3 +109,15 @@ def test_the_users_matplotlib_settings_neither_matter_nor_change(report, tmp_pat
 )
 def test_values_read_plainly(value, text):
     assert plain(value) == text
+
+
+@pytest.mark.filterwarnings("ignore:Glyph")
+def test_a_control_character_in_a_label_leaves_a_valid_drawing(report, monkeypatch):
+    def sections(_results):
+        figure, axes = new_figure()
+        axes[0, 0].set_yticks([0], ["bell\x07"])
+        yield Section("Odd", [Plot("odd", figure, "Odd.")])
+
+    monkeypatch.setattr(sys.modules["tdray.report.odd"], "sections", sections)
+    drawing = base64.b64decode(re.search(r'base64,([^"]*)', Path(report()).read_text())[1])
+    assert "bell\\x07" in [text.strip() for text in ElementTree.fromstring(drawing).itertext()]

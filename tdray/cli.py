@@ -202,6 +202,7 @@ def simulate(
     heading_tuning: Annotated[_Real, Option(metavar="KAPPA", help="Mean concentration.")] = None,
     drift: Annotated[_Real, Option(metavar="CM", help="Of fields, between the epochs.")] = None,
     turnover: Annotated[_Real, Option(metavar="SHARE", help="Of cells, gained or lost.")] = None,
+    remapping: Annotated[_Real, Option(metavar="SHARE", help="Of cells, with new fields.")] = None,
     interneurons: Annotated[int | None, Option(metavar="N", help="Among the cells.")] = None,
     interneuron_rate: Annotated[_Real, Option(metavar="HZ", help="Of each.")] = None,
     ripples: Annotated[_Real, Option(metavar="HZ", help="Population bursts at rest.")] = None,

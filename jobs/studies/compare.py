@@ -5,8 +5,9 @@
     python jobs/studies/compare.py real-spikes --data DATA
 
 DATA holds stensola2012-mec/ and alme2014-rat19251/. Each recording gets the declared endpoint, with
-39 null draws and 39 exchanges. Results go to a log as they come, and a second run does only what
-the log lacks. The method was developed on seeds below 10,000.
+39 null draws and 39 exchanges, which stop early once p <= 0.05 is out of reach. Results go to a log
+as they come, and a second run does only what the log lacks.
+The method was developed on seeds below 300,000.
 """
 
 import argparse
@@ -33,8 +34,8 @@ from tdray.recordings.settings import MapSettings
 from tdray.recordings.simulator.rat import CHEESEBOARD, NO_NUISANCES, Rat, simulate
 from tdray.tasks.arena import Arena
 
-DRAWS = 39
-FIRST_SEEDS = {"real-spikes": 100_000, "calibration": 200_000, "power": 300_000}
+DRAWS, DRAWS_AT_ONCE = 39, 4
+FIRST_SEEDS = {"real-spikes": 400_000, "calibration": 500_000, "power": 600_000}
 SEEDS_A_CONDITION = 1000
 COHORTS = 4000  # dealt at random from the recordings of a condition
 DEALT_BLOCK, SPEED_BLOCK = 30.0, 2.0  # s
@@ -65,6 +66,9 @@ NUISANCES["all together"] = [
     {key: value for kind in list(NUISANCES.values())[:-1] for key, value in kind[0].items()}
     | {"falling_share": share}
     for share in (0, 0.5, 1)
+]
+NUISANCES["global remapping, unequal epochs"] = [
+    {"remapping": 1, "pre_duration": 1800, "post_duration": 600}
 ]
 DEFAULTS = {key: Rat.model_fields[key].default for key in NO_NUISANCES}
 PULLS = {  # the rat, and its share of --count. Those of one group share their seeds.
@@ -100,10 +104,18 @@ def cleaned(recordings, arena):
 def examine(epochs, rewards, seed):
     controls = Controls(seed=seed, draws=DRAWS)
     case = controlled.Case(Pair(epochs, rewards, controls), controls=controls)
-    rows = controlled.draw_nulls(case, "post", range(DRAWS))
-    rows |= controlled.draw_exchanges(case, "post", range(DRAWS))
     (effect,) = controlled.observe(case, "post")["effects"]
-    return case, controlled.judged(effect, rows)
+    rows = {"null_draws": [], "exchange_draws": []}
+    for first in range(0, DRAWS, DRAWS_AT_ONCE):
+        draws = range(DRAWS)[first : first + DRAWS_AT_ONCE]
+        for draw in (controlled.draw_nulls, controlled.draw_exchanges):
+            for table, more in draw(case, "post", draws).items():
+                rows[table] += more
+        row = controlled.judged(effect, rows)
+        # p_value is never the smaller, so further draws could bring neither down to ALPHA.
+        if round(row["unchanged_p_value"] * (1 + draws.stop)) > ALPHA * (1 + DRAWS):
+            break
+    return case, row
 
 
 def synthetic(rats, seed, goal_runs_first=False, with_thesis=False):

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
+from tdray.arrays import Ints
 from tdray.errors import InputError
 from tdray.experiments.base import NUMERICS_VERSION
 from tdray.recordings.frames import Frames, clean
@@ -12,6 +13,7 @@ from tdray.recordings.rate_maps import valid_bins
 from tdray.recordings.readers.epoch import EpochSettings, check_cells
 from tdray.recordings.recording import cell_order
 from tdray.recordings.settings import MapSettings
+from tdray.recordings.spike_marks import spike_marks
 from tdray.settings import Settings, fingerprint
 from tdray.tasks.arena import Arena, Point
 
@@ -54,10 +56,11 @@ class Loaded(NamedTuple):
     settings: RecordingSettings
     identity: str
     epochs: dict[str, Frames]  # with the same cells in the same order
+    marks: dict[str, Ints]  # of each epoch's spikes, for a comparison to find repeats by
 
 
 def load(
-    settings: RecordingSettings, arena: Arena, maps: MapSettings, unvisited_rewards: bool = False
+    settings: RecordingSettings, arena: Arena, maps: MapSettings, for_comparison: bool = False
 ) -> Loaded:
     """Raises InputError, or EmptyEpochError, with the recording's and the epoch's name."""
     where = ""
@@ -69,14 +72,17 @@ def load(
         where = ""
         check_cells(settings.epochs["pre"].cells, list(read.values()))
         cells = cell_order(cell for recording in read.values() for cell in recording.spikes)
-        epochs, visited = {}, np.zeros_like(arena.inside)
+        epochs, marks, visited = {}, {}, np.zeros_like(arena.inside)
         for epoch in list(read):
             where = f", {epoch}"
-            epochs[epoch] = clean(read.pop(epoch), arena, maps, cells)
+            recording = read.pop(epoch)
+            epochs[epoch] = clean(recording, arena, maps, cells)
+            if for_comparison:
+                marks[epoch] = spike_marks(recording.spikes.values(), epochs[epoch])
             visited |= valid_bins(epochs[epoch])
         where = ""
         # Refuses a reward outside the arena, or where no epoch came.
-        arena.states(visited | unvisited_rewards, settings.rewards)
+        arena.states(visited | for_comparison, settings.rewards)
     except InputError as error:
         raise type(error)(f"recording {settings.name!r}{where}: {error}") from error
-    return Loaded(settings, fingerprint(NUMERICS_VERSION, settings, arena, maps), epochs)
+    return Loaded(settings, fingerprint(NUMERICS_VERSION, settings, arena, maps), epochs, marks)

@@ -5,6 +5,7 @@ one route do not, so it would look like a change of the maps.
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage, sparse, special
@@ -15,6 +16,9 @@ from tdray.recordings.frames import LOST, Frames
 from tdray.recordings.movement_gain import MovementGain, spike_events
 
 LAGS = np.linspace(-1, 1, 11)  # s
+FAR_LAGS = np.outer([-1, 1], [1.7, 2.6, 3.7, 5]).ravel()
+FAR_BETTER, FAR_MARGIN = 1.1, 100.0  # a factor on the information, and nats
+LEAST_INFORMATION = 0.1  # nats a spike; a fast cell with less would only add noise
 SQUARE = 3.0  # cm, which is also the smoothing's sigma
 MAX_SQUARES = 100  # along a side; a larger arena gets larger squares
 # Nats for each squared second. With few spikes they keep the lags near 0 and near each other.
@@ -22,21 +26,31 @@ PENALTY, DIFFERENCE_PENALTY = 200.0, 2000.0
 CELLS_AT_ONCE = 128
 
 
-def spike_lags(first: Frames, second: Frames) -> tuple[float, float]:
-    """For each epoch, the seconds by which spikes come after the place that they say most about."""
+class Lags(NamedTuple):
+    """By epoch, in seconds. A lag is positive if the spikes come after the place."""
+
+    near: tuple[float, float]  # within LAGS
+    far: tuple[float | None, float | None]  # one of FAR_LAGS, if it fits far better: a clock is off
+
+
+def spike_lags(first: Frames, second: Frames) -> Lags:
+    """The shifts of two epochs' paths at which their spikes say most about place."""
     fine = np.arange(100 * LAGS[0], 100 * LAGS[-1] + 1) / 100
-    gain = MovementGain([first, second])
-    one, other = (
-        CubicSpline(LAGS, _information(frames, gain, epoch))(fine) - PENALTY * fine**2
-        for epoch, frames in enumerate((first, second))
-    )
-    score = one[:, None] + other - DIFFERENCE_PENALTY * (fine[:, None] - fine) ** 2
+    gain, scores, far = MovementGain([first, second]), [], []
+    for epoch, frames in enumerate((first, second)):
+        by_cell, events = _information(frames, gain, epoch)
+        tuned = by_cell.max(axis=0) > LEAST_INFORMATION * events
+        near, beyond = np.split(by_cell[:, tuned].sum(axis=1), [len(LAGS)])
+        scores.append(CubicSpline(LAGS, near)(fine) - PENALTY * fine**2)
+        off = beyond.max() > FAR_BETTER * near.max() + FAR_MARGIN
+        far.append(float(FAR_LAGS[beyond.argmax()]) if off else None)
+    score = scores[0][:, None] + scores[1] - DIFFERENCE_PENALTY * (fine[:, None] - fine) ** 2
     row, column = np.unravel_index(score.argmax(), score.shape)
-    return float(fine[row]), float(fine[column])
+    return Lags((float(fine[row]), float(fine[column])), (far[0], far[1]))
 
 
-def _information(frames: Frames, gain: MovementGain, epoch: int) -> Floats:
-    """[lag]: the spatial information of all the spikes, in nats, up to a constant.
+def _information(frames: Frames, gain: MovementGain, epoch: int) -> tuple[Floats, Floats]:
+    """The spatial information [lag, cell] of all of a cell's spikes, in nats, and their number.
 
     It is taken beyond the `gain`: by a wall, a cell's tuning to heading tells where the animal was.
     """
@@ -44,22 +58,29 @@ def _information(frames: Frames, gain: MovementGain, epoch: int) -> Floats:
     side = max(SQUARE, (arena.high - arena.low).max() / MAX_SQUARES)
     shape = tuple(((arena.high - arena.low) // side + 1).astype(int))
     sums = []
-    for lag in LAGS:
+    for lag in (*LAGS, *FAR_LAGS):
         corners = ((frames.position_at(frames.time[kept] - lag) - arena.low) // side).astype(int)
         squares = np.ravel_multi_index(tuple(corners.T), shape, mode="clip")
         entries = np.ones(len(kept), np.float32), squares, np.arange(len(kept) + 1)
         sums.append(sparse.csc_array(entries, shape=(np.prod(shape), len(kept))))
 
-    score = np.zeros(len(LAGS))
+    information, events = np.zeros((len(sums), len(frames.cells))), np.zeros(len(frames.cells))
     for first in range(0, len(frames.cells), CELLS_AT_ONCE):
         some = slice(first, first + CELLS_AT_ONCE)
         exposure = gain.at(epoch, kept, some) * frames.duration[kept, None]
         values = np.hstack([spike_events(frames.counts[kept, some]), exposure], dtype=np.float32)
+        events[some] = np.count_nonzero(frames.counts[kept, some], axis=0)
         for number, by_square in enumerate(sums):
             binned = (by_square @ values).reshape(*shape, -1)
             smoothed = ndimage.gaussian_filter(binned, 1, mode="constant", radius=2, axes=(0, 1))
-            score[number] += special.rel_entr(*np.split(smoothed, 2, axis=2)).sum(dtype=float)
-    return score
+            spikes, time = np.split(smoothed.reshape(-1, values.shape[1]), 2, axis=1)
+            overall = special.rel_entr(
+                spikes.sum(axis=0, dtype=float), time.sum(axis=0, dtype=float)
+            )
+            information[number, some] = (
+                special.rel_entr(spikes, time).sum(axis=0, dtype=float) - overall
+            )
+    return information, events
 
 
 def aligned(frames: Frames, lag: float) -> Frames:

@@ -53,7 +53,7 @@ def _animals(results: "Results", recordings: Sequence[str]) -> Iterator[Block]:
     yield (
         f"The effect is {EFFECT}, the areas being those under the expected learning curves: above "
         "0, TD learns better from post's cells. Two different paths give an effect even when no "
-        "cell changes, so the mean of the null draws is taken off, which leaves the net effect."
+        "cell changes, so that is estimated and taken off, which leaves the net effect."
     )
     yield _animal_plot(results, recordings)
     yield Grid(
@@ -115,7 +115,7 @@ def _animal_plot(results: "Results", recordings: Sequence[str]) -> Plot:
             whole = cohort["left_out"][at] is None
             row, colour = len(names) + groups.index(cohort["left_out"][at]), INK if whole else GREY
             ax.plot([cohort["low"][at], cohort["high"][at]], [row, row], color=colour)
-            label = "mean, 95% t interval" if whole else None
+            label = f"mean{', 95% t interval' * (len(names) > 1)}" if whole else None
             ax.plot(cohort["mean"][at], row, "s", color=colour, label=label)
         ax.axhline(len(names) - 0.5, color=GREY, linewidth=0.4)
         _label_rows(ax, labels, "net effect", titles[measure])

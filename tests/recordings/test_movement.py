@@ -74,12 +74,12 @@ def test_the_gain_is_the_penalised_likelihoods_maximum():
 @pytest.mark.parametrize("lags", [(0, 0), (-0.3, -0.3), (0.5, 0.2)])
 def test_the_lag_of_the_spikes_is_found(lags):
     epochs = [simulated(lag=lag)[number] for number, lag in enumerate(lags)]
-    assert spike_lags(*epochs) == pytest.approx(lags, abs=0.05)
+    assert spike_lags(*epochs).near == pytest.approx(lags, abs=0.05)
 
 
 def test_cells_that_are_tuned_to_heading_alone_suggest_no_lag():
     epochs = simulated(heading_tuning=2, interneurons=10, interneuron_rate=10)
-    assert spike_lags(*epochs) == pytest.approx((0, 0), abs=0.05)
+    assert spike_lags(*epochs).near == pytest.approx((0, 0), abs=0.05)
 
 
 def test_an_aligned_path_keeps_its_faults_and_invents_no_frame():

@@ -82,10 +82,9 @@ def _quoted(row: Row, recordings: Records = ()) -> str:
     return f"{row['mean']:+z.3f} ({low:+z.3f} to {high:+z.3f})"
 
 
-def _correlation(row: Row) -> str:
-    if row["low"] is None:
-        return f"{row['mean']:z.2f}"
-    return f"{row['mean']:z.2f} ({max(-1, row['low']):z.2f} to {min(1, row['high']):z.2f})"
+def _correlation(row: Row, recordings: Records) -> str:
+    low, high = _bounds(row, recordings)
+    return f"{row['mean']:z.2f} ({max(-1, low):z.2f} to {min(1, high):z.2f})"
 
 
 def _size(net: Row, effects: Records) -> str:
@@ -149,9 +148,9 @@ def _recordings(effects: Records) -> str:
     sentences = []
     if len(effects) == len(able) == 1:
         p = effects[0]["p_value"]
-        finding = "is more than" if p <= ALPHA else "is no more than"
+        finding = "is higher than" if p <= ALPHA else "is no higher than"
         sentences.append(
-            f"In this recording the gain {finding} chance or drift would give "
+            f"In this recording the net effect {finding} chance or drift would give "
             f"(one-sided p = {p:.3g})."
         )
     elif able:
@@ -175,7 +174,7 @@ def _map_change(whole: Mapping[str, Row], compared: Records) -> str:
     finding = (
         "The maps changed" if _bounds(change, compared)[0] > 0 else "No change of the maps is shown"
     )
-    levels = _correlation(between), _correlation(within)
+    levels = _correlation(between, compared), _correlation(within, compared)
     return (
         f"{finding}: they correlate at {levels[0]} between the epochs and at {levels[1]} within "
         f"one, a fall of {_quoted(change, compared)} beyond what the two paths give."

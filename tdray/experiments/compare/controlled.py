@@ -17,7 +17,7 @@ from tdray.experiments.compare.pair import FOLDS, Pair
 from tdray.experiments.compare.settings import EPOCHS, POLICIES, Controls, Learning, Policy
 from tdray.experiments.compare.shams import sham_sites
 
-FLOOR_DRAWS = 4  # each with its mirrored twin
+BASELINE_DRAWS, FLOOR_DRAWS = 6, 3  # each gives two versions of the maps
 ITEM_DRAWS = {"few cells": 120, "many cells": 40}  # about a second, and up to about 15
 
 Rows: TypeAlias = dict[str, list[dict[str, Any]]]  # by table
@@ -71,7 +71,7 @@ def items(case: Case) -> Iterator[Item]:
 
 
 def observe(case: Case, policy: Policy) -> Rows:
-    """The effect on the real maps, and their expected curves."""
+    """The effect on the real maps, what the two paths alone give, and the expected curves."""
     endpoint, maps = case.endpoint(policy), case.cells.maps
     tuned = endpoint.tune([maps])
     areas, floors = endpoint.areas(tuned)[0], endpoint.floors(maps)
@@ -83,9 +83,10 @@ def observe(case: Case, policy: Policy) -> Rows:
         "effect": float(log_ratio(areas)),
         "floor_effect": by_floor,
         "speed_effect": by_speed,
+        "null_mean": endpoint.effects(case.null.baseline_maps(range(BASELINE_DRAWS))).mean(),
     }
     if policy == POLICIES[0]:
-        unchanged = map(endpoint.floors, case.null.maps(range(FLOOR_DRAWS), mirrored=True))
+        unchanged = map(endpoint.floors, case.null.baseline_maps(range(FLOOR_DRAWS)))
         effect["net_floor_effect"] = split(areas, floors - np.mean([*unchanged], axis=0))[0]
     rates, total, noise = (
         part.mean(axis=0)[0].tolist() for part in (tuned.rates, tuned.total, tuned.noise)
@@ -150,9 +151,7 @@ def try_shams(case: Case, numbers: range) -> Rows:
         places = pair.states.coordinates[sites]
         states = replace(pair.states, reward_sites=places)
         endpoint = Endpoint(states, chains, case.learning, controls.seed)
-        effect, *unchanged = endpoint.effects(
-            [case.cells.maps, *case.null.maps([number], mirrored=True)]
-        )
+        effect, *unchanged = endpoint.effects([case.cells.maps, *case.null.baseline_maps([number])])
         rows.append(
             {
                 "sham": number,
@@ -174,9 +173,9 @@ def judged(effect: Mapping[str, Any], rows: Rows) -> dict[str, Any]:
         return np.array([row[name] for row in rows[table] if row["policy"] == policy])
 
     unchanged = column("null_draws", "effect")
-    net = effect["effect"] - unchanged.mean()
+    net = effect["effect"] - effect["null_mean"]
     # What the two paths alone give turns round with the cells that are exchanged.
-    by_paths = unchanged.mean() * (1 - 2 * column("exchange_draws", "exchanged"))
+    by_paths = effect["null_mean"] * (1 - 2 * column("exchange_draws", "exchanged"))
     exchanged = column("exchange_draws", "effect") - by_paths
     unchanged_p = p_value(effect["effect"], unchanged)
     shams = [row["effect"] - row["null_mean"] for row in rows.get("shams", [])]
@@ -188,7 +187,6 @@ def judged(effect: Mapping[str, Any], rows: Rows) -> dict[str, Any]:
         "unchanged_p_value": unchanged_p,
         "least_p_value": 1 / (1 + len(exchanged)),
         "draws": len(unchanged),
-        "null_mean": unchanged.mean(),
         "net_effect": net,
         "net_effect_error": max(unchanged.std(ddof=1), np.sqrt(np.mean(exchanged**2))),
         "net_speed_effect": None if net_floor is None else net - net_floor,

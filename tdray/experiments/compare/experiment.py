@@ -25,7 +25,7 @@ from tdray.results.store import Store
 from tdray.results.tables.compare import ANIMALS, COHORT, LEDGER
 from tdray.settings import fingerprint
 
-UNNAMED = "unnamed"  # recordings that name no animal count as one, which can only claim less
+UNNAMED = "unnamed"  # if no recording names its animal they count as one
 SUMMARY_WIDTH = 100
 
 

@@ -24,6 +24,12 @@ class CompareJob(MapsJob):
             for key in ("post", "rewards"):
                 if not getattr(recording, key):
                     raise ValueError(f"recording {recording.name!r} needs `{key}` to be compared")
+        unnamed = [recording.name for recording in self.recording if not recording.animal]
+        if 0 < len(unnamed) < len(self.recording):
+            raise ValueError(
+                f"recording {unnamed[0]!r} needs an `animal`, as others have one; it would count "
+                "as one more animal"
+            )
         spellings: dict[str, str] = {}
         for animal in filter(None, (recording.animal for recording in self.recording)):
             first = spellings.setdefault("".join(animal.casefold().split()), animal)

@@ -9,7 +9,7 @@ from tdray.experiments.compare.cell_maps import CellMaps
 from tdray.experiments.compare.null import Null
 from tdray.recordings.rate_maps import correlation
 
-DRAWS = 19
+DRAWS = 12  # each gives two versions of the maps
 
 
 def correlations(cells: CellMaps, maps: Floats) -> tuple[float, float]:
@@ -30,10 +30,13 @@ def map_change(null: Null) -> dict[str, float]:
     """The columns of `comparisons` that say how far the maps changed."""
     between, within = correlations(null.cells, null.cells.maps)
     # Each path tilts its own maps, which lowers the correlation between epochs with no change.
-    drawn = np.diff([correlations(null.cells, maps) for maps in null.maps(range(DRAWS))])
+    drawn = np.array([correlations(null.cells, maps) for maps in null.baseline_maps(range(DRAWS))])
+    falls = np.diff(drawn)
     return {
         "correlation_between": between,
         "correlation_within": within,
-        "map_change": within - between - float(drawn.mean()),
-        "map_change_error": float(drawn.std(ddof=1)),
+        "map_change": within - between - float(falls.mean()),
+        "correlation_between_error": float(drawn[:, 0].std(ddof=1)),
+        "correlation_within_error": float(drawn[:, 1].std(ddof=1)),
+        "map_change_error": float(falls.std(ddof=1)),
     }

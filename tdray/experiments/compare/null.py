@@ -5,9 +5,13 @@ each epoch and the cell's gain for movement, is fitted to all the spikes. What i
 in a block of time is kept whole and given a random sign, the same for all cells. So each draw has
 the real paths, the real amounts of data, and the real bursts, slow changes and correlations between
 cells within a block.
+
+Where the cells did change, those residuals hold the change too, and most of it in the shorter
+epoch. That does no harm to a test of no change, but it would bias the estimate of what the two
+paths give. So the draws for that estimate take their residuals about each epoch's own maps.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +23,9 @@ from tdray.experiments.compare.pair import BLOCKS
 from tdray.recordings import kernel
 
 MAX_RATIO = 4.0
+# A power of 1/2 undoes a fit's lean if noise grows with time. Where one block holds most of a bin's
+# time it does not. With this power the two kinds of draw agree on cells that did not change.
+OWN_STRETCH = 0.8
 SIGNS, SIGN_STREAM = np.array([-1, 1], np.float32), 6
 TINY = np.finfo(np.float32).tiny
 
@@ -31,11 +38,11 @@ class _Residuals(NamedTuple):
     time: Floats  # [row]
     spikes: Floats  # [row, cell]
 
-    def summed(self, weights: Floats, like: Floats) -> Floats:
-        """[epoch, fold, state, cell], as `like` is: the sum of the rows, times `weights` [row]."""
+    def summed(self, weights: Floats, values: Floats, like: Floats) -> Floats:
+        """[epoch, fold, state, k], shaped `like`: the sums of `weights` x `values` [row, k]."""
         entries = weights.astype(np.float32), (self.place, np.arange(len(weights)))
-        adding = sparse.csr_array(entries, shape=(like[..., 0].size, len(weights)))
-        return np.asarray(adding @ self.spikes).reshape(like.shape)
+        adding = sparse.csr_array(entries, shape=(like.size, len(weights)))
+        return np.asarray(adding @ values).reshape(*like.shape, -1)
 
     def by_block(self, shape: tuple[int, ...]) -> Iterator[tuple[slice, int, Ints]]:
         """Each block's rows, its epoch, and their states. `shape` is [epoch, fold, state]."""
@@ -45,27 +52,37 @@ class _Residuals(NamedTuple):
             yield rows, int(epoch[0]), states
 
 
+class _Centring(NamedTuple):
+    """The fit about which residuals are taken."""
+
+    surplus: (
+        Floats  # [epoch or 1, 1, state, cell]: its rates beyond those that were first taken off
+    )
+    stretch: Floats  # [row]: a fit leans toward each block, which shrinks that block's residual
+
+
 class Null:
     def __init__(self, cells: CellMaps, seed: int) -> None:
         self.cells, self._seed = cells, seed
         self._residuals = residuals = _residuals(cells)
-        unexplained = residuals.summed(np.ones(len(residuals.time)), cells.spikes)
+        unexplained = residuals.summed(np.ones(len(residuals.time)), residuals.spikes, cells.time)
         time = cells.time.sum(axis=1)  # [epoch, state]
+        own = unexplained.sum(axis=1) / time[..., None]
 
         # Weigh the epochs by their precision: twice the spikes halve the noise, but bursts do not.
-        scatter = _scatter(residuals, unexplained.sum(axis=1) / time[..., None], cells.time)
+        scatter = _scatter(residuals, own, cells.time)
         precision = 1 / np.maximum(scatter, 1e-6 * scatter.max() + TINY)
         self._weights = (precision[:, None] / (precision @ time)).astype(np.float32)
 
-        pooled = self._pooled(unexplained)
+        epoch, _, state = np.unravel_index(residuals.place, cells.time.shape)
+        stretches = (
+            np.maximum(1 - weights[epoch, state] * residuals.time, 1e-6) ** -power
+            for weights, power in ((self._weights, 0.5), (1 / time, OWN_STRETCH))
+        )
+        fits = self._pooled(unexplained)[None, None], own[:, None]
+        self._about_both, self._about_own = map(_Centring, fits, stretches)
         self._fitted = cells.spikes - self._centred(unexplained)
-        spread = _null_spread(cells.spikes.sum(axis=1), self._fitted.sum(axis=1))
-        for rows, epoch, states in residuals.by_block(cells.time.shape):
-            seconds = residuals.time[rows, None]
-            # The fit leans toward each block by its weight, which shrinks that block's residual.
-            shrunk = np.sqrt(np.maximum(1 - self._weights[epoch, states, None] * seconds, 1e-6))
-            residuals.spikes[rows] -= seconds * pooled[states]
-            residuals.spikes[rows] *= spread[epoch, states] / shrunk
+        self._spread = _null_spread(cells.spikes.sum(axis=1), self._fitted.sum(axis=1))[:, None]
 
     def _pooled(self, spikes: Floats) -> Floats:
         """[state, cell]: the one map that best fits `spikes` [epoch, fold, state, cell]."""
@@ -78,20 +95,31 @@ class Null:
             spikes[at] -= self.cells.time[at][:, None] * pooled
         return spikes
 
-    def maps(self, draws: Sequence[int], mirrored: bool = False) -> Iterator[Floats]:
-        """Each draw's maps [epoch, fold, state, cell]. They depend on the seed and the draw alone.
+    def maps(self, draws: Iterable[int]) -> Iterator[Floats]:
+        """The maps [epoch, fold, state, cell] of each draw for the test of no change."""
+        for draw in draws:
+            yield self.cells.rates(self._fitted + self._noise(draw, self._about_both))
 
-        If `mirrored`, each is followed by its twin with all signs turned round. The mean of a
-        statistic over such twins is far more precise than over as many separate draws.
+    def baseline_maps(self, draws: Iterable[int]) -> Iterator[Floats]:
+        """Two versions of the maps for each draw, to estimate what the paths and the noise give.
+
+        The second has all signs turned round, so their mean is far more precise than two draws'.
         """
         for draw in draws:
-            random = np.random.default_rng([self._seed, SIGN_STREAM, draw])
-            signs = random.choice(SIGNS, len(self.cells.time) * BLOCKS)[self._residuals.block]
-            # The fitted spikes hold the pooled data's real noise, so a draw may not add its own.
-            noise = self._centred(self._residuals.summed(signs, self._fitted))
+            noise = self._noise(draw, self._about_own)
             yield self.cells.rates(self._fitted + noise)
-            if mirrored:
-                yield self.cells.rates(self._fitted - noise)
+            yield self.cells.rates(self._fitted - noise)
+
+    def _noise(self, draw: int, centring: _Centring) -> Floats:
+        """Its signs depend on the seed and the draw alone."""
+        residuals, time = self._residuals, self.cells.time
+        random = np.random.default_rng([self._seed, SIGN_STREAM, draw])
+        weights = random.choice(SIGNS, len(time) * BLOCKS)[residuals.block] * centring.stretch
+        noise = residuals.summed(weights, residuals.spikes, time)
+        noise -= residuals.summed(weights, residuals.time[:, None], time) * centring.surplus
+        noise *= self._spread
+        # The fitted spikes hold the pooled data's real noise, so a draw may not add its own.
+        return self._centred(noise)
 
 
 def _null_spread(observed: Floats, fitted: Floats) -> Floats:

@@ -55,7 +55,13 @@ class Pair:
                     f"in {epoch} the animal travels for under {MIN_TRAVEL:g} s; the rest are "
                     "stops, as compare.stop_distance defines them"
                 )
-        self.lags = spike_lags(*moving)
+        self.lags, far = spike_lags(*moving)
+        for epoch, lag in zip(EPOCHS, far, strict=True):
+            if lag is not None:
+                raise IncomparableError(
+                    f"in {epoch} the spikes fit the path far better if they are about "
+                    f"{abs(lag):.0f} s {'late' if lag > 0 else 'early'}; do the two clocks agree?"
+                )
         self.travelling = list(map(aligned, moving, self.lags))
         self.blocks = [time_blocks(frames) for frames in self.travelling]
         self.ground = self._common_ground()

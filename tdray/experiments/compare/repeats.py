@@ -6,7 +6,6 @@ from itertools import chain, combinations
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 
 from tdray.arrays import Ints
@@ -14,17 +13,15 @@ from tdray.errors import InputError
 from tdray.experiments.maps_settings import Loaded, RecordingSettings
 from tdray.recordings.frames import Frames
 
-RUN = 16  # successive intervals between one cell's spikes, counted in frames
-DISTINCT = 9  # a run with so many different intervals does not recur by chance
 SHARED_RUNS = 3
 SHARED_SECONDS = 1.0  # two windows may touch
-MULTIPLIERS = np.random.default_rng(0).integers(2**63, size=RUN, dtype=np.uint64)
 
 
 class _Epoch(NamedTuple):
     recording: RecordingSettings
     name: str
     frames: Frames
+    marks: Ints
 
     def __str__(self) -> str:
         return f"{self.name} of recording {self.recording.name!r}"
@@ -36,7 +33,7 @@ def refuse_repeats(recordings: Sequence[Loaded]) -> None:
     Two recordings of one animal may share one epoch, such as a baseline for two later ones.
     """
     epochs = [
-        _Epoch(recording.settings, name, frames)
+        _Epoch(recording.settings, name, frames, recording.marks[name])
         for recording in recordings
         for name, frames in recording.epochs.items()
     ]
@@ -69,7 +66,7 @@ def _from_the_same_files(epochs: list[_Epoch]) -> Iterator[tuple[_Epoch, _Epoch]
 
 def _with_the_same_spikes(epochs: list[_Epoch]) -> Iterator[tuple[_Epoch, _Epoch]]:
     """Finds a copy too, in another format, on another clock or with other names for its cells."""
-    marks = [_marks(epoch.frames) for epoch in epochs]
+    marks = [epoch.marks for epoch in epochs]
     owners = np.repeat(np.arange(len(epochs)), [len(each) for each in marks])
     numbers = np.unique(np.concatenate(marks), return_inverse=True)[1]
     shape = len(epochs), len(numbers)
@@ -77,16 +74,3 @@ def _with_the_same_spikes(epochs: list[_Epoch]) -> Iterator[tuple[_Epoch, _Epoch
     in_both = sparse.triu(held @ held.T, 1) >= SHARED_RUNS
     for first, second in sorted(zip(*in_both.nonzero(), strict=True)):
         yield epochs[first], epochs[second]
-
-
-def _marks(frames: Frames) -> Ints:
-    """A hash of each irregular run of spikes that begins with its longest interval."""
-    marks = [np.zeros(0, np.uint64)]
-    for counts in np.ascontiguousarray(frames.counts.T):
-        intervals = np.diff(np.flatnonzero(counts)).astype(np.uint64)
-        if len(intervals) >= RUN:
-            runs = sliding_window_view(intervals, RUN)
-            runs = runs[runs.argmax(axis=1) == 0]
-            irregular = np.count_nonzero(np.diff(np.sort(runs)), axis=1) + 1 >= DISTINCT
-            marks.append(runs[irregular] @ MULTIPLIERS)
-    return np.unique(np.concatenate(marks))

@@ -52,6 +52,7 @@ class Rat(Firing):
     gain: float = Field(default=1.0, gt=0, le=100)  # post's rates over pre's
     drift: float = Field(default=4.0, ge=0, le=150)  # cm between the epochs, root mean square
     turnover: float = Field(default=0.1, ge=0, le=1)  # the share with fields in one epoch only
+    remapping: float = Field(default=0.0, ge=0, le=1)  # the share with new, unrelated fields
     sway: float = Field(default=1.0, ge=0, le=5)  # cm: the s.d. of the head's place at rest
     lost_tracking: float = Field(default=0.02, ge=0, le=0.9)  # the share of frames
     lost_at_wells: float = Field(default=0.0, ge=0, le=1)  # the share of visits to a baited well
@@ -81,14 +82,21 @@ def _population(rat: Rat, rng: np.random.Generator, orientations: Floats) -> lis
 
 
 def _before_and_after(
-    rat: Rat, rng: np.random.Generator, population: list[Cell], rewards: Floats
+    rat: Rat,
+    rng: np.random.Generator,
+    population: list[Cell],
+    rewards: Floats,
+    orientations: Floats,
 ) -> tuple[list[Cell], list[Cell]]:
-    """Drift and turnover treat the two epochs alike, so that on average neither gains by them."""
-    drifting, turning = rng.spawn(2)
+    """All but the pull treats the two epochs alike, so that on average neither gains by it."""
+    drifting, turning, remapping = rng.spawn(3)
+    others = iter(_population(rat, remapping, orientations))
     before, after = [], []
     for cell, drift in zip(population, cells.drifts(drifting, population, rat.drift), strict=True):
         early = cell.shifted(-drift / 2)
-        late = cell.shifted(drift / 2).after_learning(rewards, rat.pull, rat.gain)
+        other = next(others)
+        late = other if remapping.random() < rat.remapping else cell.shifted(drift / 2)
+        late = late.after_learning(rewards, rat.pull, rat.gain)
         fate = turning.random()
         before.append(early.without_fields() if fate < rat.turnover / 2 else early)
         after.append(late.without_fields() if fate > 1 - rat.turnover / 2 else late)
@@ -103,8 +111,9 @@ def simulate(rat: Rat, seed: int | Sequence[int]) -> Simulated:
     layout, anatomy, *streams, changes, habits = np.random.default_rng(seed).spawn(6)
     rewards = _rewards(layout)
     wells = [complex(*site) for site in rewards - path.RADIUS]
-    population = _population(rat, anatomy, layout.uniform(0, np.pi / 3, len(cells.SPACINGS)))
-    before, after = _before_and_after(rat, changes, population, rewards)
+    orientations = layout.uniform(0, np.pi / 3, len(cells.SPACINGS))
+    population = _population(rat, anatomy, orientations)
+    before, after = _before_and_after(rat, changes, population, rewards, orientations)
     tunings = [Tuning.drawn(habits, rat) for _ in population]
     ids = [str(number + 1) for number in range(rat.cells)]
 

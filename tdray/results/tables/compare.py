@@ -19,10 +19,12 @@ COMPARISONS = _table(
     seconds=REAL,
     pre_lag=REAL,  # s by which the spikes come after the place that they say most about
     post_lag=REAL,
-    correlation_between=REAL,  # of the two epochs' maps; these four are of the controlled protocol
+    correlation_between=REAL,  # of the two epochs' maps; these six are of the controlled protocol
     correlation_within=REAL,  # of the maps from two halves of one epoch
     map_change=REAL,  # within - between, less what the two paths give with no change in the cells
-    map_change_error=REAL,  # its standard error
+    correlation_between_error=REAL,  # the standard errors of those three, for these very cells
+    correlation_within_error=REAL,
+    map_change_error=REAL,
     rate_scale=REAL,  # the thesis's protocol: the factor on both epochs' raw rates in Hz
 )
 EFFECTS = _table(

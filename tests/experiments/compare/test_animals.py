@@ -37,6 +37,8 @@ def answer(means, recording=None, **measures):
         "least_p_value": 0.005,
         "net_effect_error": 0.1,
         "map_change_error": 0.01,
+        "correlation_between_error": 0.01,
+        "correlation_within_error": 0.01,
         "reward_shift": 0,
     }
     rows = [row | {"recording": f"r{n}"} for n in range(len(means))]

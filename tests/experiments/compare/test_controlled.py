@@ -17,7 +17,7 @@ def verdict(case):
 
 
 def net_effect(case):
-    effects = case.endpoint("post").effects([case.cells.maps, *case.null.maps([0, 1], True)])
+    effects = case.endpoint("post").effects([case.cells.maps, *case.null.baseline_maps([0, 1])])
     return effects[0] - effects[1:].mean()
 
 
@@ -25,8 +25,22 @@ def test_an_untuned_fast_unit_has_no_say():
     alone = small.case(pull=0.6, **LONG)
     joined = small.case(pull=0.6, **LONG | {"cells": 21}, interneurons=1, interneuron_rate=150)
     assert joined.cells.weights[-1] < 0.01 * joined.cells.weights.sum()
+    assert joined.pair.lags == alone.pair.lags
     assert net_effect(alone) > 0.05
     assert net_effect(joined) == pytest.approx(net_effect(alone), rel=0.03)
+
+
+def test_remapping_does_not_inflate_what_the_two_paths_are_taken_to_give():
+    def baseline(remapping):
+        case = small.case(
+            cells=20, pull=0, pre_duration=1800, post_duration=400, remapping=remapping
+        )
+        noises = np.diff(list(case.null.baseline_maps(range(3))), axis=0)[::2]
+        return noises[:, 1].std(), np.diff(list(case.null.maps(range(4))), axis=0)[:, 1].std()
+
+    (unchanged, tested), (remapped, inflated) = map(baseline, (0, 1))
+    assert remapped == pytest.approx(unchanged, rel=0.25)
+    assert inflated > 1.5 * tested
 
 
 def test_bursts_while_the_rat_feeds_do_not_pass_for_fields_at_the_wells():
@@ -49,7 +63,7 @@ def test_one_cell_that_jumps_onto_a_reward_is_a_change_but_could_be_drift():
     post.counts[:, -1] = near
     row = verdict(small.case(epochs))
     assert row["unchanged_p_value"] == 0.05
-    assert row["p_value"] > 0.2
+    assert row["p_value"] > 0.05
 
 
 @pytest.mark.parametrize(("drift", "changed"), [(0, False), (12, True)])

@@ -78,7 +78,7 @@ def test_effects_follow_from_the_other_tables(results):
         ).T
         as_large = effect - row["null_mean"] * (1 - 2 * share) >= row["net_effect"] - 1e-6
         assert row["p_value"] == max(row["unchanged_p_value"], (1 + as_large.sum()) / 20)
-        assert row["net_effect"] == pytest.approx(row["effect"] - draws.mean())
+        assert row["net_effect"] == pytest.approx(row["effect"] - row["null_mean"])
         assert row["floor_effect"] + row["speed_effect"] == pytest.approx(row["effect"])
         query = f"select update, value_error from expected_curves {where} order by epoch, update"
         post, pre = (
@@ -138,15 +138,26 @@ def test_a_verdict_covers_the_jobs_recordings_and_no_others(tmp_path):
 
 
 def copied(recording):
-    """On another clock, with other names for the cells, and only in part."""
+    """On another clock, at another frame rate, with other names for the cells, and only in part."""
     spikes = {cell: times[times > 100] + 5000 for cell, times in renamed(recording).spikes.items()}
-    late = recording.time > 100
+    late = np.flatnonzero(recording.time > 100)[::2]
     return replace(
         recording,
         time=recording.time[late] + 5000,
         position=recording.position[late],
         spikes=spikes,
     )
+
+
+def halved(recording):
+    """The first epoch's path in two halves, each with all of its spikes."""
+    whole = recording["pre"]
+    early = whole["position"]["time"] < 200
+    return recording | {
+        epoch: whole
+        | {"position": whole["position"] | {"x": np.where(half, whole["position"]["x"], np.nan)}}
+        for epoch, half in (("pre", early), ("post", ~early))
+    }
 
 
 def part(name, animal=None, **keys):
@@ -160,15 +171,25 @@ def part(name, animal=None, **keys):
         ([section("x", "a"), section("y", "b")], "pre of recording 'x' and pre of recording 'y'"),
         ([section("x"), section("y", pre=copied, post=copied)], "'x' and post of recording 'y'"),
         (
-            [section("x"), section("y", "b", seed=1) | {"post": section("x")["pre"]}],
+            [section("x", "a"), section("y", "b", seed=1) | {"post": section("x")["pre"]}],
             "post of recording 'y'",
         ),
         ([section("x") | {"post": section("x")["pre"]}], "pre of recording 'x' and post of"),
         ([part("x", window=[0, 220]), part("y", window=[200, 400])], "same stretch"),
         ([part("x", "a", cells=["1", "2"]), part("y", "b", cells=["3", "4"])], "same stretch"),
         ([section("x", "Rat 1"), section("y", "rat1", seed=1)], "'Rat 1' and 'rat1'"),
+        ([section("x", "a"), section("y", seed=1)], "'y' needs an `animal`"),
     ],
-    ids=["same files", "a copy", "one epoch", "pre as post", "overlap", "two animals", "spelling"],
+    ids=[
+        "same files",
+        "a copy",
+        "one epoch",
+        "pre as post",
+        "overlap",
+        "two animals",
+        "spelling",
+        "unnamed",
+    ],
 )
 def test_nothing_counts_twice(recordings, message, tmp_path):
     with pytest.raises(InputError, match=message):
@@ -181,8 +202,9 @@ def test_nothing_counts_twice(recordings, message, tmp_path):
         [part("x", window=[0, 200]), part("y", window=[200, 400])],
         [part("x", "a", cells=["1", "2"]), part("y", "a", cells=["3", "4"])],
         [section("x", "a"), section("y", "a", seed=1) | {"pre": section("x")["pre"]}],
+        [halved(section("x")), section("y", seed=1)],
     ],
-    ids=["other times", "other cells", "one baseline"],
+    ids=["other times", "other cells", "one baseline", "one file of spikes for two paths"],
 )
 def test_other_parts_of_the_same_files_are_welcome(recordings):
     assert len(tdray.load_job(job(*recordings)).plan().maps.recordings) == 2

@@ -11,8 +11,8 @@ def difference(maps):
 
 def test_a_draw_is_the_same_in_any_company_and_its_twin_is_its_mirror():
     null = small.case().null
-    third = list(null.maps(range(6)))[3]
-    alone, twin, other, others_twin = null.maps([3, 5], mirrored=True)
+    third = list(null.baseline_maps(range(4)))[6]
+    alone, twin, other, others_twin = null.baseline_maps([3, 5])
     np.testing.assert_allclose(alone, third, atol=1e-4)
     np.testing.assert_allclose(alone + twin, other + others_twin, atol=1e-4)
     assert np.abs(alone - other).max() > 0.1

@@ -22,6 +22,12 @@ def test_an_animal_that_never_travels_cannot_be_compared():
         Pair(small.epochs(), small.rat().rewards, Controls(stop_distance=200))
 
 
+def test_clocks_that_are_seconds_apart_are_named():
+    epochs = {"pre": small.epochs(cells=20)["pre"], "post": small.epochs(cells=20, lag=2)["post"]}
+    with pytest.raises(IncomparableError, match=r"in post .* about 2 s late; do the two clocks"):
+        small.case(epochs)
+
+
 def test_a_folds_chain_knows_nothing_of_that_folds_path():
     pair = small.case().pair
     before = [pair.transitions("post", fold).toarray() for fold in (0, 1)]

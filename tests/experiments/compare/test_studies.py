@@ -36,10 +36,13 @@ def test_a_strong_pull_is_found(tmp_path):
     assert found["p_value"].min() <= 0.05
 
 
+@pytest.mark.slow
 def test_real_spikes_that_are_slower_at_the_sites_give_no_effect(tmp_path, shared_data):
-    found = studied("real-spikes", 1, tmp_path, shared_data, ["Stensola, post slower at the sites"])
-    assert (found["post speed at sites"] < 0.8 * found["pre speed at sites"]).all()
-    assert (np.abs(found["net_effect"]) < 3 * found["net_effect_error"]).all()
+    kinds = ["Stensola, post slower at the sites"]
+    found = studied("real-spikes", 30, tmp_path, shared_data, kinds, workers=None)
+    assert found["post speed at sites"].mean() < 0.75 * found["pre speed at sites"].mean()
+    assert abs(found["net_effect"].mean()) < 0.015
+    assert (found["p_value"] <= 0.05).mean() < 0.1
 
 
 def test_cohorts_of_alike_animals_get_their_verdict():

@@ -1,0 +1,33 @@
+"""Marks by which a stretch of spikes is known again, on any clock and under any names."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from tdray.arrays import Floats, Ints
+from tdray.recordings.frames import Frames
+
+TICK = 0.00473  # s: coarser than any file's rounding, and no divisor of a usual frame
+RUN = 16  # successive intervals between one cell's spikes
+DISTINCT = 9  # a run with so many different intervals does not recur by chance
+MULTIPLIERS = np.random.default_rng(0).integers(2**63, size=RUN, dtype=np.uint64)
+
+
+def spike_marks(trains: Iterable[Floats], frames: Frames) -> Ints:
+    """A hash of each irregular run of spikes that begins with its longest interval.
+
+    Only spikes in usable frames count, since two epochs may take theirs from one file.
+    """
+    first, last = np.flatnonzero(np.diff(frames.linked, prepend=False)).reshape(-1, 2).T
+    edges = frames.time[np.column_stack([first, last]).ravel()]
+    marks = [np.zeros(0, np.uint64)]
+    for train in map(np.sort, trains):
+        tracked = train[edges.searchsorted(train, "right") % 2 == 1]
+        intervals = np.rint(np.diff(tracked) / TICK).astype(np.uint64)
+        if len(intervals) >= RUN:
+            runs = sliding_window_view(intervals, RUN)
+            runs = runs[runs.argmax(axis=1) == 0]
+            irregular = np.count_nonzero(np.diff(np.sort(runs)), axis=1) + 1 >= DISTINCT
+            marks.append(runs[irregular] @ MULTIPLIERS)
+    return np.unique(np.concatenate(marks))

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import tdray
-from tdray.examples import examples
+from tdray.app.examples import examples
 
 # By its path, since with the checkout on sys.path this would test the checkout's tdray.
 shrunk = runpy.run_path(str(Path(__file__).parent.parent / "tests/shrink.py"))["shrunk"]

@@ -3,11 +3,11 @@
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-from tdray.errors import InputError, WorkError
+from tdray.core.errors import InputError, WorkError
 
 if TYPE_CHECKING:
-    from tdray.api import open_results, run, run_all
-    from tdray.job import load_job
+    from tdray.app.api import open_results, run, run_all
+    from tdray.app.job import load_job
     from tdray.results.reader import Results
 
 __all__ = ["InputError", "Results", "WorkError", "load_job", "open_results", "run", "run_all"]
@@ -15,10 +15,10 @@ __all__ = ["InputError", "Results", "WorkError", "load_job", "open_results", "ru
 # Imported at first use, so that `tdray --help` and an actor's start pay for none of them.
 _MODULES = {
     "Results": "results.reader",
-    "load_job": "job",
-    "open_results": "api",
-    "run": "api",
-    "run_all": "api",
+    "load_job": "app.job",
+    "open_results": "app.api",
+    "run": "app.api",
+    "run_all": "app.api",
 }
 
 

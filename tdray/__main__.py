@@ -1,6 +1,6 @@
 """`python -m tdray`."""
 
-from tdray.cli import main
+from tdray.app.cli import main
 
 if __name__ == "__main__":
     main()

@@ -37,7 +37,7 @@ def shared_data() -> Path:
 @pytest.fixture
 def command(capsys, monkeypatch):
     """Runs `tdray ARGUMENTS` in this process, and gives (exit status, stdout, stderr)."""
-    from tdray.cli import main
+    from tdray.app.cli import main
 
     def call(*arguments):
         capsys.readouterr()

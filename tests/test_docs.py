@@ -9,7 +9,6 @@ without Ray. A comment on the line before a block changes that:
 
 import glob
 import itertools
-import pkgutil
 import re
 import shlex
 import shutil
@@ -22,12 +21,12 @@ import pytest
 import typer
 
 import tdray
-from tdray import cli, driver
-from tdray.experiments import catalogue, maps_cohort
+from tdray.app import cli, driver
+from tdray.experiments import catalogue
+from tdray.experiments.maps import cohort
 from tdray.report import page as report_page
-from tdray.results import tables
+from tdray.results import declared
 from tdray.results.provenance import Provenance
-from tdray.results.schema import Table
 from tdray.results.store import open_store
 from tests.shrink import shrunk
 
@@ -38,9 +37,7 @@ BLOCK = re.compile(r"(?:^<!-- ([^\n]*) -->\n)?^```(\w*)\n(.*?)^```", re.MULTILIN
 
 
 def declared_tables():
-    modules = [f"{tables.__name__}.{found.name}" for found in pkgutil.iter_modules(tables.__path__)]
-    values = (value for name in modules for value in vars(pkgutil.resolve_name(name)).values())
-    return {value.name: value for value in values if isinstance(value, Table)}
+    return {k: v for kind in declared.MODULES for k, v in declared.declared_tables(kind).items()}
 
 
 def commands(script):
@@ -117,7 +114,7 @@ def empty_results(tmp_path_factory):
 @pytest.fixture
 def reader(command, empty_results, tmp_path, monkeypatch):
     reader = Reader(command, empty_results)
-    load_job, drive, write_cohort = driver.load_job, driver.drive, maps_cohort.write_cohort
+    load_job, drive, write_cohort = driver.load_job, driver.drive, cohort.write_cohort
 
     def drive_here(jobs, _workers, _address, _gpus, wait, _quiet):
         finished = drive(jobs, 0, None, None, wait, True)
@@ -129,7 +126,7 @@ def reader(command, empty_results, tmp_path, monkeypatch):
 
     monkeypatch.setattr(driver, "load_job", lambda *given: shrunk(load_job(*given)))
     monkeypatch.setattr(driver, "drive", drive_here)
-    monkeypatch.setattr(maps_cohort, "write_cohort", small_cohort)
+    monkeypatch.setattr(cohort, "write_cohort", small_cohort)
     # Drawing takes longer than these jobs do, and tests/report does it.
     monkeypatch.setattr(report_page, "write_report", lambda r: r.save("report.html", b""))
     shutil.copytree(ROOT / "jobs", tmp_path / "user/jobs")

@@ -3,27 +3,29 @@
 import ast
 from pathlib import Path
 
+import networkx as nx
 import pytest
 
 import tdray
 
 PACKAGE = Path(tdray.__file__).parent
-LEAVES = {"arrays", "errors", "inputs", "settings", "terminal"}
-NUMERICAL = {"tasks", "features", "td", "theory", "search"}
-MAY_IMPORT = {
-    **{leaf: set() for leaf in LEAVES},
+NUMERICAL = {"tasks", "features", "td", "theory", "search", "analysis"}
+MAY_IMPORT = {  # and `core`
+    "core": set(),
     "tasks": set(),
     "features": set(),
-    "td": set(),
+    "td": {"tasks"},
     "theory": {"tasks"},
     "search": set(),
-    "recordings": {"tasks"},
+    "recordings": {"tasks", "features"},
+    "analysis": {"tasks", "td", "theory", "recordings"},
     "results": set(),
     "cluster": set(),
-    "experiments": {*NUMERICAL, "recordings", "results", "cluster"},
     "report": {"results"},
+    "experiments": {*NUMERICAL, "recordings", "results", "cluster", "report"},
 }
-ONLY_IN = {"ray": "cluster", "pyarrow.fs": "results", "matplotlib": "report"}
+MAY_IMPORT["app"] = set(MAY_IMPORT)
+ONLY_IN = {"ray": "cluster", "pyarrow.fs": "results"}
 
 
 def imports(tree):
@@ -36,12 +38,14 @@ def imports(tree):
             yield from (f"{module}.{alias.name}" for alias in node.names)
 
 
-def faults(part, source):
+def faults(part, source, draws=False):
     tree = ast.parse(source)
     for module in imports(tree):
         top, _, rest = module.partition(".")
-        allowed = {part, *LEAVES, *MAY_IMPORT.get(part, ())}
-        if top == "tdray" and part in MAY_IMPORT and rest.partition(".")[0] not in allowed:
+        allowed = {part, "core", *MAY_IMPORT.get(part, ())}
+        if top == "matplotlib" and not draws:
+            yield module
+        if top == "tdray" and rest and part in MAY_IMPORT and rest.partition(".")[0] not in allowed:
             yield module
         for library, home in ONLY_IN.items():
             if f"{module}.".startswith(f"{library}.") and part != home:
@@ -57,19 +61,43 @@ def test_imports_follow_the_design():
         name = file.relative_to(PACKAGE)
         part = name.parts[0].removesuffix(".py")
         assert len(name.parts) == 1 or part in MAY_IMPORT, f"{part} has no place in the design"
-        if wrong := list(faults(part, file.read_text(encoding="utf-8"))):
+        draws = "report" in name.with_suffix("").parts
+        if wrong := list(faults(part, file.read_text(encoding="utf-8"), draws)):
             found[str(name)] = wrong
     assert found == {}
+
+
+def test_no_package_is_spelled_as_a_prefix():
+    for file in PACKAGE.rglob("*.py"):
+        prefixed = list(file.parent.glob(f"{file.stem}_*.py"))
+        assert len(prefixed) < 2, (
+            f"{file.stem} and {[each.stem for each in prefixed]} are a package"
+        )
+
+
+def test_there_is_no_import_cycle():
+    """Imports within functions count, and those for type checking too."""
+    files = {
+        ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts): file
+        for file in PACKAGE.rglob("*.py")
+    }
+    graph = nx.DiGraph()
+    for module, file in files.items():
+        for name in imports(ast.parse(file.read_text(encoding="utf-8"))):
+            graph.add_edge(module, name if name in files else name.rpartition(".")[0])
+    cycles = [cycle for cycle in nx.strongly_connected_components(graph) if len(cycle) > 1]
+    assert not cycles, str(cycles)
 
 
 @pytest.mark.parametrize(
     ("part", "source"),
     [
-        ("td", "from tdray.tasks.base import Task"),
+        ("td", "from tdray.features.base import Sites"),
+        ("experiments", "import matplotlib"),
         ("report", "def late():\n    from tdray import theory"),
-        ("experiments", "import tdray.job"),
+        ("experiments", "import tdray.app.job"),
         ("experiments", "import ray.util"),
-        ("submit", "from pyarrow import fs"),
+        ("app", "from pyarrow import fs"),
         ("tasks", "from ..td import x"),
         ("theory", "print(1)"),
     ],

@@ -5,7 +5,7 @@ from common import print_ratio, timed  # isort: skip
 import gymnasium
 import numpy as np
 
-from tdray.tasks.gymnasium import Gymnasium
+from tdray.tasks.gymnasium.task import Gymnasium
 
 TASKS = [
     {"id": "FrozenLake-v1"},

@@ -13,10 +13,10 @@ import plain
 
 from tdray.experiments.evolve.search import Search
 from tdray.experiments.evolve.space import Space
-from tdray.experiments.trial import Trial, gauge_of
 from tdray.features.place import Place
 from tdray.tasks.arena import Arena
 from tdray.tasks.gridworld import Gridworld
+from tdray.td.learners import Trial, gauge_of
 
 RATE, DISCOUNT, WIDTH = 0.01, 0.9, 10.0
 # candidates, fields, bin (cm), policy, episode length, batch size, updates

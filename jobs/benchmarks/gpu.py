@@ -16,12 +16,12 @@ import shapes
 from jax.tree_util import Partial
 from scipy import sparse
 
-from tdray.experiments.trial import Trial
 from tdray.features.fourier import Fourier
 from tdray.features.place import Place
 from tdray.tasks.arena import Arena
 from tdray.tasks.gridworld import Gridworld
-from tdray.tasks.mountain_car import MountainCar
+from tdray.tasks.mountain_car.settings import MountainCar
+from tdray.td.learners import Trial
 
 TOLERANCE = 1e-4
 WIDE_SWEEPS = [

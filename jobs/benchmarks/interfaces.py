@@ -21,11 +21,11 @@ import pyarrow.csv
 from scipy.ndimage import gaussian_filter
 
 import tdray
-from tdray.experiments.maps_cohort import write_cohort
-from tdray.experiments.trial import gauge_of
+from tdray.experiments.maps.cohort import write_cohort
 from tdray.features.place import Place
 from tdray.tasks.arena import Arena
 from tdray.tasks.gridworld import Gridworld
+from tdray.td.learners import gauge_of
 from tdray.td.schedule import measured_updates
 
 sys.path.insert(0, str(Path(__file__).parents[2]))

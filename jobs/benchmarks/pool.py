@@ -12,11 +12,11 @@ from unittest import mock
 
 from common import ARENA, GRIDWORLD
 
-from tdray import driver
+from tdray.app import driver
+from tdray.app.progress import show_progress
 from tdray.cluster.pool import open_pool
 from tdray.experiments.base import Session
 from tdray.experiments.sweep import plan
-from tdray.progress import show_progress
 from tdray.results.store import open_store
 
 SWEEP = {

@@ -50,7 +50,7 @@ def under_tune(seeds, out):
                 return True
 
             def step(self):
-                from tdray.experiments.trial import Trial
+                from tdray.td.learners import Trial
 
                 seed = self.config["seed"]
                 if seed not in self.trials:

@@ -14,13 +14,13 @@ import numpy as np
 import plain
 from scipy import sparse
 
-from tdray.experiments.prepared import Prepared
 from tdray.experiments.sweep import work
 from tdray.experiments.sweep.plan import Planner
-from tdray.experiments.td_grid import TDSetting
-from tdray.experiments.trial import gauge_of
+from tdray.experiments.task.prepared import Prepared
 from tdray.tasks.arena import Arena
 from tdray.tasks.gridworld import Gridworld
+from tdray.td.grid import TDSetting
+from tdray.td.learners import gauge_of
 from tdray.td.schedule import measured_updates
 
 DISCOUNT = 0.9

@@ -18,9 +18,9 @@ import numpy as np
 import pyarrow as pa
 
 import tdray
+from tdray.experiments.sweep.tables import LEARNER_LEDGER, LEARNERS
 from tdray.results.provenance import Provenance
 from tdray.results.store import open_store
-from tdray.results.tables.sweep import LEARNER_LEDGER, LEARNERS
 
 GROUP, POINTS, STATES = 100, 60, 1000
 PROVENANCE = Provenance({"kind": "sweep"}, inputs={}, conditions={"kind": "sweep"})

@@ -23,8 +23,8 @@ import plain
 import psutil
 
 from tdray.features.fourier import Fourier
-from tdray.tasks import mountain_car
-from tdray.tasks.q_learning import QLearning
+from tdray.tasks.mountain_car import greedy as mountain_car
+from tdray.tasks.mountain_car.q_learning import QLearning
 
 RATES = [0.01, 0.02, 0.05, 0.1, 0.2]
 LENGTH, DISCOUNT = 350, 0.99

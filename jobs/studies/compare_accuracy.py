@@ -10,14 +10,14 @@ import argparse
 
 import numpy as np
 
-from tdray.experiments.compare.controlled import Case
-from tdray.experiments.compare.endpoint import log_ratio
-from tdray.experiments.compare.pair import Pair
-from tdray.experiments.compare.settings import Controls
-from tdray.experiments.trial import Trial
+from tdray.analysis.remapping.controlled import Case
+from tdray.analysis.remapping.endpoint import log_ratio
+from tdray.analysis.remapping.pair import Pair
+from tdray.analysis.remapping.settings import Controls
 from tdray.recordings.frames import clean
 from tdray.recordings.settings import MapSettings
 from tdray.recordings.simulator.rat import CHEESEBOARD, Rat, simulate
+from tdray.td.learners import Trial
 from tdray.theory.curves import predict_curves
 from tdray.theory.dynamics import Dynamics
 from tdray.theory.noise import exact_noise

@@ -15,9 +15,9 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 from scipy.stats import spearmanr
 
-from tdray.experiments.recorded import RecordedFeatures, RecordingTask
 from tdray.features.grid import Grid
 from tdray.features.grid_score import grid_score
+from tdray.recordings.recorded import RecordedFeatures, RecordingTask
 from tdray.tasks.arena import Arena
 
 ARENA = Arena(x=(-75, 75), y=(-75, 75))

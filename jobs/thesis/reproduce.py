@@ -12,7 +12,7 @@ from pathlib import Path
 import claims
 
 import tdray
-from tdray.experiments.maps_cohort import write_cohort
+from tdray.experiments.maps.cohort import write_cohort
 
 HERE = Path(__file__).parent
 QUICK_COHORT = {"recordings": 4, "duration": 600}

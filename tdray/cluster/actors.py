@@ -14,7 +14,7 @@ from ray.exceptions import OutOfMemoryError, RayError
 from tdray.cluster.actor import Actor
 from tdray.cluster.placement import Placement
 from tdray.cluster.work import Note, Reply, Request, Shared, Ticket
-from tdray.errors import WorkError
+from tdray.core.errors import WorkError
 
 ATTEMPTS = 3  # an item fails once it has lost this many actors
 _FAILED_STARTS = 5  # rounds of them in a row, with no actor up, end the run

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from tdray.cluster.environment import environment
 from tdray.cluster.private import private_ray, quiet_init, ray_switches
 from tdray.cluster.work import Note, Request
-from tdray.errors import InputError
+from tdray.core.errors import InputError
 
 CONNECT_SECONDS = 10
 TOKEN_ADVICE = "put the cluster's token in RAY_AUTH_TOKEN, or its file in RAY_AUTH_TOKEN_PATH"

@@ -8,7 +8,7 @@ import jax
 
 from tdray.cluster.work import Request, Shared, Ticket
 from tdray.cluster.worker import Worker, describe_device, find_gpu
-from tdray.errors import InputError
+from tdray.core.errors import InputError
 
 
 class InProcess:

@@ -17,7 +17,7 @@ from ray.job_submission import JobDetails, JobStatus, JobSubmissionClient
 from tdray.cluster.connection import CONNECT_SECONDS, TOKEN_ADVICE, check_reachable
 from tdray.cluster.environment import environment
 from tdray.cluster.work import Note
-from tdray.errors import InputError, WorkError
+from tdray.core.errors import InputError, WorkError
 
 UPLOAD_LIMIT = 99 * 2**20  # the server refuses 100 MiB, and the archive has its headers
 OUT_OF_TOUCH_SECONDS = 120

@@ -12,7 +12,7 @@ from ray._private.runtime_env.py_modules import upload_py_modules_if_needed
 
 from tdray.cluster.actor import Evaluator
 from tdray.cluster.work import Note, Request
-from tdray.errors import InputError, WorkError
+from tdray.core.errors import InputError, WorkError
 
 _PACKAGE = Path(__file__).parent.parent
 _LOOK_SECONDS = 1.0

@@ -8,7 +8,7 @@ from typing import Any
 from tdray.cluster.connection import check_address, connect
 from tdray.cluster.threads import one_thread
 from tdray.cluster.work import Batch, Note, Outcome, Request, Shared, Ticket, Work, Workers
-from tdray.errors import InputError, WorkError
+from tdray.core.errors import InputError, WorkError
 
 __all__ = ["Outcome", "Pool", "Shared", "Work", "open_pool"]
 

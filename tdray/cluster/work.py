@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import cloudpickle
 import numpy as np
 
-from tdray.errors import InputError
+from tdray.core.errors import InputError
 
 Note: TypeAlias = Callable[[str], None]
 

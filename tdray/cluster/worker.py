@@ -13,7 +13,7 @@ from typing import Any
 import cloudpickle
 
 from tdray.cluster.work import Pickled, Reply, SharedKey
-from tdray.errors import InputError
+from tdray.core.errors import InputError
 
 
 class Worker:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
-from tdray.settings import Settings
+from tdray.core.settings import Settings
 
 if TYPE_CHECKING:
     from tdray.cluster.pool import Pool

@@ -4,22 +4,22 @@ from typing import Annotated, Any, TypeAlias
 
 from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny
 
+from tdray.core.settings import chosen_by
 from tdray.features.base import FeatureSettings
-from tdray.settings import chosen_by
 from tdray.tasks.base import TaskSettings
 
 KINDS = {
     "sweep": "tdray.experiments.sweep.job:SweepJob",
     "evolve": "tdray.experiments.evolve.job:EvolveJob",
-    "maps": "tdray.experiments.maps:MapsJob",
+    "maps": "tdray.experiments.maps.experiment:MapsJob",
     "compare": "tdray.experiments.compare.job:CompareJob",
 }
 TASKS = {
-    "mountain_car": "tdray.tasks.mountain_car:MountainCar",
+    "mountain_car": "tdray.tasks.mountain_car.settings:MountainCar",
     "gridworld": "tdray.tasks.gridworld:Gridworld",
     "chain": "tdray.tasks.user_chain:UserChain",
-    "gymnasium": "tdray.tasks.gymnasium:Gymnasium",
-    "recording": "tdray.experiments.recorded:RecordingTask",
+    "gymnasium": "tdray.tasks.gymnasium.task:Gymnasium",
+    "recording": "tdray.recordings.recorded:RecordingTask",
 }
 FEATURES = {
     "fourier": "tdray.features.fourier:Fourier",
@@ -28,7 +28,7 @@ FEATURES = {
     "place": "tdray.features.place:Place",
     "grid": "tdray.features.grid:Grid",
     "custom": "tdray.features.custom:Custom",
-    "recorded": "tdray.experiments.recorded:RecordedFeatures",
+    "recorded": "tdray.recordings.recorded:RecordedFeatures",
 }
 
 AnyTask: TypeAlias = Annotated[SerializeAsAny[TaskSettings], chosen_by("type", TASKS)]

@@ -3,9 +3,9 @@
 from abc import abstractmethod
 from typing import Protocol
 
-from tdray.arrays import Floats, Ints, Matrix
-from tdray.errors import InputError
-from tdray.settings import Settings
+from tdray.core.arrays import Floats, Ints, Matrix
+from tdray.core.errors import InputError
+from tdray.core.settings import Settings
 
 MAX_ENTRIES = 500_000_000
 

@@ -12,11 +12,11 @@ import cloudpickle
 import numpy as np
 from pydantic import field_serializer, field_validator
 
-from tdray.arrays import Floats
-from tdray.errors import InputError
+from tdray.core.arrays import Floats
+from tdray.core.errors import InputError
+from tdray.core.inputs import Input, finite
 from tdray.features.base import Sites, check_size
 from tdray.features.evolvable import Code, Evolvable, Parameter
-from tdray.inputs import Input, finite
 
 LONE = "parameters"  # the name of parameters that are given as one array
 SPREAD = 0.25  # of a group's standard deviation, or of its size if it has none

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from tdray.arrays import Floats, Ints
-from tdray.errors import InputError
+from tdray.core.arrays import Floats, Ints
+from tdray.core.errors import InputError
 from tdray.features.base import FeatureSettings, Sites
 
 

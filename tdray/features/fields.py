@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from tdray.arrays import Floats, Ints
+from tdray.core.arrays import Floats, Ints
+from tdray.core.settings import Axis
 from tdray.features.base import Sites
 from tdray.features.evolvable import Evolvable, Parameter
-from tdray.settings import Axis
 
 WIDTH_RANGE = (0.25, 4.0)  # times the first width
 AMPLITUDE_RANGE = (0.05, 4.0)

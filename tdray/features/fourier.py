@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import NonNegativeInt
 from scipy import sparse
 
-from tdray.arrays import Floats, Matrix, blocks
+from tdray.core.arrays import Floats, Matrix, blocks
 from tdray.features.base import FeatureSettings, Sites, check_size
 
 

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
 
-from tdray.arrays import Bools, Floats, Ints
-from tdray.errors import InputError
+from tdray.core.arrays import Bools, Floats, Ints
+from tdray.core.errors import InputError
 from tdray.features.base import Sites, check_size
 from tdray.features.evolvable import Code, Parameter
 from tdray.features.fields import FieldFamily, Lattice, field_parameters, gaussian_factors, walls

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import fft, ndimage
 
-from tdray.arrays import Floats, Ints
+from tdray.core.arrays import Floats, Ints
 
 EXTENT = 0.9  # of the map's size: at longer lags too few bins overlap
 MIN_OVERLAP = 20  # bins

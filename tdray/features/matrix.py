@@ -4,10 +4,10 @@ from typing import Literal
 
 from scipy import sparse
 
-from tdray.arrays import Matrix
-from tdray.errors import InputError
+from tdray.core.arrays import Matrix
+from tdray.core.errors import InputError
+from tdray.core.inputs import Input
 from tdray.features.base import FeatureSettings, Sites, check_size
-from tdray.inputs import Input
 
 MAX_ENTRY = 1e12  # their squares have to fit in float32
 

@@ -8,8 +8,10 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from tdray.arrays import Floats, blocks
-from tdray.errors import InputError
+from tdray.core.arrays import Floats, blocks
+from tdray.core.errors import InputError
+from tdray.core.inputs import Input
+from tdray.core.settings import Axis
 from tdray.features.base import Sites, check_size
 from tdray.features.evolvable import Code, Parameter
 from tdray.features.fields import (
@@ -21,8 +23,6 @@ from tdray.features.fields import (
     squared_offsets,
     walls,
 )
-from tdray.inputs import Input
-from tdray.settings import Axis
 
 DEFAULT_COUNT = 50
 SPREAD = 0.1  # of the lattice's extent: 15 cm in a 150 cm arena

@@ -4,7 +4,7 @@ from typing import Literal
 
 from scipy import sparse
 
-from tdray.arrays import Sparse
+from tdray.core.arrays import Sparse
 from tdray.features.base import FeatureSettings, Sites
 
 

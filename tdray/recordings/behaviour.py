@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy import ndimage, sparse
 
-from tdray.arrays import Bools, Floats, Ints, Sparse
+from tdray.core.arrays import Bools, Floats, Ints, Sparse
 from tdray.recordings import kernel
 from tdray.recordings.frames import Frames
 from tdray.tasks.gridworld import EIGHT_MOVES, walk

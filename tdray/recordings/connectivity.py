@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import networkx as nx
 
-from tdray.arrays import Sparse
+from tdray.core.arrays import Sparse
 
 
 class Connectivity(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tdray.arrays import Floats, Ints
+from tdray.core.arrays import Floats, Ints
 
 MAX_EDGES_A_TICK = 4
 

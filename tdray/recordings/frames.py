@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tdray.arrays import Bools, Complexes, Floats, Ints
-from tdray.errors import InputError
+from tdray.core.arrays import Bools, Complexes, Floats, Ints
+from tdray.core.errors import InputError
 from tdray.recordings.counting import count_spikes
 from tdray.recordings.recording import EmptyEpochError, Recording, cell_order
 from tdray.recordings.settings import MapSettings

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from tdray.arrays import Floats, Ints
+from tdray.core.arrays import Floats, Ints
 from tdray.tasks.arena import Arena
 
 REACH = 3  # sigmas

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import ndimage, sparse, special
 from scipy.interpolate import CubicSpline
 
-from tdray.arrays import Floats
+from tdray.core.arrays import Floats
 from tdray.recordings.frames import LOST, Frames
 from tdray.recordings.movement_gain import MovementGain, spike_events
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tdray.arrays import Floats
+from tdray.core.arrays import Floats
 from tdray.recordings.frames import SLOW, Frames, velocities
 from tdray.tasks.arena import Point
 

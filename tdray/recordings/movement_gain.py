@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from tdray.arrays import Floats, Ints, Sparse
+from tdray.core.arrays import Floats, Ints, Sparse
 from tdray.recordings.frames import Frames
 from tdray.recordings.movement import Movement
 

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 from scipy import ndimage
 
-from tdray.arrays import Bools, Floats, Ints
+from tdray.core.arrays import Bools, Floats, Ints
 from tdray.recordings import kernel
 from tdray.recordings.frames import Frames
 from tdray.recordings.recording import EmptyEpochError

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from tdray.arrays import Floats
-from tdray.errors import InputError
+from tdray.core.arrays import Floats
+from tdray.core.errors import InputError
 
 
 class EmptyEpochError(InputError):

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from tdray.settings import Settings
+from tdray.core.settings import Settings
 
 
 class MapSettings(Settings):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tdray.arrays import Floats, Ints
+from tdray.core.arrays import Floats, Ints
 from tdray.recordings.frames import Frames
 
 TICK = 0.00473  # s: coarser than any file's rounding, and no divisor of a usual frame

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tdray.arrays import Floats
-from tdray.errors import InputError
+from tdray.core.arrays import Floats
+from tdray.core.errors import InputError
 from tdray.recordings.recording import EmptyEpochError
 from tdray.tasks.arena import Arena
 

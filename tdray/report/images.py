@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from tdray.arrays import Floats, Ints
+from tdray.core.arrays import Floats, Ints
 from tdray.report.style import RED, new_figure, wrapped
 
 Extent = tuple[float, float, float, float]  # left, right, bottom, top

@@ -1,16 +1,9 @@
 """Telling a whole part from a damaged one. A fault of the storage is neither: it is raised."""
 
-from tdray.errors import InputError
 from tdray.results import checksum
 from tdray.results.folder import Folder, Stamp
 
 _MAGIC = b"PAR1"  # opens and closes every Parquet file
-
-
-class DamagedPart(InputError):
-    def __init__(self, folder: Folder, name: str) -> None:
-        self.fault = f"{folder.location(name)} is truncated, damaged or missing"
-        super().__init__(f"{self.fault}; run the job again to compute its rows anew")
 
 
 class Inspector:

@@ -13,7 +13,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tdray.errors import InputError, WorkError
+from tdray.core.errors import InputError, WorkError
 from tdray.results.lease import Lease
 from tdray.results.lease_files import LeaseFiles
 
@@ -214,3 +214,9 @@ def _sync(directory: Path) -> None:
     except OSError as error:
         if error.errno not in _NO_FOLDER_SYNC:
             raise
+
+
+class DamagedPart(InputError):
+    def __init__(self, folder: Folder, name: str) -> None:
+        self.fault = f"{folder.location(name)} is truncated, damaged or missing"
+        super().__init__(f"{self.fault}; run the job again to compute its rows anew")

@@ -9,7 +9,7 @@ import uuid
 from contextlib import suppress
 from typing import NamedTuple, Protocol, Self
 
-from tdray.errors import InputError, WorkError
+from tdray.core.errors import InputError, WorkError
 
 LEASE_SECONDS = 20.0  # how long a driver that was killed on another machine keeps others out
 _RENEWALS = 5  # within that time

@@ -4,24 +4,17 @@ import os
 import posixpath
 import re
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 from urllib.parse import parse_qsl, unquote
 
-from tdray.errors import InputError
+from tdray.core.errors import InputError
+from tdray.results.address import S3Address
 from tdray.results.folder import Folder, LocalFolder
 
 Location: TypeAlias = str | os.PathLike[str]
 
 _URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://(.*)", re.DOTALL)
 _S3_OPTIONS = ("endpoint_override", "region", "scheme")  # as pyarrow spells them
-
-
-class S3Address(NamedTuple):
-    bucket: str
-    prefix: str
-    endpoint: str | None  # a URL; None for Amazon's own service
-    region: str | None
-    query: str
 
 
 def parse(location: Location) -> Path | S3Address:

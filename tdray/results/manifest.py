@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from tdray.errors import InputError
+from tdray.core.errors import InputError
 from tdray.results.batches import Batch, Listing
 from tdray.results.folder import Folder
 

@@ -4,8 +4,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tdray.results import checksum
-from tdray.results.damage import DamagedPart
-from tdray.results.folder import Folder
+from tdray.results.folder import DamagedPart, Folder
 
 
 def encoded(rows: pa.Table) -> bytes:

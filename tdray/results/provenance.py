@@ -9,9 +9,9 @@ from typing import Any, Self
 
 from pydantic_core import to_jsonable_python
 
-from tdray.errors import InputError
-from tdray.inputs import Input
-from tdray.settings import Settings
+from tdray.core.errors import InputError
+from tdray.core.inputs import Input
+from tdray.core.settings import Settings
 
 _PACKAGES = ("tdray", "jax", "jaxlib", "numpy", "scipy", "ray", "pyarrow", "gymnasium", "optax")
 _NUMERICS = "numerics version"

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 import duckdb
 
-from tdray.errors import InputError, WorkError
+from tdray.core.errors import InputError, WorkError
+from tdray.core.terminal import escaped
 from tdray.results.batches import Listing
-from tdray.results.damage import DamagedPart, Inspector
-from tdray.results.folder import Folder, Stamp
+from tdray.results.damage import Inspector
+from tdray.results.folder import DamagedPart, Folder, Stamp
 from tdray.results.manifest import JOB, MANIFEST, Manifest, read_copies
-from tdray.terminal import escaped
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -84,8 +84,8 @@ class Results:
         """Every row of a table, in the order of their arrival."""
         import pyarrow as pa
 
+        from tdray.core.settings import suggest
         from tdray.results.parquet import read_part
-        from tdray.settings import suggest
 
         def read(snapshot: _Snapshot) -> "pa.Table":
             declared = _declared(snapshot).get(name)

@@ -7,10 +7,10 @@ The driver may be killed between any two steps.
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from tdray.errors import WorkError
+from tdray.core.errors import WorkError
 from tdray.results.batches import Batch, Commits, Listing
-from tdray.results.damage import DamagedPart, Inspector
-from tdray.results.folder import Folder
+from tdray.results.damage import Inspector
+from tdray.results.folder import DamagedPart, Folder
 from tdray.results.manifest import SPARE, Manifest
 from tdray.results.parquet import decoded
 

@@ -12,10 +12,10 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 from pyarrow import fs
 
-from tdray.errors import InputError
+from tdray.core.errors import InputError
+from tdray.results.address import S3Address
 from tdray.results.folder import Folder, Stamp
 from tdray.results.lease import Lease, Record
-from tdray.results.location import S3Address
 
 _LEASE = ".lease"  # not the local lock's name, which comes along when a folder is uploaded
 _CONNECT_SECONDS = 5

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from tdray.errors import InputError, WorkError
+from tdray.core.errors import InputError, WorkError
 from tdray.results.batches import Batch, Commits, Listing
 from tdray.results.checkpoints import Checkpoints
-from tdray.results.damage import DamagedPart, Inspector
-from tdray.results.folder import Folder
+from tdray.results.damage import Inspector
+from tdray.results.folder import DamagedPart, Folder
 from tdray.results.journal import Journal
 from tdray.results.location import Location, open_folder
 from tdray.results.manifest import JOB, MANIFEST, Manifest, write_copies

@@ -8,8 +8,8 @@ from typing import ClassVar, NamedTuple, Self, TypeAlias
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from tdray.arrays import Bools, Floats
-from tdray.settings import Settings
+from tdray.core.arrays import Bools, Floats
+from tdray.core.settings import Settings
 
 METHODS = {
     "cross_entropy": "tdray.search.cross_entropy:CrossEntropy",

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tdray.arrays import Bools, Floats
+from tdray.core.arrays import Bools, Floats
 from tdray.search.base import Method, Slope, State, Tuning
 
 TOLERANCE = 2.0  # times the best score

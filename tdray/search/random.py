@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tdray.arrays import Bools, Floats
+from tdray.core.arrays import Bools, Floats
 from tdray.search.base import Method, Slope, State, lowest
 
 

@@ -7,9 +7,9 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import PositiveFloat, model_validator
 
-from tdray.arrays import Bools, Floats, Ints
-from tdray.errors import InputError
-from tdray.settings import Settings
+from tdray.core.arrays import Bools, Floats, Ints
+from tdray.core.errors import InputError
+from tdray.core.settings import Settings
 from tdray.tasks.states import States
 
 MAX_BINS = 4_000_000

@@ -7,9 +7,9 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from tdray.arrays import Bools, Floats, Ints, Sparse
-from tdray.errors import InputError
-from tdray.settings import Settings
+from tdray.core.arrays import Bools, Floats, Ints, Sparse
+from tdray.core.errors import InputError
+from tdray.core.settings import Settings
 from tdray.tasks.arena import Arena
 from tdray.tasks.linear import solve_sparse
 from tdray.tasks.states import States

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tdray.arrays import Floats
+from tdray.core.arrays import Floats
 from tdray.tasks.base import Episodes, Process, flow_of, values_from_flow
 from tdray.tasks.choices import choices_of
 from tdray.tasks.states import States

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from tdray.arrays import Floats, Sparse
+from tdray.core.arrays import Floats, Sparse
 from tdray.tasks.base import Episodes, Flow, Process, Task, solve_values
 from tdray.tasks.choices import choices_of, rounded_up
 from tdray.tasks.states import States

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from tdray.arrays import Matrix
+from tdray.core.arrays import Matrix
 
 
 class Choices(NamedTuple):

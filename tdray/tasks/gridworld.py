@@ -7,8 +7,8 @@ from pydantic import Field
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from tdray.arrays import Floats, Ints, Sparse
-from tdray.errors import InputError
+from tdray.core.arrays import Floats, Ints, Sparse
+from tdray.core.errors import InputError
 from tdray.tasks.arena import Arena, Point
 from tdray.tasks.base import TaskSettings
 from tdray.tasks.chain import Chain

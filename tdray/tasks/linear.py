@@ -5,7 +5,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import bicgstab, splu
 
-from tdray.arrays import Floats, Sparse
+from tdray.core.arrays import Floats, Sparse
 
 ALWAYS_DIRECT = 500  # unknowns
 RIDGE = 1e-14  # lets LU cope with dependent rows; refinement undoes its bias

@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from tdray.arrays import Floats
-from tdray.errors import InputError
-from tdray.inputs import Input
+from tdray.core.arrays import Floats
+from tdray.core.errors import InputError
+from tdray.core.inputs import Input
 
 TableKind: TypeAlias = Literal["q_values", "probabilities"]
 

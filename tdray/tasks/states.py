@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from tdray.arrays import Bools, Floats, Ints
+from tdray.core.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,10 +5,10 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 
-from tdray.arrays import Floats, Matrix
-from tdray.errors import InputError
-from tdray.inputs import Input, finite
-from tdray.settings import suggest
+from tdray.core.arrays import Floats, Matrix
+from tdray.core.errors import InputError
+from tdray.core.inputs import Input, finite
+from tdray.core.settings import suggest
 from tdray.tasks.arena import Arena
 from tdray.tasks.base import TaskSettings
 from tdray.tasks.chain import Chain

@@ -6,7 +6,7 @@ from typing import Protocol
 import jax
 import numpy as np
 
-from tdray.arrays import Floats, Ints
+from tdray.core.arrays import Floats, Ints
 from tdray.td import kernel
 from tdray.td.gauge import Gauge
 from tdray.td.paths import Array, Batches, Paths, with_support

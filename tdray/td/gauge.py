@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tdray.arrays import Floats, triangle
+from tdray.core.arrays import Floats, triangle
 from tdray.td.structure import Structure
 
 

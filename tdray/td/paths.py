@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tdray.arrays import Bools, Floats, Ints
+from tdray.core.arrays import Bools, Floats, Ints
 
 Array: TypeAlias = Any  # NumPy's on the host, JAX's on the device
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tdray.arrays import Bools, Floats
+from tdray.core.arrays import Bools, Floats
 from tdray.td.structure import Structure
 
 ROUNDING = 2.0**-24

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tdray.arrays import Bools, Floats, Ints
+from tdray.core.arrays import Bools, Floats, Ints
 
 RECORDS_PER_DECADE = 10
 DIVERGENCE = 1e6  # times the mean squared return

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from tdray.arrays import Floats, Matrix, triangle
+from tdray.core.arrays import Floats, Matrix, triangle
 
 SPARSE_SHARE = 1 / 16  # of a row, below which gathering its entries beats reading it whole
 MOST_FILLED = 2**27  # entries, up to which sparse features may be made dense

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from tdray.arrays import BLOCK_ENTRIES, Floats, Matrix
+from tdray.core.arrays import BLOCK_ENTRIES, Floats, Matrix
 from tdray.tasks.chain import Chain
 from tdray.theory.dynamics import Dynamics
 from tdray.theory.moments import MOVE_BLOCK, Moments, Moves, Pairs

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from tdray.arrays import Matrix
+from tdray.core.arrays import Matrix
 from tdray.tasks.base import Process
 from tdray.tasks.chain import ChainProcess
 from tdray.theory.chain_moments import DENSE_SHARE

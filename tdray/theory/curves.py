@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from tdray.arrays import Floats, Ints, Matrix
+from tdray.core.arrays import Floats, Ints, Matrix
 from tdray.tasks.linear import solve_sparse
 from tdray.theory.dynamics import Dynamics
 from tdray.theory.noise import Noise

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg, sparse
 
-from tdray.arrays import Floats, Matrix, Sparse, triangle
+from tdray.core.arrays import Floats, Matrix, Sparse, triangle
 from tdray.tasks.base import Process
 from tdray.tasks.linear import REFINEMENTS, solve_sparse
 from tdray.theory.lyapunov import Schur

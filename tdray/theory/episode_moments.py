@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from tdray.arrays import Floats, Matrix
+from tdray.core.arrays import Floats, Matrix
 from tdray.tasks.base import Episodes
 from tdray.theory.dynamics import Dynamics
 from tdray.theory.moments import MOVE_BLOCK, Moments, Moves, Pairs

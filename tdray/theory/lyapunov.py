@@ -6,7 +6,7 @@ Eigenvectors would not do: those of a task with a direction, like MountainCar, a
 import numpy as np
 from scipy import linalg
 
-from tdray.arrays import Floats
+from tdray.core.arrays import Floats
 
 LEAF = 48  # LAPACK's solver is unblocked, so larger problems are split into matrix products
 

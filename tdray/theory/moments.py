@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from tdray.arrays import Floats, Ints, Matrix
+from tdray.core.arrays import Floats, Ints, Matrix
 from tdray.theory.dynamics import Dynamics
 
 MOVE_BLOCK = 128  # moves at a time, so that a block stays in cache

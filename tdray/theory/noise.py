@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tdray.arrays import Floats
+from tdray.core.arrays import Floats
 from tdray.tasks.chain import ChainProcess
 from tdray.theory.chain_moments import ChainMoments
 from tdray.theory.dynamics import Dynamics

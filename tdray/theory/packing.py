@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from tdray.arrays import Floats, Ints
+from tdray.core.arrays import Floats, Ints
 
 MAX_ENTRIES = 2**26  # of any one array of second moments: 512 MB
 

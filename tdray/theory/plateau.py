@@ -10,7 +10,7 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tdray.arrays import Floats
+from tdray.core.arrays import Floats
 from tdray.theory.dynamics import Dynamics
 from tdray.theory.noise import Noise, moments_of
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import linalg, sparse
 
-from tdray.arrays import Floats, Matrix, Sparse, blocks
+from tdray.core.arrays import Floats, Matrix, Sparse, blocks
 
 # A direction this much weaker than the strongest feature needs over 1e12 updates to be learned.
 NEGLIGIBLE_POWER = 1e-12

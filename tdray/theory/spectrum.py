@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import linalg
 from scipy.sparse.csgraph import connected_components
 
-from tdray.arrays import Floats, Ints
+from tdray.core.arrays import Floats, Ints
 from tdray.theory.dynamics import Dynamics
 from tdray.theory.span import dense
 

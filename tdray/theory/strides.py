@@ -12,7 +12,7 @@ from typing import Protocol
 
 import numpy as np
 
-from tdray.arrays import Floats, Ints
+from tdray.core.arrays import Floats, Ints
 
 SINGLE_STEPS = 1000  # these are always taken one by one
 SHORTEST_STRIDE = 16

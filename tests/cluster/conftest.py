@@ -4,7 +4,7 @@ import pytest
 @pytest.fixture
 def no_reports(monkeypatch):
     """Drawing takes longer than these small jobs, and changes no table."""
-    monkeypatch.setattr("tdray.driver._report", lambda *_: None)
+    monkeypatch.setattr("tdray.app.driver._report", lambda *_: None)
 
 
 def pytest_collection_modifyitems(items):

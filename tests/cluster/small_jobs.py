@@ -49,7 +49,7 @@ def evolve(folder, seeds=2, generations=3, updates=20):
 
 
 def _cohort(folder, kind, extra):
-    from tdray.experiments.maps_cohort import write_cohort
+    from tdray.experiments.maps.cohort import write_cohort
 
     job = tomllib.loads(write_cohort(folder, recordings=1, duration=240).read_text())
     job["arena"]["bin"] = 10

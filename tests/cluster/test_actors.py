@@ -11,7 +11,7 @@ import pytest
 import tdray
 from tdray.cluster.actors import ATTEMPTS
 from tdray.cluster.pool import Work, open_pool
-from tdray.errors import InputError, WorkError
+from tdray.core.errors import InputError, WorkError
 from tests.cluster import rig, small_jobs
 
 pytestmark = pytest.mark.usefixtures("no_reports")

@@ -11,7 +11,7 @@ import typer
 import yaml
 
 import tdray
-from tdray.cli import app
+from tdray.app.cli import app
 from tests.cluster import rig, small_jobs
 
 # Fields of KubeRay's API reference for ray.io/v1. What lies below `template` is Kubernetes' own.

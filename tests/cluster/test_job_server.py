@@ -13,7 +13,7 @@ import tdray
 from tdray.experiments.catalogue import KINDS
 from tdray.results.location import open_folder
 from tests.cluster import rig, small_jobs
-from tests.tasks import lab
+from tests.tasks.gymnasium import lab
 
 pytestmark = pytest.mark.usefixtures("no_reports")
 

@@ -18,13 +18,13 @@ from tests.cluster import rig, small_jobs
 
 # Checkpoints and commits come many times as often as usual, so that kills fall among them.
 HURRIED = """
-import tdray.cli, tdray.driver, tdray.results.store as store
+import tdray.app.cli, tdray.app.driver, tdray.results.store as store
 import tdray.experiments.sweep.plan as plan
 import tdray.experiments.evolve.course as course, tdray.experiments.evolve.history as history
 store.FLUSH_SECONDS, plan.SEGMENT_SECONDS = (0.1, 0.5), 0.15
 course.SEGMENT_SECONDS, history.CHECKPOINT_SECONDS = 0.1, 0.2
-tdray.driver._report = lambda *_: None
-tdray.cli.main()
+tdray.app.driver._report = lambda *_: None
+tdray.app.cli.main()
 """
 
 

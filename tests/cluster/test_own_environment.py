@@ -6,7 +6,7 @@ import pytest
 
 import tdray
 from tests.cluster import rig
-from tests.tasks import lab
+from tests.tasks.gymnasium import lab
 
 
 def test_actors_run_a_module_that_lies_beside_the_job(tmp_path):

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from tdray.cluster.pool import Work, open_pool
-from tdray.errors import InputError, WorkError
+from tdray.core.errors import InputError, WorkError
 from tests.cluster.rig import free_port
 
 

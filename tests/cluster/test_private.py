@@ -41,7 +41,7 @@ def test_a_run_keeps_to_loopback_and_leaves_no_process_however_it_ends(tmp_path,
     job = small_jobs.sweep(tmp_path, updates=10_000_000)
     # A shell makes its background jobs ignore SIGINT, and these tests may be one.
     at_a_terminal = (
-        "import signal as s, tdray.cli; s.signal(2, s.default_int_handler); tdray.cli.main()"
+        "import signal as s, tdray.app.cli as c; s.signal(2, s.default_int_handler); c.main()"
     )
     driver = subprocess.Popen(
         [
@@ -202,8 +202,8 @@ def test_the_same_jobs_on_0_1_and_2_workers_give_the_same_rows(tmp_path, no_repo
     tdray.run_all(jobs, tmp_path / "0", workers=0, gpus_per_worker=0, quiet=True)
     for workers in ("1", "2"):
         script(f"""
-import tdray.driver
-tdray.driver._report = lambda *_: None
+import tdray.app.driver
+tdray.app.driver._report = lambda *_: None
 tdray.run_all({list(map(str, jobs))}, {str(tmp_path / workers)!r}, workers={workers},
               gpus_per_worker=0)
 from jax._src.xla_bridge import backends_are_initialized

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from tdray.errors import InputError
+from tdray.core.errors import InputError
 from tdray.features.custom import Custom
 from tdray.tasks.states import States
 

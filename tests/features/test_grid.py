@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from tdray.errors import InputError
+from tdray.core.errors import InputError
 from tdray.features.grid import Grid
 from tdray.tasks.arena import Arena
 from tdray.tasks.states import States

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from tdray.errors import InputError
+from tdray.core.errors import InputError
 from tdray.features.place import Place
 from tdray.tasks.arena import Arena
 from tdray.tasks.states import States

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tdray.errors import InputError
+from tdray.core.errors import InputError
 from tdray.features.fourier import Fourier
 from tdray.features.matrix import UserMatrix
 from tdray.tasks.arena import Arena

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tdray.errors import InputError
+from tdray.core.errors import InputError
 from tdray.recordings.frames import clean
 from tdray.recordings.recording import EmptyEpochError
 from tdray.recordings.settings import MapSettings

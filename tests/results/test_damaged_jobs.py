@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tdray
-from tdray.errors import InputError
+from tdray.core.errors import InputError
 from tdray.report import page
 from tdray.results.declared import MODULES, declared_tables
 from tdray.results.location import open_folder

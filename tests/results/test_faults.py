@@ -9,7 +9,7 @@ from contextlib import suppress
 import pytest
 
 import tdray
-from tdray.errors import WorkError
+from tdray.core.errors import WorkError
 from tdray.results import folder as folder_module
 from tdray.results.folder import LocalFolder
 from tests.results.ledgers import IDS, LEDGER, assert_undisturbed, rows, stored, work

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 import tdray
-from tdray.errors import InputError, WorkError
+from tdray.core.errors import InputError, WorkError
 from tdray.results import lease
 from tdray.results.lease_files import LeaseFiles
 from tdray.results.location import open_folder
@@ -126,7 +126,7 @@ def test_results_open_without_the_modules_that_windows_lacks(new_store, place):
 import sys
 sys.modules.update(dict.fromkeys(["fcntl", "grp", "pwd", "resource", "termios"]))
 import tdray
-from tdray.cli import app
+from tdray.app.cli import app
 results = tdray.open_results(sys.argv[1])
 results.save("report.html", b"")
 app(["status", sys.argv[1]], standalone_mode=False)

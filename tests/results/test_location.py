@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tdray.errors import InputError
+from tdray.core.errors import InputError
 from tdray.results.location import parse, subfolder
 
 

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from tdray.errors import InputError
-from tdray.inputs import Input
+from tdray.core.errors import InputError
+from tdray.core.inputs import Input
+from tdray.core.settings import Settings
 from tdray.results.provenance import Provenance
 from tdray.results.store import open_store
-from tdray.settings import Settings
 from tests.results.ledgers import LEDGER, rows
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import tdray
-from tdray.errors import InputError
+from tdray.core.errors import InputError
 from tests.results.ledgers import LEDGER, rows, stored
 
 # Written once by format 1 and never again: merged, failed, superseded and orphaned parts.

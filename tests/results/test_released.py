@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import tdray
-from tdray.errors import InputError
+from tdray.core.errors import InputError
 from tdray.report.page import write_report
 from tdray.results.declared import declared_tables
 from tdray.results.location import open_folder
@@ -60,8 +60,8 @@ def test_a_new_column_reads_as_null_and_a_new_table_as_empty(released, monkeypat
     rewards = declared_tables("maps")["rewards"]
     wider = Table("rewards", rewards.schema.insert(1, pa.field("size", pa.float32())), "")
     added = Table("licks", pa.schema([("time", pa.float64())]), "")
-    monkeypatch.setattr("tdray.results.tables.maps.REWARDS", wider)
-    monkeypatch.setattr("tdray.results.tables.maps.LICKS", added, raising=False)
+    monkeypatch.setattr("tdray.experiments.maps.tables.REWARDS", wider)
+    monkeypatch.setattr("tdray.experiments.maps.tables.LICKS", added, raising=False)
     results = tdray.open_results(released / "maps")
     for read in (results.table, lambda name: results.sql(f"from {name}")):
         assert read("rewards").schema == wider.schema
@@ -72,7 +72,7 @@ def test_a_new_column_reads_as_null_and_a_new_table_as_empty(released, monkeypat
 
 @pytest.mark.parametrize("name", FOLDERS)
 def test_a_job_of_newer_numerics_is_refused_and_changes_nothing(released, name, monkeypatch):
-    monkeypatch.setattr("tdray.driver.NUMERICS_VERSION", 1000)
+    monkeypatch.setattr("tdray.app.driver.NUMERICS_VERSION", 1000)
     before = contents(released)
     with pytest.raises(InputError, match=r"numerics version 1, .* version 1000.* another --out"):
         tdray.run(JOBS.get(name, JOBS["sweep"])(), released / name, workers=0, quiet=True)

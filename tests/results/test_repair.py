@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import tdray
-from tdray.errors import InputError, WorkError
+from tdray.core.errors import InputError, WorkError
 from tdray.results.folder import LocalFolder
 from tdray.results.location import open_folder
 from tdray.results.provenance import Provenance

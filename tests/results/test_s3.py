@@ -12,7 +12,7 @@ import pytest
 from botocore.exceptions import EndpointConnectionError
 
 import tdray
-from tdray.errors import InputError, WorkError
+from tdray.core.errors import InputError, WorkError
 from tdray.results import lease, upkeep
 from tdray.results.location import open_folder
 from tests.results.ledgers import LEDGER, TOTALS, rows, stored

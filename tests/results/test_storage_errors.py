@@ -16,7 +16,7 @@ from botocore.client import BaseClient
 from botocore.exceptions import EndpointConnectionError
 
 import tdray
-from tdray.errors import InputError, WorkError
+from tdray.core.errors import InputError, WorkError
 from tdray.results.location import open_folder
 from tdray.results.s3 import S3Folder
 from tests.results.harm import copy, harm

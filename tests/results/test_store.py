@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import tdray
-from tdray.errors import InputError
+from tdray.core.errors import InputError
 from tdray.results import store as store_module
 from tdray.results import upkeep
 from tdray.results.schema import Ledger, Table

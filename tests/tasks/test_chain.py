@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse, stats
 
-from tdray.errors import InputError
+from tdray.core.errors import InputError
 from tdray.tasks.arena import Arena
 from tdray.tasks.base import solve_values
 from tdray.tasks.gridworld import Gridworld

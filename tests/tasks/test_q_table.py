@@ -3,8 +3,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tdray.errors import InputError
-from tdray.inputs import Input
+from tdray.core.errors import InputError
+from tdray.core.inputs import Input
 from tdray.tasks.q_table import read_policy_table, read_q_table
 
 TABLE = np.arange(24.0).reshape(4, 2, 3)

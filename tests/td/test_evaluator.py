@@ -3,8 +3,6 @@ import pytest
 from jax.tree_util import Partial
 from scipy import sparse
 
-from tdray.experiments import trial as trial_module
-from tdray.experiments.trial import Trial
 from tdray.features.fourier import Fourier
 from tdray.features.grid import Grid
 from tdray.features.place import Place
@@ -15,6 +13,8 @@ from tdray.tasks.catalogue import CatalogueProcess
 from tdray.tasks.gridworld import Gridworld
 from tdray.tasks.states import States
 from tdray.td import evaluator
+from tdray.td import learners as trial_module
+from tdray.td.learners import Trial
 from tdray.td.structure import Choice, Method
 from tests.oracles import algorithm_1
 

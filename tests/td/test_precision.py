@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from jax.tree_util import Partial
 
-from tdray.experiments.trial import Trial
 from tdray.features.fourier import Fourier
 from tdray.tasks.base import Episodes
+from tdray.td.learners import Trial
 from tdray.td.precision import Learners, needs_float64
 from tdray.td.structure import structure_of
 from tests.oracles import algorithm_1

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tdray.features.fourier import Fourier
-from tdray.tasks.mountain_car import STATES
+from tdray.tasks.mountain_car.greedy import STATES
 from tdray.td.structure import Method, choose, structure_of
 
 

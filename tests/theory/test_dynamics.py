@@ -57,7 +57,7 @@ def test_blocks_of_rows_give_what_the_whole_matrix_does(monkeypatch):
         return dynamics.floor_error, dynamics.error(dynamics.fixed_point[None])[0], noise
 
     whole = numbers()
-    monkeypatch.setattr("tdray.arrays.BLOCK_ENTRIES", 100)
+    monkeypatch.setattr("tdray.core.arrays.BLOCK_ENTRIES", 100)
     monkeypatch.setattr("tdray.theory.chain_moments.BLOCK_ENTRIES", 100)
     np.testing.assert_allclose(numbers(), whole, rtol=1e-9)
 

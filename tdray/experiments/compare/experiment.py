@@ -8,22 +8,23 @@ from typing import Any
 
 import pyarrow as pa
 
+from tdray.analysis.remapping import controlled, thesis
+from tdray.analysis.remapping.controlled import Case, Item, Rows
+from tdray.analysis.remapping.pair import IncomparableError, Pair
+from tdray.analysis.remapping.settings import POLICIES
 from tdray.cluster.pool import Outcome, Work
-from tdray.errors import InputError, WorkError
+from tdray.core.errors import InputError, WorkError
+from tdray.core.settings import fingerprint
 from tdray.experiments.base import NUMERICS_VERSION, Experiment, Session
-from tdray.experiments.compare import answer, controlled, thesis
+from tdray.experiments.compare import answer
 from tdray.experiments.compare.animals import ANIMAL_MEANS, cohort_rows
-from tdray.experiments.compare.controlled import Case, Item, Rows
-from tdray.experiments.compare.job import CompareJob
-from tdray.experiments.compare.pair import IncomparableError, Pair
 from tdray.experiments.compare.repeats import refuse_repeats
-from tdray.experiments.compare.settings import POLICIES
-from tdray.experiments.maps import MapsExperiment
-from tdray.experiments.maps_settings import RecordingSettings
+from tdray.experiments.compare.settings import CompareSettings
+from tdray.experiments.compare.tables import ANIMALS, COHORT, LEDGER
+from tdray.experiments.maps.experiment import MapsExperiment
+from tdray.experiments.maps.settings import RecordingSettings
 from tdray.results.schema import Table
 from tdray.results.store import Store
-from tdray.results.tables.compare import ANIMALS, COHORT, LEDGER
-from tdray.settings import fingerprint
 
 UNNAMED = "unnamed"  # if no recording names its animal they count as one
 SUMMARY_WIDTH = 100
@@ -39,7 +40,7 @@ class _Unit:
 
 
 class CompareExperiment(Experiment):
-    def __init__(self, job: CompareJob) -> None:
+    def __init__(self, job: CompareSettings) -> None:
         self.job = job
         self.maps = MapsExperiment(job, for_comparison=True)
         refuse_repeats(self.maps.recordings)

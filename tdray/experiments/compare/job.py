@@ -1,45 +1,10 @@
-"""`kind = "compare"`: the job file."""
-
-from typing import Literal, Self
-
-from pydantic import Field, model_validator
+"""`kind = "compare"`."""
 
 from tdray.experiments.base import Experiment
-from tdray.experiments.compare.settings import Controls, Learning
-from tdray.experiments.maps import MapsJob
-from tdray.experiments.td_grid import Seeds
-from tdray.settings import Axis
+from tdray.experiments.compare.settings import CompareSettings
 
 
-class CompareJob(MapsJob):
-    kind: Literal["compare"] = "compare"  # type: ignore[assignment]
-    protocol: Axis[Literal["controlled", "thesis"]] = ["controlled"]
-    seeds: Seeds = Field(list(range(5)), max_length=1000)  # of the thesis's protocol
-    td: Learning = Learning()
-    compare: Controls = Controls()
-
-    @model_validator(mode="after")
-    def _check_recordings(self) -> Self:
-        for recording in self.recording:
-            for key in ("post", "rewards"):
-                if not getattr(recording, key):
-                    raise ValueError(f"recording {recording.name!r} needs `{key}` to be compared")
-        unnamed = [recording.name for recording in self.recording if not recording.animal]
-        if 0 < len(unnamed) < len(self.recording):
-            raise ValueError(
-                f"recording {unnamed[0]!r} needs an `animal`, as others have one; it would count "
-                "as one more animal"
-            )
-        spellings: dict[str, str] = {}
-        for animal in filter(None, (recording.animal for recording in self.recording)):
-            first = spellings.setdefault("".join(animal.casefold().split()), animal)
-            if first != animal:
-                raise ValueError(
-                    f"the animals {first!r} and {animal!r} differ only in case or spaces; spell "
-                    "one animal one way, or it would count twice"
-                )
-        return self
-
+class CompareJob(CompareSettings):
     def plan(self) -> Experiment:
         from tdray.experiments.compare.experiment import CompareExperiment
 

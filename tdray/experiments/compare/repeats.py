@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from tdray.arrays import Ints
-from tdray.errors import InputError
-from tdray.experiments.maps_settings import Loaded, RecordingSettings
+from tdray.core.arrays import Ints
+from tdray.core.errors import InputError
+from tdray.experiments.maps.settings import Loaded, RecordingSettings
 from tdray.recordings.frames import Frames
 
 SHARED_RUNS = 3

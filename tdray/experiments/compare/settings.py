@@ -1,33 +1,40 @@
-"""The `[td]` and `[compare]` sections of a comparison."""
+"""The keys of a comparison's job file."""
 
-from typing import Literal, TypeAlias
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from tdray.settings import Settings
-from tdray.tasks.base import TaskSettings
-
-Policy: TypeAlias = Literal["random", "pre", "post"]
-EPOCHS = ("pre", "post")
-POLICIES: tuple[Policy, ...] = ("post", "pre", "random")  # the first is the declared one
+from tdray.analysis.remapping.settings import Controls, Learning
+from tdray.core.settings import Axis
+from tdray.experiments.maps.experiment import MapsJob
+from tdray.td.grid import Seeds
 
 
-class Learning(Settings):
-    """The `[td]` section. Each update reads one episode."""
+class CompareSettings(MapsJob):
+    kind: Literal["compare"] = "compare"  # type: ignore[assignment]
+    protocol: Axis[Literal["controlled", "thesis"]] = ["controlled"]
+    seeds: Seeds = Field(list(range(5)), max_length=1000)  # of the thesis's protocol
+    td: Learning = Learning()
+    compare: Controls = Controls()
 
-    discount: float = Field(default=TaskSettings.default_discount, ge=0, lt=1)
-    episode_length: int = Field(default=TaskSettings.default_episode_length, ge=1, le=10_000)
-    updates: int = Field(default=200, ge=1, le=100_000)
-    learning_rate: float = Field(default=1.0, gt=0, le=1e30)  # the thesis's protocol only
-
-
-class Controls(Settings):
-    """The `[compare]` section."""
-
-    draws: int = Field(default=199, ge=19, le=99_999)  # fewer could never reach p = 0.05
-    secondary_draws: int = Field(default=39, ge=19, le=99_999)
-    shams: int = Field(default=19, ge=0, le=999)
-    sham_distance: float = Field(default=20.0, gt=0)  # cm from every reward
-    stop_distance: float = Field(default=4.0, ge=0)  # cm: a second with less headway is a stop
-    rate_scale: float | None = Field(default=None, gt=0, le=1e6)  # the thesis's protocol only
-    seed: int = Field(default=0, ge=0, lt=2**32)
+    @model_validator(mode="after")
+    def _check_recordings(self) -> Self:
+        for recording in self.recording:
+            for key in ("post", "rewards"):
+                if not getattr(recording, key):
+                    raise ValueError(f"recording {recording.name!r} needs `{key}` to be compared")
+        unnamed = [recording.name for recording in self.recording if not recording.animal]
+        if 0 < len(unnamed) < len(self.recording):
+            raise ValueError(
+                f"recording {unnamed[0]!r} needs an `animal`, as others have one; it would count "
+                "as one more animal"
+            )
+        spellings: dict[str, str] = {}
+        for animal in filter(None, (recording.animal for recording in self.recording)):
+            first = spellings.setdefault("".join(animal.casefold().split()), animal)
+            if first != animal:
+                raise ValueError(
+                    f"the animals {first!r} and {animal!r} differ only in case or spaces; spell "
+                    "one animal one way, or it would count twice"
+                )
+        return self

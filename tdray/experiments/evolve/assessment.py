@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tdray.arrays import Floats, Ints
+from tdray.core.arrays import Floats, Ints
 from tdray.experiments.evolve.evolution import Evolution, Stream
 from tdray.experiments.evolve.generations import Scorer, new_trial
 from tdray.experiments.evolve.space import evaluate, power

@@ -8,9 +8,9 @@ import numpy as np
 
 from tdray.experiments.evolve.search import CONTROLS, NO_CONTROL, Search
 from tdray.experiments.evolve.space import Space
-from tdray.experiments.td_grid import TDSetting
 from tdray.features.evolvable import Evolvable
 from tdray.tasks.base import Process
+from tdray.td.grid import TDSetting
 
 
 class Stream(IntEnum):

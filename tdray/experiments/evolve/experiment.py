@@ -6,7 +6,8 @@ from itertools import product
 from typing import Any
 
 from tdray.cluster.pool import Outcome, Shared, Work
-from tdray.errors import WorkError
+from tdray.core.errors import WorkError
+from tdray.core.settings import fingerprint
 from tdray.experiments.base import Experiment, Session
 from tdray.experiments.evolve.course import course
 from tdray.experiments.evolve.evolution import Condition, Evolution, Unit
@@ -17,9 +18,8 @@ from tdray.experiments.evolve.search import Search
 from tdray.experiments.evolve.shifts import shift_rows
 from tdray.experiments.evolve.space import Space
 from tdray.experiments.evolve.summary import summary
-from tdray.experiments.prepared import prepare
-from tdray.results.tables.evolve import LEDGER, SHIFTS
-from tdray.settings import fingerprint
+from tdray.experiments.evolve.tables import LEDGER, SHIFTS
+from tdray.experiments.task.prepared import prepare
 from tdray.tasks.base import Process, Task
 
 BLIND_COST = 0.1  # of a generation with random scores, for the progress bar

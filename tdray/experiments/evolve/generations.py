@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tdray.arrays import Floats, Ints
+from tdray.core.arrays import Floats, Ints
 from tdray.experiments.evolve.evolution import Evolution, Stream
 from tdray.experiments.evolve.history import History
 from tdray.experiments.evolve.objective import objective
@@ -14,14 +14,14 @@ from tdray.search.base import Method, Slope, State
 from tdray.tasks.base import Process
 
 if TYPE_CHECKING:
-    from tdray.experiments.trial import Trial
+    from tdray.td.learners import Trial
 
 
 def new_trial(
     process: Process, evolution: Evolution, record: Ints, stream: Stream, number: int
 ) -> "Trial":
     """A stream's learning run `number`. No two share an episode."""
-    from tdray.experiments.trial import Trial
+    from tdray.td.learners import Trial
 
     td = evolution.td
     return Trial(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
-from tdray.arrays import Bools, Floats
+from tdray.core.arrays import Bools, Floats
 from tdray.search.base import State
 
 if TYPE_CHECKING:

@@ -3,19 +3,19 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from tdray.errors import InputError
+from tdray.core.errors import InputError
+from tdray.core.settings import fingerprint
 from tdray.experiments.base import NUMERICS_VERSION, Experiment, Job
 from tdray.experiments.catalogue import AnyTask, FeatureSets
 from tdray.experiments.evolve.evolution import Condition
 from tdray.experiments.evolve.experiment import EvolveExperiment
 from tdray.experiments.evolve.search import NO_CONTROL, Search
 from tdray.experiments.evolve.space import Space
-from tdray.experiments.td_grid import Seeds, TDGrid
 from tdray.features.evolvable import Evolvable
-from tdray.settings import fingerprint
 from tdray.tasks.arena import Arena
 from tdray.tasks.base import Task
 from tdray.tasks.chain import Chain
+from tdray.td.grid import Seeds, TDGrid
 
 MAX_EVOLUTIONS = 1_000_000
 MAX_STORED = 250_000_000  # parameters in one evolution's `candidates`

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tdray.arrays import Floats, Ints
+from tdray.core.arrays import Floats, Ints
 from tdray.experiments.evolve.search import Score
 
 AREA_POINTS = 33

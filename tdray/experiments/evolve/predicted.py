@@ -9,10 +9,10 @@ import numpy as np
 from jax import Array, lax
 from scipy import sparse
 
-from tdray.arrays import Sparse
+from tdray.core.arrays import Sparse
 from tdray.experiments.evolve.objective import Objective
-from tdray.experiments.td_grid import TDSetting
 from tdray.tasks.base import Process
+from tdray.td.grid import TDSetting
 from tdray.td.precision import ROUNDING
 
 TOLERANCE = 1e-3  # of the root of the score

@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 from scipy.spatial import KDTree
 
-from tdray.arrays import Floats
+from tdray.core.arrays import Floats
 from tdray.experiments.evolve.assessment import Assessment
 from tdray.experiments.evolve.evolution import Evolution, Unit
 from tdray.experiments.evolve.history import History
+from tdray.experiments.evolve.tables import RATES, STAGES
 from tdray.features.fields import bin_sizes
-from tdray.results.tables.evolve import RATES, STAGES
 from tdray.tasks.states import States
 
 TRACK_POINTS = 21

@@ -5,8 +5,8 @@ from typing import Any, Literal, Self, TypeAlias, get_args
 
 from pydantic import PositiveFloat, field_validator, model_validator
 
+from tdray.core.settings import Axis, suggest
 from tdray.search.base import METHODS, Method, Tuning
-from tdray.settings import Axis, suggest
 
 Control: TypeAlias = Literal["random_scores", "shifted_rewards", "random_search"]
 Score: TypeAlias = Literal["final", "area", "plateau", "random"]

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import stdtr, stdtrit
 
-from tdray.arrays import Floats
-from tdray.results.tables.evolve import SHIFTS
+from tdray.core.arrays import Floats
+from tdray.experiments.evolve.tables import SHIFTS
 
 if TYPE_CHECKING:
     from tdray.results.reader import Results

@@ -8,12 +8,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from tdray.arrays import Floats
-from tdray.errors import InputError
+from tdray.core.arrays import Floats
+from tdray.core.errors import InputError
+from tdray.core.settings import suggest
 from tdray.experiments.evolve.search import Search
 from tdray.features.evolvable import Code, Parameter
 from tdray.search.base import Box
-from tdray.settings import suggest
 
 
 def power(matrix: Any, visits: Any) -> Any:

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from tdray.experiments.counted import counted_value_note
-from tdray.experiments.td_grid import TDSetting
+from tdray.experiments.task.counted import counted_value_note
+from tdray.td.grid import TDSetting
 
 if TYPE_CHECKING:
     from tdray.results.reader import Results

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtri, stdtrit
 
-from tdray.experiments.counted import HALVES, MOST_BIAS
+from tdray.experiments.sweep.predictions.tables import CONDITION_KEYS
 from tdray.experiments.sweep.scaling import rounding_error
+from tdray.experiments.task.counted import HALVES, MOST_BIAS
 from tdray.results.reader import Results
-from tdray.results.tables.theory import CONDITION_KEYS
 
 FALSE_ALARMS = 1e-4  # in a whole sweep, were the weights Gaussian
 LEEWAY = 2.0  # a factor on the noise, since they are not

@@ -2,31 +2,28 @@
 
 import itertools
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
 
-from tdray.arrays import Matrix
-from tdray.errors import WorkError
+from tdray.core.arrays import Matrix
+from tdray.core.errors import WorkError
+from tdray.core.settings import fingerprint
 from tdray.experiments.base import NUMERICS_VERSION, Experiment, Session
-from tdray.experiments.prepared import Prepared, prepare
 from tdray.experiments.sweep.plan import learner_id
-from tdray.experiments.sweep.predictions import Predictor
-from tdray.experiments.sweep.problem import Problem
+from tdray.experiments.sweep.predictions.predictor import Predictor
+from tdray.experiments.sweep.predictions.problem import Problem
 from tdray.experiments.sweep.runner import Runner
 from tdray.experiments.sweep.scaling import scaling
+from tdray.experiments.sweep.settings import SweepSettings
 from tdray.experiments.sweep.summary import summarise
+from tdray.experiments.sweep.tables import LEARNER_LEDGER, SCALING, SWEEP_LEDGER, SWEEPS
 from tdray.experiments.sweep.work import Features, advance
-from tdray.experiments.td_grid import TDSetting
-from tdray.results.tables.sweep import LEARNER_LEDGER, SCALING, SWEEP_LEDGER, SWEEPS
-from tdray.settings import fingerprint
+from tdray.experiments.task.prepared import Prepared, prepare
 from tdray.tasks.base import Task
-
-if TYPE_CHECKING:
-    from tdray.experiments.sweep.job import SweepJob
+from tdray.td.grid import TDSetting
 
 
 class Sweep(Experiment):
     def __init__(
-        self, job: "SweepJob", task: Task, factors: Mapping[str, Matrix], points: list[TDSetting]
+        self, job: SweepSettings, task: Task, factors: Mapping[str, Matrix], points: list[TDSetting]
     ) -> None:
         self._job, self._task, self._factors, self._points = job, task, factors, points
         self._identities = {

@@ -1,29 +1,15 @@
-"""The job file of a sweep."""
+"""`kind = "sweep"`: its inputs are read, and checked against the limits."""
 
-from typing import Literal
-
-from tdray.errors import InputError
-from tdray.experiments.base import Job
-from tdray.experiments.catalogue import AnyTask, FeatureSets
-from tdray.experiments.sweep import predictions
+from tdray.core.errors import InputError
 from tdray.experiments.sweep.experiment import Sweep
-from tdray.experiments.td_grid import Seeds, TDGrid
-from tdray.tasks.arena import Arena
+from tdray.experiments.sweep.predictions.predictor import check_theory
+from tdray.experiments.sweep.settings import SweepSettings
 
 MAX_LEARNERS = 1_000_000
 MAX_VALUE_ROWS = 2_000_000_000
 
 
-class SweepJob(Job):
-    kind: Literal["sweep"] = "sweep"
-    seeds: Seeds = [0]
-    values: bool = True  # whether to store every learner's learned values
-    arena: Arena | None = None
-    task: AnyTask
-    features: FeatureSets
-    td: TDGrid
-    theory: predictions.TheorySettings | None = None
-
+class SweepJob(SweepSettings):
     def plan(self) -> Sweep:
         learners = self.td.size() * len(self.seeds) * len(self.features)
         if learners > MAX_LEARNERS:
@@ -40,5 +26,5 @@ class SweepJob(Job):
                 f"{MAX_VALUE_ROWS:,} rows in the values table; set values = false"
             )
         factors = {features.label: features.factor(task.states) for features in self.features}
-        predictions.check(self.theory, task.states, factors, points)
+        check_theory(self.theory, task.states, factors, points)
         return Sweep(self, task, factors, points)

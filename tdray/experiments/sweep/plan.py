@@ -8,10 +8,10 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from tdray.arrays import Bools, Floats
-from tdray.experiments.td_grid import TDSetting
-from tdray.settings import fingerprint
+from tdray.core.arrays import Bools, Floats
+from tdray.core.settings import fingerprint
 from tdray.tasks.base import Process
+from tdray.td.grid import TDSetting
 from tdray.td.precision import Learners, needs_float64
 from tdray.td.schedule import measured_updates
 from tdray.td.structure import Method, Structure, choose

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tdray.arrays import Floats, Ints
-from tdray.experiments.prepared import Prepared
+from tdray.core.arrays import Floats, Ints
 from tdray.experiments.sweep.plan import Group, learner_id, scales_of
-from tdray.experiments.td_grid import TDSetting
-from tdray.results.tables.sweep import CURVES, LEARNERS, VALUES
+from tdray.experiments.sweep.tables import CURVES, LEARNERS, VALUES
+from tdray.experiments.task.prepared import Prepared
 from tdray.td import schedule
+from tdray.td.grid import TDSetting
 
 
 def _learners(group: Group, seeds: list[int], outcome: dict[str, Any]) -> pa.Table:

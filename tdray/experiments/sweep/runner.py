@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 
 from tdray.cluster.pool import Outcome, Shared, Work
 from tdray.experiments.base import Session
-from tdray.experiments.prepared import Prepared
 from tdray.experiments.sweep.plan import Bundle, Planner, packed
 from tdray.experiments.sweep.rows import failed_rows
+from tdray.experiments.sweep.tables import LEARNER_LEDGER
 from tdray.experiments.sweep.work import Checkpoint, advance, has_gpu
-from tdray.experiments.td_grid import TDSetting
-from tdray.results.tables.sweep import LEARNER_LEDGER
+from tdray.experiments.task.prepared import Prepared
+from tdray.td.grid import TDSetting
 from tdray.td.structure import Structure
 
 CURVE_ENTRIES = 200  # about what a learner sends back when it keeps no values

@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import stdtrit
 
-from tdray.arrays import Floats
-from tdray.experiments.counted import HALVES, MOST_BIAS
-from tdray.experiments.td_grid import TDSetting
+from tdray.core.arrays import Floats
+from tdray.experiments.sweep.predictions.tables import UNSTABLE_AT
+from tdray.experiments.sweep.tables import SCALING
+from tdray.experiments.task.counted import HALVES, MOST_BIAS
 from tdray.results.reader import Results
-from tdray.results.tables.sweep import SCALING
-from tdray.results.tables.theory import UNSTABLE_AT
+from tdray.td.grid import TDSetting
 from tdray.td.schedule import FLOAT64_ROUNDING
 
 SMALL_STEP_POINTS = 3

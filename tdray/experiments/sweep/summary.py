@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tdray.experiments.counted import counted_value_note
 from tdray.experiments.sweep.agreement import contradictions
+from tdray.experiments.sweep.predictions.tables import CONDITION_KEYS, UNSTABLE_AT
+from tdray.experiments.task.counted import counted_value_note
 from tdray.results.reader import Results
-from tdray.results.tables.theory import CONDITION_KEYS, UNSTABLE_AT
 
 MOST_FITS = 12
 MOST_NAMED = 4  # conditions, under one warning

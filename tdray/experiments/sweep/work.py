@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from tdray.arrays import Matrix
-from tdray.experiments.prepared import Prepared
+from tdray.core.arrays import Matrix
 from tdray.experiments.sweep.plan import Bundle, Group, scales_of
 from tdray.experiments.sweep.rows import rows_of
-from tdray.experiments.td_grid import TDSetting
+from tdray.experiments.task.prepared import Prepared
 from tdray.td.gauge import Gauge
+from tdray.td.grid import TDSetting
 from tdray.td.schedule import first_divergence, measured_updates
 from tdray.td.structure import structure_of
 
@@ -46,7 +46,7 @@ class Features:
         return self._on_device[name, double]
 
     def gauge(self, name: str, prepared: Prepared) -> Gauge:
-        from tdray.experiments.trial import gauge_of
+        from tdray.td.learners import gauge_of
 
         key = name, prepared.process.episode_length
         if key not in self._gauges:
@@ -91,7 +91,7 @@ class _Segment:
     def __init__(
         self, prepared: Prepared, features: Features, bundle: Bundle, state: Checkpoint, wide: bool
     ) -> None:
-        from tdray.experiments.sources import EpisodeSource
+        from tdray.td.episodes import EpisodeSource
 
         self._prepared, self._features, self._bundle, self._wide = prepared, features, bundle, wide
         self._number = int(state.get("segments", 0))

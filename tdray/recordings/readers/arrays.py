@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from tdray.arrays import Floats
-from tdray.errors import InputError
-from tdray.inputs import finite
+from tdray.core.arrays import Floats
+from tdray.core.errors import InputError
+from tdray.core.inputs import finite
 from tdray.recordings.readers.base import (
     Counts,
     Format,

@@ -8,10 +8,10 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
-from tdray.arrays import Bools, Floats, Ints
-from tdray.errors import InputError
-from tdray.inputs import Input, finite
-from tdray.settings import Axis, Settings
+from tdray.core.arrays import Bools, Floats, Ints
+from tdray.core.errors import InputError
+from tdray.core.inputs import Input, finite
+from tdray.core.settings import Axis, Settings
 
 Role = Literal["time", "frame", "x", "y", "cell"]
 MAX_CELLS = 100_000

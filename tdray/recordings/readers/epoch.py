@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tdray.arrays import Bools, Floats, Ints
-from tdray.errors import InputError
+from tdray.core.arrays import Bools, Floats, Ints
+from tdray.core.errors import InputError
 from tdray.recordings.readers.base import MAX_CELLS, Counts, Format, ReadOptions, Track
 from tdray.recordings.readers.source import Source
 from tdray.recordings.recording import EmptyEpochError, Recording

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tdray.arrays import Floats
-from tdray.errors import InputError
-from tdray.inputs import finite
+from tdray.core.arrays import Floats
+from tdray.core.errors import InputError
+from tdray.core.inputs import finite
 from tdray.recordings.readers.base import Format, ReadOptions, Track, spike_times
 
 

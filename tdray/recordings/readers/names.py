@@ -3,9 +3,9 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from tdray.errors import InputError
+from tdray.core.errors import InputError
+from tdray.core.settings import suggest
 from tdray.recordings.readers.base import Role
-from tdray.settings import suggest
 
 _TIMES = ("time", "times", "t", "timestamp", "timestamps", "ts", "post", "frametime", "seconds")
 _CELLS = ("cell", "unit", "cluster", "neuron")

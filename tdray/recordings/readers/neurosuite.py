@@ -6,9 +6,10 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from tdray.arrays import Floats
-from tdray.errors import InputError
-from tdray.inputs import Input
+from tdray.core.arrays import Floats
+from tdray.core.errors import InputError
+from tdray.core.inputs import Input
+from tdray.core.settings import suggest
 from tdray.recordings.readers.base import (
     Format,
     ReadOptions,
@@ -18,7 +19,6 @@ from tdray.recordings.readers.base import (
     tetrode_cell,
 )
 from tdray.recordings.readers.text import Text
-from tdray.settings import suggest
 
 SAMPLING_RATE = 20_000.0
 FRAME_RATE = 39.0625

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from tdray.arrays import Bools, Floats
-from tdray.errors import InputError
-from tdray.inputs import finite
+from tdray.core.arrays import Bools, Floats
+from tdray.core.errors import InputError
+from tdray.core.inputs import finite
+from tdray.core.settings import suggest
 from tdray.recordings.readers.base import Format, ReadOptions, Track, cell_id, spike_times
-from tdray.settings import suggest
 
 CENTIMETRES = {"m": 100.0, "cm": 1.0, "mm": 0.1}
 SPELLINGS = {"meter": "m", "centimeter": "cm", "millimeter": "mm"}

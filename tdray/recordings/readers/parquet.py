@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tdray.errors import InputError
+from tdray.core.errors import InputError
 from tdray.recordings.readers.base import ReadOptions
 from tdray.recordings.readers.table import Table
 

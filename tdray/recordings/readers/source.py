@@ -5,8 +5,8 @@ from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
 
-from tdray.errors import InputError
-from tdray.inputs import Input
+from tdray.core.errors import InputError
+from tdray.core.inputs import Input
 from tdray.recordings.readers.base import Format
 
 FORMATS = {

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tdray.arrays import Floats, Ints
-from tdray.errors import InputError
+from tdray.core.arrays import Floats, Ints
+from tdray.core.errors import InputError
 from tdray.recordings.readers.base import (
     Counts,
     Format,

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from tdray.errors import InputError
+from tdray.core.errors import InputError
 from tdray.recordings.readers.base import ReadOptions, Role
 from tdray.recordings.readers.names import BRACKETED, SPIKE_NAMES, plain
 from tdray.recordings.readers.table import MISSING, Table

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tdray.arrays import Floats
+from tdray.core.arrays import Floats
 from tdray.recordings.simulator.path import RADIUS
 
 BACKGROUND = 0.2  # Hz

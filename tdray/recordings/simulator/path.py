@@ -10,7 +10,7 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.signal import lfilter
 
-from tdray.arrays import Bools, Floats
+from tdray.core.arrays import Bools, Floats
 
 RADIUS = 75.0  # cm; the board's centre is (RADIUS, RADIUS)
 RIM = RADIUS - 1.5  # the head gets no nearer to the edge

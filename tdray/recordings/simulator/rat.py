@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 from scipy.spatial.distance import pdist
 
-from tdray.arrays import Floats
+from tdray.core.arrays import Floats
 from tdray.recordings.recording import Recording
 from tdray.recordings.simulator import cells, path
 from tdray.recordings.simulator.cells import Cell

@@ -6,10 +6,10 @@ import numpy as np
 from pydantic import Field
 from scipy import special
 
-from tdray.arrays import Bools, Floats, Ints
+from tdray.core.arrays import Bools, Floats, Ints
+from tdray.core.settings import Settings
 from tdray.recordings.simulator.cells import Cell
 from tdray.recordings.simulator.path import FRAME, RADIUS, Run, slow_noise
-from tdray.settings import Settings
 
 BURST_INTERVAL = 0.005  # s
 EXCITABILITY_STEP, EXCITABILITY_MEMORY = 40, 5  # frames; such steps (5 s)

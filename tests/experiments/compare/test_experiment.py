@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import tdray
-from tdray.errors import InputError, WorkError
-from tdray.experiments.compare import controlled
-from tests.experiments.compare.small import job, section
+from tdray.analysis.remapping import controlled
+from tdray.core.errors import InputError, WorkError
+from tests.analysis.remapping.small import job, section
 
 ODD = "<b>$x_'"
 
@@ -40,7 +40,7 @@ def far_from_its_reward(recording, distance):
 @pytest.fixture(autouse=True, scope="module")
 def _no_report():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("tdray.report.compare.sections", lambda results: [])
+        patch.setattr("tdray.experiments.compare.report.sections", lambda results: [])
         yield
 
 

@@ -9,7 +9,7 @@ QUICK = {"draws": 19, "secondary_draws": 19, "shams": 0}
 
 @pytest.fixture(autouse=True)
 def _no_report(monkeypatch):
-    monkeypatch.setattr("tdray.report.compare.sections", lambda results: [])
+    monkeypatch.setattr("tdray.experiments.compare.report.sections", lambda results: [])
 
 
 def compared(folder, arena, *recordings):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tdray
-from tdray.errors import InputError, WorkError
+from tdray.core.errors import InputError, WorkError
 from tdray.experiments.evolve import course, generations, history
 from tests.experiments.evolve.small import JOB, contents, run
 

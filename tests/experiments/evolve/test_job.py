@@ -1,7 +1,7 @@
 import pytest
 
 import tdray
-from tdray.errors import InputError
+from tdray.core.errors import InputError
 from tests.experiments.evolve.small import JOB, planned
 
 GRADIENT = {"search.method": "gradient"}

@@ -3,8 +3,10 @@ import pytest
 from scipy import sparse
 
 import tdray
-from tdray.errors import InputError
-from tdray.experiments.sweep import predictions, predictions_plan, predictions_work
+from tdray.core.errors import InputError
+from tdray.experiments.sweep.predictions import plan as predictions_plan
+from tdray.experiments.sweep.predictions import predictor as predictions
+from tdray.experiments.sweep.predictions import work as predictions_work
 from tdray.tasks.user_chain import UserChain
 from tdray.theory import plateau
 from tests.theory.oracles import Enumeration

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import tdray
-from tdray.experiments.sweep import plan, predictions_work, work
+from tdray.experiments.sweep import plan, work
+from tdray.experiments.sweep.predictions import work as predictions_work
 from tdray.theory.packing import TooLargeError
 
 RING = (np.roll(np.eye(20), 1, axis=1) + np.roll(np.eye(20), -1, axis=1)) / 2

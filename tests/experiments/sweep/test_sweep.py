@@ -266,7 +266,7 @@ def test_the_published_policy_gives_the_known_plateaus_on_ray(tmp_path, shared_d
 @pytest.mark.slow
 def test_dense_features_cost_at_most_20_bytes_an_entry(tmp_path, monkeypatch):
     """Fields so wide that they are not independent, which makes the theory copy them."""
-    monkeypatch.setattr("tdray.arrays.BLOCK_ENTRIES", 2**16)
+    monkeypatch.setattr("tdray.core.arrays.BLOCK_ENTRIES", 2**16)
     grid = job(1, {"type": "place", "count": 200, "width": 40}, updates=10) | {
         "arena": {"x": [0, 200], "y": [0, 200], "bin": 1},
         "task": {"type": "gridworld", "rewards": [[1, 1]]},

@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pytest
 
-from tdray.errors import InputError
+from tdray.core.errors import InputError
 from tdray.recordings.readers.epoch import EpochSettings
 from tdray.recordings.recording import EmptyEpochError
 from tests.recordings.builders import rates, read, recording, regular, write_epoch, write_table

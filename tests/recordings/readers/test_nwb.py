@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tdray.errors import InputError
+from tdray.core.errors import InputError
 from tests.recordings.builders import read
 from tests.recordings.readers.formats import POSITION, RATE, SPIKES, TIME, nwb
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tdray.errors import InputError
+from tdray.core.errors import InputError
 from tdray.recordings.readers import text
 from tests.recordings.builders import read
 from tests.recordings.readers import formats

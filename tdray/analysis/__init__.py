@@ -1,0 +1,1 @@
+"""Inference on arrays: no Ray, no results and no printing."""

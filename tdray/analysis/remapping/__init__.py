@@ -1,0 +1,1 @@
+"""Whether cells changed between two epochs in a way that helps TD learning."""

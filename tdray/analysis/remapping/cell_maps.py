@@ -1,0 +1,102 @@
+"""The maps that are compared: corrected for movement, and weighted so that no one cell decides."""
+
+import numpy as np
+
+from tdray.analysis.remapping.pair import FOLDS, Pair
+from tdray.core.arrays import Floats, Ints
+from tdray.recordings import kernel
+from tdray.recordings.movement_gain import MovementGain
+
+LEAST_WEIGHT = 1e-4  # so that there are features even if no cell has a field
+
+
+class CellMaps:
+    """Arrays run over [epoch, fold, state, cell].
+
+    A rate is spikes over exposure: time, weighted by the cell's gain for the way the animal moved.
+    Each cell then has one scale for both epochs, and each epoch one for all cells.
+    """
+
+    def __init__(self, pair: Pair) -> None:
+        self.pair = pair
+        self.movement_gain = MovementGain(pair.travelling)
+        shape = len(pair.travelling), len(FOLDS), len(pair.ground)
+        # Over the whole lattice, as the null reads rates between the bins' centres.
+        self.counted, self.exposure = np.empty((2, *shape, pair.cells), np.float32)
+        time = np.empty(shape, np.float32)
+        for at in np.ndindex(shape[:2]):
+            sums = self._sums(*at)
+            self.counted[at], self.exposure[at] = np.split(sums[:, :-1], 2, axis=1)
+            time[at] = sums[:, -1]
+        self.time = time[:, :, pair.ground]  # [epoch, fold, state]
+        self.own = self.time > pair.settings.min_time  # where a fold has data enough
+
+        # The spikes that each fold's time would have held at a gain of 1.
+        spikes = self.counted[:, :, pair.ground] * self.time_over_exposure()
+        rates = self.rates(spikes)
+        reliable = self._reliable_variance(rates)
+        power = np.square(rates).mean(axis=(1, 2), dtype=float)  # [epoch, cell]
+        shares = np.divide(reliable, power, out=np.zeros(power.shape), where=power > 0)
+        gains = np.array([1, self._relative_gain(spikes, shares.clip(0).prod(axis=0))])
+        reliable, power = (1 / gains**2 @ each / 2 for each in (reliable, power))
+        fires = power > 0
+        power[~fires] = 1
+        # [cell]: each one's share of the power is the part of its own that is a repeatable map.
+        self.weights = fires * (reliable / power).clip(LEAST_WEIGHT, 1)
+        self.scales = (np.sqrt(self.weights / power) / gains[:, None]).astype(np.float32)
+        self.spikes = spikes * self.scales[:, None, None]
+        self.maps = self.rates(self.spikes)
+
+    def _sums(self, epoch: int, fold: int) -> Floats:
+        """[bin, each cell's spikes, each cell's exposure, and the time]"""
+        pair, frames = self.pair, self.pair.travelling[epoch]
+        chosen = frames.chosen(frames.kept, pair.blocks[epoch] % 2 == fold)
+
+        def values(samples: Ints) -> Floats:
+            at = chosen[samples]
+            duration = frames.duration[at, None].astype(np.float32)
+            exposure = duration * self.movement_gain.at(epoch, at)
+            return np.hstack([frames.counts[at], exposure, duration], dtype=np.float32)
+
+        width = 2 * pair.cells + 1
+        return kernel.smooth(
+            frames.position[chosen], values, width, pair.arena, pair.settings.sigma
+        )
+
+    def time_over_exposure(self) -> Floats:
+        exposure = self.exposure[:, :, self.pair.ground]
+        return np.asarray(self.time[..., None] / np.maximum(exposure, np.float32(1e-20)))
+
+    def rates(self, spikes: Floats) -> Floats:
+        """The maps, from a version of `spikes`.
+
+        Where a fold has no data of its own it takes its whole epoch's. To drop every bin that one
+        of the four lacks would leave little of the ground in a recording of ordinary length.
+        """
+        time = self.time + ~self.own * self.time[:, ::-1]
+        rates = spikes / time[..., None]
+        epoch, fold, state = lacking = np.nonzero(~self.own)
+        rates[lacking] += spikes[epoch, 1 - fold, state] / time[lacking][:, None]
+        return np.asarray(rates)
+
+    def _reliable_variance(self, rates: Floats) -> Floats:
+        """[epoch, cell]: the covariance over places of the two folds' maps."""
+        covariances = []
+        for folds, own in zip(rates, self.own, strict=True):
+            both = folds[:, own.all(axis=0)].astype(float)
+            count = max(1, both.shape[1])
+            even, odd = both - both.sum(axis=1, keepdims=True) / count
+            covariances.append((even * odd).sum(axis=0) / count)
+        return np.array(covariances)
+
+    def _relative_gain(self, spikes: Floats, reliability: Floats) -> float:
+        """Post's rates over pre's: a median over the cells, weighted by their `reliability`.
+
+        The rates are compared place by place, weighted by the time that both epochs spent there.
+        """
+        time = self.time.sum(axis=1, dtype=float)
+        weights = time[::-1] / time.sum(axis=0)
+        before, after = np.einsum("es,efsc->ec", weights, spikes)
+        both = (before > 0) & (after > 0)
+        ratios, votes = after[both] / before[both], np.sqrt(reliability[both]) + LEAST_WEIGHT
+        return float(np.quantile(ratios, 0.5, weights=votes, method="inverted_cdf"))

@@ -1,0 +1,31 @@
+"""Sham reward sites: as often visited as the true ones, but away from them."""
+
+import numpy as np
+
+from tdray.core.arrays import Floats, Ints
+from tdray.tasks.states import States
+
+MATCH = np.log(1.25)
+MIN_CHOICES = 10  # the closest matches serve where too few are within MATCH
+SHAM_STREAM = 7
+
+
+def sham_sites(
+    states: States, visits: Floats, distance: float, seed: int, number: int
+) -> Ints | None:
+    """A state for each rewarded one, `distance` from all of those and from one another.
+
+    None if the ground has no room for them.
+    """
+    random = np.random.default_rng([seed, SHAM_STREAM, number])
+    rewarded = np.flatnonzero(states.rewarded)
+    sites: list[int] = []
+    for reward in random.permutation(rewarded):
+        offsets = states.coordinates[:, None] - states.coordinates[[*rewarded, *sites]]
+        free = np.flatnonzero(np.linalg.norm(offsets, axis=2).min(axis=1) >= distance)
+        if not len(free):
+            return None
+        mismatch = np.abs(np.log(visits[free] / visits[reward]))
+        limit = max(MATCH, np.sort(mismatch)[:MIN_CHOICES][-1])
+        sites.append(int(random.choice(free[mismatch <= limit])))
+    return np.array(sites)

@@ -1,0 +1,154 @@
+"""The thesis's protocol, faults included: pre's ground, no cross-fitting and one learning rate."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from tdray.analysis.remapping.controlled import Case, Item, Rows
+from tdray.analysis.remapping.pair import Pair, rewarded_states
+from tdray.analysis.remapping.settings import EPOCHS, POLICIES, Policy
+from tdray.core.arrays import Bools, Floats
+from tdray.recordings.behaviour import behaviour_chain, move_weights
+from tdray.recordings.rate_maps import (
+    MapSums,
+    Normalisation,
+    map_sums,
+    peak_scaled,
+    power,
+    valid_bins,
+)
+from tdray.tasks.chain import Chain
+from tdray.tasks.gridworld import random_policy
+from tdray.theory.dynamics import Dynamics
+from tdray.theory.spectrum import Spectrum
+
+if TYPE_CHECKING:
+    from tdray.td.learners import Curves
+
+NORMALISATIONS: tuple[Normalisation, ...] = ("raw", "peak")
+RECORDS = 41
+
+
+def items(seeds: Sequence[int]) -> Iterator[Item]:
+    for policy in POLICIES:
+        yield simulate, (policy, seeds)
+
+
+def board(pair: Pair, policy: Policy) -> Chain:
+    """The chain on pre's ground, within the whole lattice, whose other bins are never entered.
+
+    Every recording then has the same shape, and so shares the compiled learners.
+    """
+    arena = pair.arena
+    ground = valid_bins(pair.frames[0])
+    states = rewarded_states(pair.rewards, ground, pair.frames[0])[0]
+    if policy == "random":
+        transitions = random_policy(states)
+    else:
+        transitions = behaviour_chain(move_weights(pair.frames[EPOCHS.index(policy)]), states)
+    embed = sparse.eye_array(len(ground), format="csr")[states.bins]
+    whole = embed.T @ transitions @ embed + sparse.diags_array(1.0 * ~ground)
+    lattice = replace(arena.states(np.ones_like(ground)), reward_sites=states.reward_sites)
+    return Chain(lattice, sparse.csr_array(whole), 1.0 * lattice.rewarded, ground / ground.sum())
+
+
+def zero_filled(pair: Pair, sums: MapSums, ground: Bools) -> tuple[Floats, Bools]:
+    """An epoch's rates [bin, cell] on `ground`, 0 where it has none, and its well-sampled bins."""
+    known = ground & sums.valid(pair.arena, pair.settings)
+    rates, well_sampled = np.zeros((len(ground), pair.cells)), np.zeros_like(ground)
+    rates[known], well_sampled[known] = sums.rates(known), sums.well_sampled(known)
+    return rates, well_sampled
+
+
+def rate_scale(case: Case, rates: Floats) -> float:
+    """The one factor on both epochs' `rates` [epoch, bin, cell], under every policy.
+
+    Rates in Hz diverge at the thesis's learning rate of 1. By default they are scaled so that the
+    features' greatest power, over the epochs and the policies, is 1.
+    """
+    if case.controls.rate_scale is not None:
+        return case.controls.rate_scale
+    length = case.learning.episode_length
+    visits = (board(case.pair, policy).process(length).visits for policy in POLICIES)
+    return float(max(power(rates, each).max() for each in visits) ** -0.5)
+
+
+def simulate(case: Case, policy: Policy, seeds: Sequence[int]) -> Rows:
+    from tdray.td.learners import Curves, Trial  # JAX stays off the driver
+
+    pair, td = case.pair, case.learning
+    process = board(pair, policy).process(td.episode_length)
+    ground = process.chain.start > 0
+    updates = np.unique(np.linspace(0, td.updates, RECORDS).round().astype(int))
+    trials = [
+        Trial(
+            process,
+            seed=seed,
+            discount=td.discount,
+            batch_size=1,
+            updates=td.updates,
+            record=updates,
+        )
+        for seed in seeds
+    ]
+    x, y = process.states.coordinates[ground].T
+    maps = [zero_filled(pair, map_sums(frames), ground) for frames in pair.frames]
+    scale = rate_scale(case, np.array([rates for rates, _ in maps]))
+    rows: Rows = defaultdict(list, comparisons=[{"rate_scale": scale}])
+    rows["thesis_true_values"] = _rows(
+        {"policy": policy}, x=x, y=y, true_value=process.true_value(td.discount)[ground]
+    )
+    for how in NORMALISATIONS:
+        errors = []
+        for epoch, (rates, well_sampled) in zip(EPOCHS, maps, strict=True):
+            key = {"policy": policy, "normalisation": how, "epoch": epoch}
+            features = scale * rates if how == "raw" else peak_scaled(rates, well_sampled)
+            runs = [trial.run(features, [td.learning_rate]) for trial in trials]
+            curves = Curves(*map(np.concatenate, zip(*runs, strict=True)))
+            errors.append(curves.value_error.mean(axis=0))
+            _add_learners(rows, key, seeds, updates, curves)
+
+            stable = curves.diverged_at < 0
+            if policy == POLICIES[0] and stable.any():
+                learned = curves.values[stable].mean(axis=0)[ground]
+                rows["thesis_learned_values"] += _rows(key, x=x, y=y, learned=learned)
+            spectrum = Spectrum(Dynamics(process, features, td.discount))
+            share = spectrum.alignment(td.learning_rate).alignment
+            rows["thesis_alignment"] += _rows(key, mode=1 + np.arange(len(share)), alignment=share)
+        row = {"protocol": "thesis", "policy": policy, "normalisation": how}
+        rows["effects"].append(row | read_by_eye(np.array(errors), updates))
+    return dict(rows)
+
+
+def read_by_eye(errors: Floats, updates: Floats) -> dict[str, Any]:
+    """The thesis's verdict on mean curves [epoch, record], which are NaN after a divergence."""
+    measures = np.array(
+        [np.trapezoid(errors, updates), errors[:, updates > 0.9 * updates[-1]].mean(1)]
+    )
+    effect = float(np.log(measures[0, 0] / measures[0, 1]))
+    if np.isnan(measures).all():
+        return {"effect": None, "faster_or_lower": None}
+    pre, post = np.nan_to_num(measures, nan=np.inf).T
+    return {"effect": effect, "faster_or_lower": bool((post < pre).any())}
+
+
+def _add_learners(
+    rows: Rows, key: dict[str, str], seeds: Sequence[int], updates: Floats, curves: "Curves"
+) -> None:
+    for seed, errors, at in zip(
+        seeds, curves.value_error, curves.diverged_at.tolist(), strict=True
+    ):
+        learner = {**key, "seed": seed}
+        fate = {"status": "ok"} if at < 0 else {"status": "diverged", "diverged_at": at}
+        rows["thesis_learners"].append({**learner, **fate, "final_error": float(errors[-1])})
+        seen = np.isfinite(errors)
+        rows["thesis_curves"] += _rows(learner, update=updates[seen], value_error=errors[seen])
+
+
+def _rows(key: dict[str, Any], **columns: Any) -> list[dict[str, Any]]:
+    values = zip(*(column.tolist() for column in columns.values()), strict=True)
+    return [key | dict(zip(columns, row, strict=True)) for row in values]

@@ -1,0 +1,1 @@
+"""Job files, the driver, submission and the command line."""

@@ -1,0 +1,245 @@
+"""The `tdray` command. Each command imports what it needs, so that the quick ones stay quick."""
+
+import errno
+import io
+import os
+import shlex
+import sys
+import warnings
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import tdray
+from tdray.app import examples, printing
+from tdray.core.errors import InputError, WorkError
+from tdray.core.terminal import escaped
+
+_WRITE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EPIPE)
+_Real = float | None
+_format_warning = warnings.formatwarning
+
+app = typer.Typer(
+    help="Temporal-difference learning experiments on Ray and JAX. "
+    "Begin with: tdray example quickstart > job.toml && tdray run job.toml",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,  # it prints local variables, which may hold credentials
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Folder = Annotated[str, Argument(metavar="DIR", help="A results folder or an s3:// URI.")]
+Workers = Annotated[
+    int | None,
+    Option(metavar="N", help="Actors; 0 needs no Ray. Default: one a GPU, or else one a core."),
+]
+Changes = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Change the job, as in td.updates=1000. Repeatable."),
+]
+Gpus = Annotated[
+    float | None, Option(metavar="G", help="0 keeps to CPUs, and 0.25 puts four actors on a card.")
+]
+Wait = Annotated[
+    float, Option(metavar="SECONDS", help="How long to wait for a cluster with no fitting node.")
+]
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"tdray {version('tdray')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def run(
+    jobs: Annotated[list[str], Argument(metavar="JOB.toml...", help="One job file or several.")],
+    out: Annotated[
+        str | None,
+        Option(
+            metavar="DIR",
+            help="A folder or an s3:// URI; several jobs get a folder each. Default: runs/JOB.",
+        ),
+    ] = None,
+    workers: Workers = None,
+    address: Annotated[
+        str | None, Option("--address", metavar="ADDRESS", help="A Ray cluster to join.")
+    ] = None,
+    changes: Changes = None,
+    gpus_per_worker: Gpus = None,
+    wait: Wait = 300.0,
+    quiet: Annotated[bool, Option("--quiet", help="Show no progress.")] = False,
+) -> None:
+    """Run jobs, or whatever part of them is missing."""
+    from tdray.app import driver
+
+    if len(jobs) == 1:
+        planned = [driver.plan(jobs[0], out, changes or ())]
+    else:
+        planned = driver.plan_all(jobs, out or "runs", changes or ())
+    finished = driver.drive(planned, workers, address, gpus_per_worker, wait, quiet)
+    endings = (f"{each.summary.rstrip()}\nReport: {each.report}" for each in finished)
+    print(escaped("\n\n".join(endings)))
+
+
+@app.command()
+def submit(
+    job: Annotated[str, Argument(metavar="JOB.toml", help="A job file.")],
+    address: Annotated[str, Option(metavar="URL", help="The job server: http://HEAD:8265.")],
+    out: Annotated[str, Option(metavar="URI", help="An s3:// URI or an absolute shared path.")],
+    workers: Workers = None,
+    changes: Changes = None,
+    gpus_per_worker: Gpus = None,
+    wait: Wait = 300.0,
+    detach: Annotated[bool, Option("--detach", help="Return once the job is accepted.")] = False,
+    send_credentials: Annotated[
+        bool,
+        Option("--send-credentials", help="Lend the job your S3 credentials, not the head's."),
+    ] = False,
+) -> None:
+    """Send a job and its inputs to a Ray cluster."""
+    from tdray.app.submit import submit as send
+
+    status = send(
+        tdray.load_job(job, changes or ()),
+        address=address,
+        out=out,
+        workers=workers,
+        gpus_per_worker=gpus_per_worker,
+        wait=wait,
+        detach=detach,
+        send_credentials=send_credentials,
+        note=lambda message: print(escaped(message), file=sys.stderr),
+        log=lambda text: print(escaped(text), end="", flush=True),
+    )
+    raise typer.Exit(status)
+
+
+@app.command()
+def status(folder: Folder) -> None:
+    """Say how far a run has come, and what it has stored."""
+    printing.print_status(tdray.open_results(folder))
+
+
+@app.command()
+def query(
+    folder: Folder,
+    sql: Annotated[str | None, Argument(metavar="[SQL]", help="One DuckDB SELECT.")] = None,
+    form: Annotated[Format, Option("--format", case_sensitive=False)] = Format.table,
+) -> None:
+    """Answer a query, or list the tables and columns."""
+    results = tdray.open_results(folder)
+    if sql is None:
+        printing.print_catalogue(results, form)
+    else:
+        printing.FORMATS[form](*results.rows(sql))
+
+
+@app.command()
+def report(folder: Folder) -> None:
+    """Write DIR/report.html and its figures again."""
+    results = tdray.open_results(folder)
+    from tdray.report.page import write_report
+
+    print(escaped(write_report(results)))
+
+
+@app.command()
+def example(name: Annotated[str | None, Argument(metavar="[NAME]")] = None) -> None:
+    """List the shipped jobs, or print one."""
+    if name is None:
+        listed = [(key, examples.description(file)) for key, file in examples.examples().items()]
+        printing.print_table(("example", "description"), listed)
+    else:
+        print(examples.example(name), end="")
+
+
+@app.command()
+def simulate(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A new or empty folder.")],
+    seed: Annotated[int, Option(metavar="N", help="Another seed gives another cohort.")] = 0,
+    recordings: Annotated[int, Option(metavar="N", help="Keep the first N recordings.")] = 13,
+    cells: Annotated[
+        int | None, Option(metavar="N", help="Cells in each recording. Default: 3 to 45.")
+    ] = None,
+    duration: Annotated[
+        float | None, Option(metavar="SECONDS", help="Of each epoch. Default: as in the thesis.")
+    ] = None,
+    pull: Annotated[
+        float, Option(metavar="SHARE", help="Of the way to a reward that fields move, at most.")
+    ] = 0.3,
+    gain: Annotated[float, Option(metavar="FACTOR", help="On the rates of the post epoch.")] = 1.0,
+    burstiness: Annotated[float, Option(metavar="SPIKES", help="Extra spikes a burst.")] = 0.3,
+    lost_tracking: Annotated[float, Option(metavar="SHARE", help="Of frames.")] = 0.02,
+    nuisances: Annotated[
+        bool, Option(help="What real cells do besides firing in their fields: the options below.")
+    ] = True,
+    speed_tuning: Annotated[_Real, Option(metavar="DEPTH", help="From 0 to 1.")] = None,
+    falling_share: Annotated[
+        _Real, Option(metavar="SHARE", help="Of cells, whose rate falls with speed.")
+    ] = None,
+    heading_tuning: Annotated[_Real, Option(metavar="KAPPA", help="Mean concentration.")] = None,
+    drift: Annotated[_Real, Option(metavar="CM", help="Of fields, between the epochs.")] = None,
+    turnover: Annotated[_Real, Option(metavar="SHARE", help="Of cells, gained or lost.")] = None,
+    remapping: Annotated[_Real, Option(metavar="SHARE", help="Of cells, with new fields.")] = None,
+    interneurons: Annotated[int | None, Option(metavar="N", help="Among the cells.")] = None,
+    interneuron_rate: Annotated[_Real, Option(metavar="HZ", help="Of each.")] = None,
+    ripples: Annotated[_Real, Option(metavar="HZ", help="Population bursts at rest.")] = None,
+    sway: Annotated[_Real, Option(metavar="CM", help="Of the head at rest.")] = None,
+    theta: Annotated[_Real, Option(metavar="DEPTH", help="Of the rhythm, from 0 to 1.")] = None,
+    lost_at_wells: Annotated[
+        _Real, Option(metavar="SHARE", help="Of visits to a reward, untracked.")
+    ] = None,
+    lag: Annotated[_Real, Option(metavar="SECONDS", help="Of the spikes behind the path.")] = None,
+) -> None:
+    """Write a synthetic cohort of recordings, and its job file."""
+    options = dict(locals())
+    from tdray.experiments.maps.cohort import write_cohort
+
+    job = write_cohort(**options)
+    print(f"The cohort is synthetic. Run it with: tdray run {shlex.quote(str(job))}")
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # On Windows a pipe's encoding lacks most letters, and a CSV's line ends would be doubled.
+        sys.stdout.reconfigure(errors="backslashreplace", newline="\n")
+    # Matplotlib's warnings quote the characters of a label that it cannot draw.
+    warnings.formatwarning = lambda *given, **named: escaped(_format_warning(*given, **named))
+    try:
+        try:
+            app(prog_name="tdray")
+        finally:
+            sys.stdout.flush()  # a full disk shows no sooner than this, if the answer is short
+    except (InputError, WorkError) as error:
+        print(f"tdray: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except OSError as error:
+        if error.errno not in _WRITE_FAULTS:
+            raise
+        if error.errno != errno.EPIPE:  # a reader such as `head` has had enough
+            where = escaped(str(error.filename or "the output"))
+            print(f"tdray: cannot write {where}: {error.strerror}", file=sys.stderr)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python tries the flush again as it exits
+        sys.exit(1)

@@ -1,0 +1,1 @@
+"""What every package shares: errors, array types, settings and inputs."""

@@ -1,0 +1,1 @@
+"""`kind = "maps"`: rate maps and behaviour chains."""

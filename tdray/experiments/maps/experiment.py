@@ -1,0 +1,88 @@
+"""`kind = "maps"`: rate maps and behaviour chains for each recording."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from pydantic import Field, field_validator
+
+from tdray.experiments.base import Experiment, Job, Session
+from tdray.experiments.maps.rows import recording_rows
+from tdray.experiments.maps.settings import Loaded, RecordingSettings, load
+from tdray.experiments.maps.tables import LEDGER
+from tdray.recordings.recording import EmptyEpochError
+from tdray.recordings.settings import MapSettings
+from tdray.tasks.arena import Arena
+
+SUMMARY_ROWS = 30
+NOTABLE_UNTRACKED = 0.05
+
+
+class MapsJob(Job):
+    kind: Literal["maps"] = "maps"
+    arena: Arena
+    recording: list[RecordingSettings] = Field(min_length=1)
+    maps: MapSettings = MapSettings()
+
+    @field_validator("recording", mode="before")
+    @classmethod
+    def _one_is_a_list(cls, given: object) -> object:
+        return [given] if isinstance(given, Mapping) else given
+
+    @field_validator("recording")
+    @classmethod
+    def _check_names(cls, recordings: list[RecordingSettings]) -> list[RecordingSettings]:
+        name, count = Counter(recording.name for recording in recordings).most_common(1)[0]
+        if count > 1:
+            raise ValueError(f"{count} recordings are named {name!r}")
+        return recordings
+
+    def plan(self) -> Experiment:
+        return MapsExperiment(self)
+
+
+class MapsExperiment(Experiment):
+    """It runs on the driver: an epoch's maps take less time than reading its files."""
+
+    def __init__(self, job: MapsJob, for_comparison: bool = False) -> None:
+        """A comparison skips an empty recording, and judges the rewards' places itself."""
+        self.job = job
+        self.recordings: list[Loaded] = []
+        self.skipped: dict[str, str] = {}  # the reason, by name
+        for settings in job.recording:
+            try:
+                self.recordings.append(load(settings, job.arena, job.maps, for_comparison))
+            except EmptyEpochError as error:
+                if not for_comparison:
+                    raise
+                self.skipped[settings.name] = str(error)
+
+    def conditions(self) -> Mapping[str, object]:
+        recordings = {f"recording {r.settings.name!r}": r.settings for r in self.recordings}
+        return {"arena": self.job.arena, "maps": self.job.maps, **recordings}
+
+    def run(self, session: Session) -> str:
+        done = session.store.resume(LEDGER)
+        missing = [recording for recording in self.recordings if recording.identity not in done]
+        session.progress.begin("Rate maps", len(missing))
+        for recording in missing:
+            session.store.add(LEDGER, recording_rows(recording))
+            session.progress.advance(1)
+        epochs = session.store.results().table("epochs").to_pylist()
+        lines = [_summary(row) for row in epochs[:SUMMARY_ROWS]]
+        if len(epochs) > SUMMARY_ROWS:
+            lines.append(f"... and {len(epochs) - SUMMARY_ROWS:,} more in the table `epochs`")
+        return "\n".join(lines)
+
+
+def _summary(row: Mapping[str, Any]) -> str:
+    line = (
+        f"{row['recording']}, {row['epoch']}: {row['cells']:,} cells, "
+        f"{row['kept_time']:,.0f} of {row['duration']:,.0f} s kept, "
+        f"{row['coverage']:.0%} of the arena covered"
+    )
+    spikes = sum(count for column, count in row.items() if column.startswith("spikes_"))
+    untracked = row["spikes_untracked"] / max(1, spikes - row["spikes_outside_window"])
+    if untracked > NOTABLE_UNTRACKED:
+        line += f"; {untracked:.0%} of the spikes fall in no frame (do the clocks agree?)"
+    return line

@@ -1,0 +1,161 @@
+"""A sweep's theory: run the parts that the store lacks, and keep their rows."""
+
+import math
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from tdray.cluster.work import Outcome, Shared, Work
+from tdray.core.arrays import Matrix
+from tdray.core.errors import InputError
+from tdray.experiments.base import Session
+from tdray.experiments.sweep.predictions.plan import FLOOR, METHODS, Case, TheorySettings, plan
+from tdray.experiments.sweep.predictions.problem import Problem
+from tdray.experiments.sweep.predictions.tables import CURVE_LEDGER, PLATEAUS, SPECTRUM_LEDGER
+from tdray.experiments.sweep.predictions.work import Fault, Part, Piece, solve, unit_id
+from tdray.results.store import Store
+from tdray.tasks.states import States
+from tdray.td.grid import TDSetting
+from tdray.theory.span import MAX_DENSE
+
+ITEM_SECONDS = 2.0
+SAVE_SECONDS = 10.0
+LEDGERS = {"models": CURVE_LEDGER, "spectrum": SPECTRUM_LEDGER}
+
+
+def check_theory(
+    settings: TheorySettings | None,
+    states: States,
+    features: Mapping[str, Matrix],
+    points: Sequence[TDSetting],
+) -> None:
+    """Refuse what the features alone rule out. `Predictor` knows the task's part in the limits."""
+    if settings is None:
+        return
+    requests = {
+        "models": set(settings.models or ()) - {"mean"},
+        "plateau": settings.plateau not in (None, "floor"),
+        "spectrum": settings.spectrum,
+    }
+    for name, matrix in features.items():
+        for key, asked in requests.items():
+            if asked and min(len(states), matrix.shape[1]) > MAX_DENSE:
+                raise InputError(
+                    f"theory.{key}: features {name!r} are {matrix.shape[1]:,} on "
+                    f"{len(states):,} states, and the limit is {MAX_DENSE:,} of one or the other"
+                )
+
+
+class _Plateaus:
+    """A row gives way to one of a better method, so the table is rewritten, not added to."""
+
+    def __init__(self, store: Store) -> None:
+        self._store, self._saved = store, math.inf
+        self._rows: dict[tuple[Any, ...], tuple[Any, ...]] = {}
+        results = store.results()
+        if PLATEAUS.name in results.tables:
+            self.add(results.table(PLATEAUS.name))
+        self._saved, self._changed = time.monotonic(), False
+
+    def has(self, condition: tuple[Any, ...], method: str) -> bool:
+        row = self._rows.get(condition)
+        return row is not None and METHODS.index(row[0]) >= METHODS.index(method)
+
+    def add(self, rows: pa.Table) -> None:
+        keys = PLATEAUS.schema.names.index("method")
+        for row in zip(*PLATEAUS.conform(rows).to_pydict().values(), strict=True):
+            if not self.has(row[:keys], row[keys]):
+                self._rows[row[:keys]], self._changed = row[keys:], True
+        if time.monotonic() - self._saved > SAVE_SECONDS:
+            self.save()
+
+    def save(self) -> None:
+        if self._changed:
+            columns = zip(*(key + self._rows[key] for key in sorted(self._rows)), strict=True)
+            self._store.replace(PLATEAUS, dict(zip(PLATEAUS.schema.names, columns, strict=True)))
+        self._saved, self._changed = time.monotonic(), False
+
+
+def _items(case: Case, pieces: list[Piece]) -> Iterator[tuple[list[Piece], float]]:
+    """Pieces share an item, and so its noise, until that has paid for itself."""
+    item: list[Piece] = []
+    seconds = 0.0
+    pieces = sorted(pieces, key=lambda piece: ("mean", "exact", "gaussian").index(piece.part.noise))
+    for piece, following in zip(pieces, [*pieces[1:], None], strict=False):
+        item.append(piece)
+        seconds += case.seconds(piece)
+        build = case.cost.build(piece.part.noise)
+        same_noise = following is not None and following.part.noise == piece.part.noise
+        if following is None or seconds + (-2 if same_noise else 1) * build > ITEM_SECONDS:
+            yield item, seconds + build + 0.01
+            item, seconds = [], 0.0
+
+
+class Predictor:
+    """The theory that the store lacks, as work items to run beside the learners."""
+
+    def __init__(
+        self,
+        session: Session,
+        settings: TheorySettings | None,
+        problems: Sequence[Problem],
+        features: Shared,
+        sweep_seconds: float,
+    ) -> None:
+        cases, parts, self._notes = plan(settings, problems, sweep_seconds)
+        self._session, self._plateaus = session, _Plateaus(session.store)
+        self._features, self._settings = features, settings or TheorySettings()
+        self._left_out: set[str] = set()
+        self._done: set[str] = set().union(*map(session.store.resume, LEDGERS.values()))
+        self._todo = [
+            (case.problem, *item)
+            for case in cases
+            for item in _items(case, list(self._missing(case, parts[case.problem.feature_set])))
+        ]
+        self.seconds = sum(seconds for _, _, seconds in self._todo)
+        self.failures: set[str] = set()
+
+    def _missing(self, case: Case, parts: list[Part]) -> Iterator[Piece]:
+        for part in parts:
+            for piece in case.pieces(part):
+                if points := [p for p in piece.points if not self._stored(case.problem, part, p)]:
+                    yield Piece(part, points)
+
+    def _stored(self, problem: Problem, part: Part, point: TDSetting) -> bool:
+        if part.key == "plateau":
+            return self._plateaus.has((problem.feature_set, *point), part.value)
+        return unit_id(problem.feature_set, problem.identity, part, point) in self._done
+
+    def work(self) -> Iterator[Work]:
+        pool, last, process = self._session.pool, None, None
+        for problem, pieces, seconds in self._todo:
+            if problem.process is not last:
+                last, process = problem.process, pool.share(problem.process)
+            arguments = (process, self._features, problem.feature_set, problem.identity, pieces)
+            yield Work(solve, arguments, f"theory for {problem.feature_set!r}", seconds)
+
+    def receive(self, outcome: Outcome) -> None:
+        *_, name, _, pieces = outcome.work.args
+        answers = outcome.value or [Fault(str(outcome.error))] * len(pieces)
+        for piece, answer in zip(pieces, answers, strict=True):
+            if isinstance(answer, Fault):
+                self._record(name, piece.part, answer)
+            elif piece.part.key == "plateau":
+                self._plateaus.add(answer[PLATEAUS.name])
+            else:
+                self._session.store.add(LEDGERS[piece.part.key], answer)
+        self._session.progress.advance(outcome.work.tag)
+
+    def _record(self, name: str, part: Part, fault: Fault) -> None:
+        if fault.past_limit and not self._settings.asks_for(part):
+            self._left_out.add(f"Theory left out for {name!r}: {part} ({fault.reason}).")
+        else:
+            way_round = f". theory.{part.key} can leave that part out" * (part != FLOOR)
+            self.failures.add(f"Theory failed for {name!r}, {part}: {fault.reason}{way_round}")
+
+    def finish(self) -> list[str]:
+        """Notes on the parts that were left out."""
+        self._plateaus.save()
+        return self._notes + sorted(self._left_out)

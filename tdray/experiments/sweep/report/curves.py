@@ -1,0 +1,171 @@
+"""Learning curves: a figure for each setting that varies, with the others held in each panel."""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from tdray.core.arrays import Floats
+from tdray.experiments.sweep.report.conditions import (
+    KEYS,
+    NUMBERED,
+    TD,
+    Conditions,
+    describe,
+    spread,
+)
+from tdray.experiments.sweep.report.theory.overlay import OVERLAY_KEY, has_curves, overlay
+from tdray.report.parts import Block, Plot, plain
+from tdray.report.style import BLUE, band, colours, half_width, legend, panels, wrapped
+
+if TYPE_CHECKING:
+    from tdray.results.reader import Results
+
+MAX_CURVES = 7  # in a panel
+MAX_PANELS = (6, 6, 3, 3, 3, 3, 3)  # in the first figure, the second, and so on
+ERROR_LABEL = "value_error (reward²)"
+
+
+class Curve(NamedTuple):
+    updates: Floats
+    mean: Floats
+    half: Floats  # of the 95% interval
+
+
+class Comparison(NamedTuple):
+    """Panels, each a list of the conditions that differ in `key` alone."""
+
+    key: str | None
+    panels: list[list[int]]
+    possible: int  # panels, had all been drawn
+
+
+def _comparisons(conditions: Conditions) -> list[Comparison]:
+    comparisons: list[Comparison] = []
+    alone, ok = set(range(len(conditions))), conditions.column("ok").tolist()
+    for key in conditions.varied:
+        groups = conditions.groups([other for other in KEYS if other != key])
+        if groups := [group for group in groups if len(group) > 1]:
+            alone.difference_update(*groups)
+            most = MAX_PANELS[len(comparisons)]
+            telling = [group for group in groups if any(ok[number] for number in group)]
+            chosen = spread(telling if telling and len(groups) > most else groups, most)
+            thinned = [spread(group, MAX_CURVES) for group in chosen]
+            comparisons.append(Comparison(key, thinned, len(groups)))
+    if alone:
+        chosen = [[number] for number in spread(sorted(alone), MAX_PANELS[0])]
+        comparisons.append(Comparison(None, chosen, len(alone)))
+    return comparisons
+
+
+def read_curves(results: "Results", rows: Mapping[int, Mapping[str, Any]]) -> dict[int, Curve]:
+    """The mean curve of each condition; where no seed is ok, the curve of its example alone."""
+    table = results.sql(
+        f"""
+        select condition, update, avg(value_error), stddev_samp(value_error), count(*)
+        from curves join (
+            select learner_id, condition from {NUMBERED}
+            where condition in (select unnest($conditions))
+                and (status = 'ok' or learner_id in (select unnest($examples)))
+        ) using (learner_id)
+        where isfinite(value_error) group by all order by all
+        """,
+        {"conditions": list(rows), "examples": [row["example"] for row in rows.values()]},
+    )
+    condition, updates, mean, deviation, count = map(np.asarray, table.columns)
+    columns = (updates, mean, half_width(deviation, count))
+    return {number: Curve(*(part[condition == number] for part in columns)) for number in rows}
+
+
+def curve_blocks(results: "Results", conditions: Conditions) -> Iterator[Block]:
+    comparisons = _comparisons(conditions)
+    numbers = {number for each in comparisons for panel in each.panels for number in panel}
+    rows = {number: conditions[number] for number in numbers}
+    curves = read_curves(results, rows)
+    yield (
+        "value_error is the squared error of the learned value, weighted by the share of steps "
+        "spent in each state. Solid lines are means over seeds, and bands their 95% t intervals; "
+        "one seed has no band." + f" {OVERLAY_KEY}" * has_curves(results)
+    )
+    if len(rows) < len(conditions):
+        yield (
+            f"The figures show {len(rows):,} of the {len(conditions):,} conditions, spread evenly "
+            "over the grid. The table curves holds them all."
+        )
+    for comparison in comparisons:
+        yield _plot(results, conditions, comparison, rows, curves)
+
+
+def _plot(
+    results: "Results",
+    conditions: Conditions,
+    comparison: Comparison,
+    rows: Mapping[int, Mapping[str, Any]],
+    curves: Mapping[int, Curve],
+) -> Plot:
+    key, groups, possible = comparison
+    values = sorted({rows[number][key] for group in groups for number in group}) if key else []
+    palette = dict(zip(values, colours(len(values), ordered=key != "feature_set"), strict=True))
+    columns = 2 if len(groups) == 4 else 3
+    size = (5.2, 3.3) if len(groups) == 1 else (3.6, 2.6) if len(groups) in (2, 4) else (2.7, 2.3)
+    figure, axes = panels(len(groups), columns, size=size)
+    errors = [np.concatenate([_span(rows[n], curves[n]) for n in group]) for group in groups]
+    for ax, group, limits in zip(axes, groups, _limits(errors), strict=True):
+        ax.set_xscale("symlog", linthresh=1, linscale=0.5)
+        ax.set_yscale("log" if limits[0] > 0 else "linear")
+        title = conditions.describe(rows[group[0]], but=[key or ""], joint="\n")
+        ax.set(xlabel="updates", ylabel=ERROR_LABEL, title=wrapped(title, 36), ylim=limits)
+        for number in group:
+            row = rows[number]
+            colour = palette[row[key]] if key else BLUE
+            if row["ok"]:
+                band(ax, *curves[number], colour)
+                td = {name: row[name] for name in TD}
+                overlay(ax, results, row["feature_set"], td, colour)
+            else:
+                ax.plot(*curves[number][:2], color=colour, marker="x", linewidth=0.6)
+        ax.set_xlim(0, max(rows[number]["updates"] for number in group))
+        _note_losses(ax, key, [rows[number] for number in group])
+
+    keys = [Line2D([], [], color=colour, label=plain(value)) for value, colour in palette.items()]
+    legend(axes[min(columns, len(axes)) - 1], key, keys)
+    caption = f"Learning curves by {key}." if key else "Learning curves."
+    if possible > len(groups):
+        caption += f" {len(groups)} of the {possible:,} combinations of the other settings."
+    if any(rows[n]["diverged"] and not rows[n]["ok"] for group in groups for n in group):
+        caption += " Crosses follow one seed where none stayed finite."
+    return Plot(f"curves-by-{key}" if key else "curves", figure, caption)
+
+
+def _span(row: Mapping[str, Any], curve: Curve) -> Floats:
+    """The errors that a panel has to hold. A diverging curve leaves it at the top."""
+    return curve.mean if row["ok"] else np.outer(curve.mean[:1], (0.5, 30)).ravel()
+
+
+def _limits(errors: list[Floats]) -> list[tuple[float, float]]:
+    """A range for each panel's `errors`: the same for all, unless that would flatten most."""
+    positive = [np.log(each[each > 0]) for each in errors]
+    spans = np.array([(each.min(), each.max()) for each in positive if len(each)])
+    if len(spans) and np.ptp(spans) <= 2 * np.median(np.ptp(spans, axis=1)):
+        positive = [spans] * len(errors)
+
+    def padded(logs: Floats) -> tuple[float, float]:
+        margin = max(0.2, 0.06 * np.ptp(logs))
+        return np.exp(logs.min() - margin), np.exp(logs.max() + margin)
+
+    return [padded(logs) if len(logs) else (-0.05, 1) for logs in positive]
+
+
+def _note_losses(ax: Axes, key: str | None, rows: list[Mapping[str, Any]]) -> None:
+    """Say under the panel which curves lack seeds, since the survivors flatter a mean."""
+    notes = [
+        f"{f'{describe(row, [key])}: ' if key else ''}{row[fault]} of {row['seeds']} {fault}"
+        for row in rows
+        for fault in ("diverged", "failed")
+        if row[fault]
+    ]
+    if notes:
+        text = wrapped("\n".join(notes), 46)
+        ax.annotate(text, (0, 0), (0, -36), "axes fraction", "offset points", va="top", size=8)

@@ -1,0 +1,1 @@
+"""The sections of a sweep's report that show its theory."""

@@ -1,0 +1,1 @@
+"""What sweeps and evolutions store of their task."""

@@ -1,0 +1,100 @@
+"""A task made ready on an actor, once for each episode length, and its tables."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from tdray.cluster.pool import Work
+from tdray.core.arrays import Floats
+from tdray.core.errors import WorkError
+from tdray.experiments.base import Session
+from tdray.experiments.task.tables import AXES, Q_VALUES, REFERENCE_ERRORS, STATES, TRUE_VALUES
+from tdray.results.schema import Table
+from tdray.tasks.base import Process, Task
+from tdray.td.grid import TDSetting
+
+
+class Prepared(NamedTuple):
+    process: Process
+    true_values: dict[float, Floats]  # by discount
+    uncertainties: dict[float, float | None]
+
+
+def _prepare(task: Task, episode_length: int, discounts: list[float]) -> Prepared:
+    process = task.process(episode_length)
+    values = {discount: process.true_value(discount) for discount in discounts}
+    for discount in discounts:
+        process.scales(discount)  # here, so that the driver and the other actors need not
+    return Prepared(process, values, {each: process.value_uncertainty(each) for each in discounts})
+
+
+def prepare(session: Session, task: Task, points: Sequence[TDSetting]) -> dict[int, Prepared]:
+    """The task at each episode length of `points`. Adds its rows to the task's tables."""
+    discounts = sorted({point.discount for point in points})
+    lengths = sorted({point.episode_length for point in points})
+    session.progress.begin("Preparing the task", len(lengths))
+    items = (Work(_prepare, (task, n, discounts), "preparing the task", n) for n in lengths)
+    ready: dict[int, Prepared] = {}
+    for outcome in session.pool.run(items):
+        if outcome.error is not None:
+            raise WorkError(f"{outcome.work.label}: {outcome.error}")
+        ready[outcome.work.tag] = outcome.value
+        if outcome.value.process.remark:
+            session.progress.note(outcome.value.process.remark)
+        session.progress.advance(1)
+    _store(session, task, [ready[length] for length in lengths])
+    return ready
+
+
+def _store(session: Session, task: Task, ready: list[Prepared]) -> None:
+    names = task.states.axes
+    units = [None if task.states.reward_sites is None else "cm"] * len(names)
+    session.store.replace(AXES, {"axis": range(len(names)), "name": names, "unit": units})
+    _merge(session, STATES, ["episode_length"], [_state_rows(each.process) for each in ready])
+    if (table := ready[0].process.q_values) is not None:
+        state, action = np.indices(table.shape).reshape(2, -1)
+        session.store.replace(
+            Q_VALUES, {"state": state, "action": action, "q_value": table.ravel()}
+        )
+    values, references = [], []
+    for process, true_values, uncertainties in ready:
+        states = np.flatnonzero(process.valid)
+        for discount, value in true_values.items():
+            condition = {"discount": discount, "episode_length": process.episode_length}
+            repeated = {name: np.full(len(states), each) for name, each in condition.items()}
+            values.append(repeated | {"state": states, "true_value": value[states]})
+            row = condition | {"split_half_error": uncertainties[discount]}
+            references.append({name: [each] for name, each in row.items()})
+    _merge(session, TRUE_VALUES, ["episode_length", "discount"], values)
+    _merge(session, REFERENCE_ERRORS, ["episode_length", "discount"], references)
+
+
+def _state_rows(process: Process) -> dict[str, Any]:
+    places = process.states.coordinates
+    count, axes = places.shape
+    return {
+        "episode_length": np.full(count, process.episode_length),
+        "state": np.arange(count),
+        "x": places[:, 0],
+        "y": places[:, 1] if axes > 1 else pa.nulls(count, pa.float64()),
+        "coordinates": pa.ListArray.from_arrays(np.arange(count + 1) * axes, places.ravel()),
+        "visit_share": process.visits,
+        "valid": process.valid,
+        "reward": process.states.rewarded,
+    }
+
+
+def _merge(session: Session, table: Table, keys: list[str], parts: list[dict[str, Any]]) -> None:
+    """Write `parts`, and keep what earlier runs stored under other conditions."""
+    merged = [table.conform(part) for part in parts]
+    results = session.store.results()
+    if table.name in results.tables:
+        earlier = table.conform(results.table(table.name))
+        fresh = pa.concat_tables(part.select(keys).slice(0, 1) for part in merged).to_pylist()
+        replaced = np.zeros(len(earlier), bool)
+        for condition in fresh:
+            replaced |= np.all([earlier[key].to_numpy() == condition[key] for key in keys], axis=0)
+        merged.append(earlier.filter(~replaced))
+    session.store.replace(table, pa.concat_tables(merged).sort_by([(k, "ascending") for k in keys]))

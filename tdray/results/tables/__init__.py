@@ -1,1 +1,0 @@
-"""The tables that each job kind declares."""

@@ -16,7 +16,7 @@ from tdray.experiments.evolve.space import Space
 from tdray.features.place import Place
 from tdray.tasks.arena import Arena
 from tdray.tasks.gridworld import Gridworld
-from tdray.td.learners import Trial, gauge_of
+from tdray.td.learners import SharedEpisodes, error_measure_of
 
 RATE, DISCOUNT, WIDTH = 0.01, 0.9, 10.0
 # candidates, fields, bin (cm), policy, episode length, batch size, updates
@@ -27,7 +27,7 @@ SHAPES = [
     (200, 30, 5, "goal_seeking", 100, 4, 100),
     (30, 500, 1.5, "random", 350, 1, 100),
 ]
-WIDE_SHAPES = [(2000, 50, 3, "goal_seeking", 350, 1, 500)]
+GPU_SHAPES = [(2000, 50, 3, "goal_seeking", 350, 1, 500)]
 
 
 def compare(candidates, fields, bin_size, policy, length, batch_size, updates):
@@ -42,10 +42,10 @@ def compare(candidates, fields, bin_size, policy, length, batch_size, updates):
 
     def ours():
         settings = {"discount": DISCOUNT, "batch_size": batch_size, "updates": updates}
-        trial = Trial(process, seed=next(seeds), **settings)
+        trial = SharedEpisodes(process, seed=next(seeds), **settings)
         return trial.run_population(function, vectors, RATE).summed_error[:, -1]
 
-    weighting = gauge_of(process, {}).weights
+    weighting = error_measure_of(process, {}).weights
     problem = np.array([updates]), process.true_value(DISCOUNT), weighting, DISCOUNT
     fixed = WIDTH, chain.states.coordinates, RATE, plain.chain_tables(chain), problem
     fixed = jax.device_put(fixed)

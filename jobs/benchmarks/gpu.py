@@ -21,10 +21,10 @@ from tdray.features.place import Place
 from tdray.tasks.arena import Arena
 from tdray.tasks.gridworld import Gridworld
 from tdray.tasks.mountain_car.settings import MountainCar
-from tdray.td.learners import Trial
+from tdray.td.learners import SharedEpisodes
 
 TOLERANCE = 1e-4
-WIDE_SWEEPS = [
+GPU_SWEEPS = [
     shapes.Shape(0, 2500, 350, 1, 64, 64),
     shapes.Shape(50, 2500, 350, 1, 256, 16),
     shapes.Shape(2000, 2500, 350, 4, 512, 2),
@@ -56,10 +56,12 @@ def check(device):
     worst = 0.0
     for name, task, batch_size, run in cases():
         values = []
-        for where, wide in ((jax.devices("cpu")[0], False), (device, True)):
+        for where, for_gpu in ((jax.devices("cpu")[0], False), (device, True)):
             with jax.default_device(where):
                 settings = {"seed": 0, "discount": 0.99, "batch_size": batch_size, "updates": 300}
-                values.append(run(Trial(task.process(350), wide=wide, **settings)).values)
+                values.append(
+                    run(SharedEpisodes(task.process(350), for_gpu=for_gpu, **settings)).values
+                )
         gap = np.abs(values[0] - values[1]).max() / np.abs(values[0]).max()
         print(f"{name}: differs from the CPU by {gap:.1e}", flush=True)
         worst = np.maximum(worst, gap)
@@ -76,9 +78,9 @@ def main():
     if not check(device):
         sys.exit(f"The results differ by more than {TOLERANCE}.")
     if not rehearse:
-        for shape in WIDE_SWEEPS:
+        for shape in GPU_SWEEPS:
             shapes.compare(shape, seconds=20)
-        for shape in generation.SHAPES[:1] + generation.WIDE_SHAPES:
+        for shape in generation.SHAPES[:1] + generation.GPU_SHAPES:
             generation.compare(*shape)
 
 

@@ -50,13 +50,13 @@ def under_tune(seeds, out):
                 return True
 
             def step(self):
-                from tdray.td.learners import Trial
+                from tdray.td.learners import SharedEpisodes
 
                 seed = self.config["seed"]
                 if seed not in self.trials:
                     record = recorded_updates(TD["updates"])
                     settings = {key: TD[key] for key in ("discount", "updates")}
-                    self.trials[seed] = Trial(
+                    self.trials[seed] = SharedEpisodes(
                         process, seed=seed, batch_size=1, record=record, **settings
                     )
                 curves = self.trials[seed].run(features, [self.config["rate"]])

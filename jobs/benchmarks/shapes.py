@@ -20,7 +20,7 @@ from tdray.experiments.task.prepared import Prepared
 from tdray.tasks.arena import Arena
 from tdray.tasks.gridworld import Gridworld
 from tdray.td.grid import TDSetting
-from tdray.td.learners import gauge_of
+from tdray.td.learners import error_measure_of
 from tdray.td.schedule import measured_updates
 
 DISCOUNT = 0.9
@@ -79,8 +79,8 @@ def compare(shape, seconds):
 
     points = [TDSetting(rate, 0, shape.batch, DISCOUNT, shape.length, updates) for rate in rates]
     shared = work.Features.of({"": features}, points, shape.seeds)
-    wide = work.has_gpu()
-    planner = Planner(process, shared.structures, wide)
+    for_gpu = work.has_gpu()
+    planner = Planner(process, shared.structures, for_gpu)
     groups = planner.groups({("", point): str(n) for n, point in enumerate(points)})
     bundles = list(planner.bundles(groups, seeds, set()))
     prepared = Prepared(process, {DISCOUNT: truth}, {})
@@ -89,10 +89,10 @@ def compare(shape, seconds):
         for bundle in bundles:
             done = work.Advanced(None, None)
             while done.rows is None:
-                done = work.advance(prepared, shared, [bundle], done.checkpoint, wide, False)
+                done = work.advance(prepared, shared, [bundle], done.checkpoint, for_gpu, False)
 
     dense = features.astype(np.float32) if shape.features else None
-    problem = measured_updates(updates), truth, gauge_of(process, {}).weights, DISCOUNT
+    problem = measured_updates(updates), truth, error_measure_of(process, {}).weights, DISCOUNT
     arguments = jax.device_put((np.array(seeds), rates, dense, plain.chain_tables(chain), problem))
 
     def theirs(in_turn):

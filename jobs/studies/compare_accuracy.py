@@ -17,7 +17,7 @@ from tdray.analysis.remapping.settings import Controls
 from tdray.recordings.frames import clean
 from tdray.recordings.settings import MapSettings
 from tdray.recordings.simulator.rat import CHEESEBOARD, Rat, simulate
-from tdray.td.learners import Trial
+from tdray.td.learners import SharedEpisodes
 from tdray.theory.curves import predict_curves
 from tdray.theory.dynamics import Dynamics
 from tdray.theory.noise import exact_noise
@@ -33,8 +33,10 @@ def exact(fold, features, rate, _seeds):
 
 def simulated(fold, features, rate, seeds):
     settings = {"discount": fold.discount, "updates": int(fold.records[-1]), "record": fold.records}
-    trials = (Trial(fold.process, seed=seed, batch_size=1, **settings) for seed in range(seeds))
-    return np.mean([trial.run(features, [rate]).value_error[0] for trial in trials], axis=0)
+    by_seed = (
+        SharedEpisodes(fold.process, seed=seed, batch_size=1, **settings) for seed in range(seeds)
+    )
+    return np.mean([episodes.run(features, [rate]).value_error[0] for episodes in by_seed], axis=0)
 
 
 def gaps(cells, seed, reference, seeds):

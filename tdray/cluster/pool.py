@@ -7,7 +7,7 @@ from typing import Any
 
 from tdray.cluster.connection import check_address, connect
 from tdray.cluster.threads import one_thread
-from tdray.cluster.work import Batch, Note, Outcome, Request, Shared, Ticket, Work, Workers
+from tdray.cluster.work import Backlog, Note, Outcome, Request, Shared, Ticket, Work, Workers
 from tdray.core.errors import InputError, WorkError
 
 __all__ = ["Outcome", "Pool", "Shared", "Work", "open_pool"]
@@ -19,7 +19,7 @@ class Pool:
     def __init__(self, start: Callable[[], Workers]) -> None:
         self._start = start
         self._workers: Workers | None = None
-        self._batches: list[Batch] = []
+        self._batches: list[Backlog] = []
 
     @property
     def devices(self) -> list[str]:
@@ -39,7 +39,7 @@ class Pool:
 
     def run(self, items: Iterable[Work]) -> Iterator[Outcome]:
         """Pull items as workers come free, and yield their outcomes as they finish."""
-        batch, new = Batch(), iter(items)
+        batch, new = Backlog(), iter(items)
         self._batches.append(batch)
         try:
             while True:
@@ -68,7 +68,7 @@ class Pool:
             raise WorkError(f"{label}: {outcome.error}")
         return outcome.value
 
-    def _feed(self, batch: Batch, new: Iterator[Work]) -> None:
+    def _feed(self, batch: Backlog, new: Iterator[Work]) -> None:
         while not (batch.unanswered or batch.answered) or (
             self._workers and self._workers.has_room()
         ):

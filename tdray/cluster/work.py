@@ -79,7 +79,7 @@ class Reply(NamedTuple):
 
 
 @dataclass(eq=False)
-class Batch:
+class Backlog:
     """The state of one `Pool.run`."""
 
     follow_ups: deque[Work] = field(default_factory=deque)
@@ -90,7 +90,7 @@ class Batch:
 class Ticket:
     """A work item on its way through a worker."""
 
-    def __init__(self, work: Work, batch: Batch) -> None:
+    def __init__(self, work: Work, batch: Backlog) -> None:
         self.work = work
         self.batch = batch
         self.call: bytes = cloudpickle.dumps((work.function, work.args))

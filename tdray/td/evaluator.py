@@ -8,9 +8,9 @@ import numpy as np
 
 from tdray.core.arrays import Floats, Ints
 from tdray.td import kernel
-from tdray.td.gauge import Gauge
+from tdray.td.error_measure import ErrorMeasure
 from tdray.td.paths import Array, Batches, Paths, with_support
-from tdray.td.structure import Method, Structure
+from tdray.td.structure import Structure, UpdateForm
 from tdray.td.update import FEW_STEPS, Basis
 
 CHUNK_ENTRIES = 2**19  # of sampled episodes at a time: they stay in a CPU's cache
@@ -18,7 +18,7 @@ SNAPSHOT_ENTRIES = 2**22
 ALIGNMENT = 64  # bytes
 FEW_FEATURES = 128
 PADDED_WIDTH = 10_000
-WIDE_FACTOR = 32  # a GPU wants larger calls
+GPU_FACTOR = 32  # a GPU wants larger calls
 SHARED_BLOCK, POPULATION_BLOCK = 64, 8
 
 
@@ -43,9 +43,9 @@ class Source(Protocol):
 class Feed:
     """A source cut into chunks of one shape. The last chunk is kept, for the next learners."""
 
-    def __init__(self, source: Source, batch_size: int, updates: int, wide: bool) -> None:
-        self.source, self.batch_size, self.wide = source, batch_size, wide
-        self._most = max(1, CHUNK_ENTRIES * (WIDE_FACTOR if wide else 1) // source.seed_count)
+    def __init__(self, source: Source, batch_size: int, updates: int, for_gpu: bool) -> None:
+        self.source, self.batch_size, self.for_gpu = source, batch_size, for_gpu
+        self._most = max(1, CHUNK_ENTRIES * (GPU_FACTOR if for_gpu else 1) // source.seed_count)
         self._updates = updates
         self._kept: tuple[tuple[int, int, bool], Batches] | None = None
 
@@ -93,18 +93,18 @@ def _aligned(array: Floats, dtype: type) -> Floats:
 class Evaluator:
     """Learners that share features (or are a population), a batch size and their episodes."""
 
-    method: Method
+    method: UpdateForm
     basis: Basis
     width: int
     feed: Feed
     learning_rates: Floats  # [learner], as are the next two
     decays: Floats
     discounts: Floats
-    gauge: Gauge
+    error_measure: ErrorMeasure
 
     def __post_init__(self) -> None:
         self._count = len(self.learning_rates)
-        self._by_rows = self.method in (Method.DIAGONAL, Method.SPARSE)
+        self._by_rows = self.method in (UpdateForm.DIAGONAL, UpdateForm.SPARSE)
         self._keeps_weights = not self._by_rows and self.basis.entries.ndim == 2
         self._lanes = self._count
         # In whole vectors, 8 learners run faster than 5, unless padding spills out of the cache.
@@ -130,7 +130,7 @@ class Evaluator:
         """
         feed, entries = self.feed, self.basis.entries
         block = 0
-        if self.method is Method.SUPPORT:
+        if self.method is UpdateForm.SUPPORT:
             block = POPULATION_BLOCK if entries.ndim == 3 else SHARED_BLOCK
         rates, targets, probes = jax.device_put((self._rates(), self._targets(), self._probes()))
         slots = self._slots(len(stops))
@@ -164,7 +164,7 @@ class Evaluator:
                 done, slot = until, end_slot
             found = snapshots
             if probes is not None:
-                found = kernel.measure(feed.wide, probes, targets, snapshots)
+                found = kernel.measure(feed.for_gpu, probes, targets, snapshots)
             errors.append(np.array(found)[:, : len(ahead), :, : self._count])
         return weights, np.concatenate(errors, axis=1).transpose(2, 0, 3, 1).astype(np.float64)
 
@@ -173,20 +173,20 @@ class Evaluator:
         """On a CPU too, small matrix products are cheaper several at a time."""
         steps = self.feed.batch_size * self.feed.source.episode_length
         small = steps <= FEW_STEPS and self.width <= FEW_FEATURES and self._count > 1
-        return self.feed.wide or (self.method is Method.STEPS and small)
+        return self.feed.for_gpu or (self.method is UpdateForm.STEPS and small)
 
     def _slots(self, stops: int) -> int:
         """How many snapshots are held at a time."""
-        seeds, rows = self.feed.source.seed_count, self.gauge.weights.shape[1]
-        room = SNAPSHOT_ENTRIES * (WIDE_FACTOR if self.feed.wide else 1)
-        room //= self._lanes * max(seeds * self.width, rows * (seeds if self.feed.wide else 1))
+        seeds, rows = self.feed.source.seed_count, self.error_measure.weights.shape[1]
+        room = SNAPSHOT_ENTRIES * (GPU_FACTOR if self.feed.for_gpu else 1)
+        room //= self._lanes * max(seeds * self.width, rows * (seeds if self.feed.for_gpu else 1))
         rounds = max(1, -(-stops // max(1, room))) if self._keeps_weights else 1
         return max(1, -(-stops // rounds))
 
     def _probes(self) -> Array:
         """The features to measure kept weights with, or None to measure along the way."""
-        if self.gauge.features is not None:
-            return self.gauge.features.astype(self.basis.entries.dtype)
+        if self.error_measure.features is not None:
+            return self.error_measure.features.astype(self.basis.entries.dtype)
         return self.basis.entries if self._keeps_weights else None
 
     def _rates(self) -> kernel.Rates:
@@ -198,6 +198,8 @@ class Evaluator:
 
     def _targets(self) -> kernel.Targets:
         discounts = np.resize(self.discounts, self._lanes if np.ptp(self.discounts) else 1)
-        values = np.stack([self.gauge.true_values[each] for each in discounts.tolist()], axis=1)
+        values = np.stack(
+            [self.error_measure.true_values[each] for each in discounts.tolist()], axis=1
+        )
         dtype = self.basis.entries.dtype
-        return kernel.Targets(values.astype(dtype), self.gauge.weights.astype(dtype))
+        return kernel.Targets(values.astype(dtype), self.error_measure.weights.astype(dtype))

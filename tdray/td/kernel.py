@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from tdray.td.paths import Array, Batches, Paths
-from tdray.td.structure import Method
+from tdray.td.structure import UpdateForm
 from tdray.td.update import Basis, contract, row, rows, set_row, update, values_of
 
 
@@ -22,7 +22,7 @@ class Rates(NamedTuple):
 
 
 class Targets(NamedTuple):
-    """A `Gauge` on the device."""
+    """An `ErrorMeasure` on the device."""
 
     values: Array  # [row, learner], or [row, 1] where all share a discount
     weights: Array  # [2, row]
@@ -40,7 +40,7 @@ def _over_seeds(function: Callable[..., Any], together: bool, *arguments: Any) -
 
 @partial(jax.jit, static_argnames=("method", "together"), donate_argnames=("weights", "snapshots"))
 def advance(
-    method: Method,
+    method: UpdateForm,
     together: bool,
     basis: Basis,
     catalogue: Paths | None,
@@ -109,6 +109,6 @@ def measure(together: bool, features: Array, targets: Targets, snapshots: Array)
 
 
 @partial(jax.jit, static_argnames=("method",))
-def learned_values(method: Method, basis: Basis, weights: Array) -> Array:
+def learned_values(method: UpdateForm, basis: Basis, weights: Array) -> Array:
     """[seed, learner, state]"""
     return jax.vmap(lambda each: values_of(method, basis, each).T)(weights)

@@ -10,17 +10,17 @@ import numpy as np
 from tdray.core.arrays import Bools, Floats, Ints, Matrix
 from tdray.tasks.base import Process
 from tdray.td.episodes import EpisodeSource
+from tdray.td.error_measure import ErrorMeasure
 from tdray.td.evaluator import Evaluator, Feed, on_gpu, to_device
-from tdray.td.gauge import Gauge
 from tdray.td.paths import Array
 from tdray.td.precision import Learners, dwarfs_rounding, in_range, needs_float64
 from tdray.td.schedule import first_divergence
-from tdray.td.structure import Method, Structure, choose, structure_of
+from tdray.td.structure import Structure, UpdateForm, choose, structure_of
 from tdray.td.update import FUSED_ENTRIES, Basis
 
 POPULATION_ENTRIES = 2**22  # of the candidates' features at a time: they stay in the cache
 POPULATION_WIDTH = 32
-WIDE_POPULATION_ENTRIES = 2**29
+GPU_POPULATION_ENTRIES = 2**29
 
 
 class Curves(NamedTuple):
@@ -30,8 +30,8 @@ class Curves(NamedTuple):
     diverged_at: Ints  # [learner]: -1 if it did not
 
 
-def gauge_of(process: Process, true_values: Mapping[float, Floats]) -> Gauge:
-    return Gauge(true_values, np.stack([process.visits, process.valid]))
+def error_measure_of(process: Process, true_values: Mapping[float, Floats]) -> ErrorMeasure:
+    return ErrorMeasure(true_values, np.stack([process.visits, process.valid]))
 
 
 def curves_of(errors: Floats, measured: Ints, values: Floats, return_power: Floats) -> Curves:
@@ -54,7 +54,7 @@ def _population(function: Callable[[Any], Any], parameters: Any) -> Any:
     return jax.vmap(function, out_axes=1)(parameters).astype(jnp.float32)
 
 
-class Trial:
+class SharedEpisodes:
     """One seed's episodes, on which any number of feature sets can learn."""
 
     def __init__(
@@ -68,15 +68,15 @@ class Trial:
         record: Sequence[int] | Ints | None = None,
         stream: int = 0,
         first_episode: int = 0,
-        wide: bool | None = None,
+        for_gpu: bool | None = None,
     ) -> None:
         self._process, self._discount, self._updates = process, discount, updates
         self._record = np.array([updates] if record is None else record)
         self._steps = batch_size * process.episode_length
         end = first_episode + updates * batch_size
         source = EpisodeSource(process, [seed], first_episode, end, stream, first_episode)
-        self._feed = Feed(source, batch_size, updates, on_gpu() if wide is None else wide)
-        self._gauge = gauge_of(process, {discount: process.true_value(discount)})
+        self._feed = Feed(source, batch_size, updates, on_gpu() if for_gpu is None else for_gpu)
+        self._error_measure = error_measure_of(process, {discount: process.true_value(discount)})
         self._scales = process.scales(discount)
 
     def run(
@@ -91,7 +91,7 @@ class Trial:
         )
         structure = structure_of(features, self._steps * self._updates * len(rates))
         visits = self._process.visits
-        method = choose(structure, visits, self._steps, len(rates), self._feed.wide).method
+        method = choose(structure, visits, self._steps, len(rates), self._feed.for_gpu).method
 
         def learn(double: bool) -> Curves:
             with jax.enable_x64(double):
@@ -114,12 +114,12 @@ class Trial:
         """A learner for each row of `parameters`, with the features that `function` makes of it."""
         states, width = _population.eval_shape(function, parameters[:1]).shape[::2]
         most = min(POPULATION_WIDTH, POPULATION_ENTRIES // (states * width))
-        method = Method.SUPPORT
-        if self._feed.wide:
-            most = WIDE_POPULATION_ENTRIES // (states * width)
-            method = Method.STEPS if self._steps < states else Method.ALL_STATES
+        method = UpdateForm.SUPPORT
+        if self._feed.for_gpu:
+            most = GPU_POPULATION_ENTRIES // (states * width)
+            method = UpdateForm.STEPS if self._steps < states else UpdateForm.ALL_STATES
         elif self._steps * width * min(most, len(parameters)) < FUSED_ENTRIES:
-            method = Method.STEPS
+            method = UpdateForm.STEPS
         passes = -(-len(parameters) // max(1, most))
         size = -(-len(parameters) // passes)
         # The last pass repeats candidates, to keep the shape that is already compiled.
@@ -132,7 +132,7 @@ class Trial:
             *(np.concatenate(part)[: len(parameters)] for part in zip(*parts, strict=True))
         )
 
-    def _run_pass(self, method: Method, features: Array, rate: float, decay: float) -> Curves:
+    def _run_pass(self, method: UpdateForm, features: Array, rate: float, decay: float) -> Curves:
         """A learner for each of `features` [state, learner, feature], which are float32."""
         _, count, width = features.shape
         rates, decays, visits = np.full(count, rate), np.full(count, decay), self._process.visits
@@ -175,10 +175,10 @@ class Trial:
         return single if trusted.all() else _either(trusted, single, learn(True))
 
     def _learn(
-        self, method: Method, basis: Basis, width: int, rates: Floats, decays: Floats
+        self, method: UpdateForm, basis: Basis, width: int, rates: Floats, decays: Floats
     ) -> Curves:
         settings = rates, decays, np.full(len(rates), self._discount)
-        evaluator = Evaluator(method, basis, width, self._feed, *settings, self._gauge)
+        evaluator = Evaluator(method, basis, width, self._feed, *settings, self._error_measure)
         weights, errors = evaluator.run(evaluator.start(), 0, self._updates, self._record)
         scale = np.full(len(rates), self._scales.return_power)
         return curves_of(errors[:, 0], self._record, evaluator.values(weights)[0], scale)

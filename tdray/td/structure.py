@@ -13,7 +13,7 @@ MOST_FILLED = 2**27  # entries, up to which sparse features may be made dense
 ROUNDING = 1e-6  # what features saved as float32 keep of their orthogonality
 
 
-class Method(Enum):
+class UpdateForm(Enum):
     DIAGONAL = "diagonal"  # Psi Psi^T is diagonal: tabular TD with a gain for each state
     SPARSE = "sparse"  # a few features for each state
     STEPS = "steps"  # a row of Psi for each step
@@ -73,33 +73,35 @@ def _rows_are_orthogonal(features: Matrix, power: Floats) -> bool:
 
 
 class Choice(NamedTuple):
-    method: Method
+    method: UpdateForm
     seconds: float  # of one core, roughly, for one update of all the learners
 
 
-def choose(structure: Structure, visits: Floats, steps: int, learners: int, wide: bool) -> Choice:
+def choose(
+    structure: Structure, visits: Floats, steps: int, learners: int, for_gpu: bool
+) -> Choice:
     """The method for updates of `steps` steps. A formula, so that no result depends on a timing.
 
-    The constants are nanoseconds on a recent x86 core. `wide` is for a GPU, which wants fixed
+    The constants are nanoseconds on a recent x86 core. `for_gpu` is for a GPU, which wants fixed
     shapes and no sorting on the host.
     """
     count, width = len(structure.power), structure.width
     scatter = steps * (1.5 + 0.45 * learners)
     if structure.entries.ndim == 1:
-        return Choice(Method.DIAGONAL, 1e-9 * (100 + scatter))
+        return Choice(UpdateForm.DIAGONAL, 1e-9 * (100 + scatter))
     if structure.columns is not None:
-        return Choice(Method.SPARSE, 1e-9 * (100 + scatter * structure.columns.shape[1]))
+        return Choice(UpdateForm.SPARSE, 1e-9 * (100 + scatter * structure.columns.shape[1]))
     # Walks double back, so they meet about as many states as half as many independent draws.
     distinct = float(-np.expm1(-steps / 2 * visits).sum())
     products, call = 0.015 * learners, 3000 * (learners > 1)  # a matrix product is slow to begin
     costs = {
-        Method.STEPS: steps * (width * (0.25 + products) + 0.3 * learners),
-        Method.ALL_STATES: count * width * (0.15 + products) + scatter,
-        Method.MOMENTS: steps * width * (1 + 0.08 * width) + products * width**2 + 1000,
+        UpdateForm.STEPS: steps * (width * (0.25 + products) + 0.3 * learners),
+        UpdateForm.ALL_STATES: count * width * (0.15 + products) + scatter,
+        UpdateForm.MOMENTS: steps * width * (1 + 0.08 * width) + products * width**2 + 1000,
     }
-    if not wide:
+    if not for_gpu:
         sorting = 9 * steps
         reading = (distinct + 32) * (width * (0.3 + products) + call / 64)
-        costs[Method.SUPPORT] = reading + scatter + sorting
+        costs[UpdateForm.SUPPORT] = reading + scatter + sorting
     method = min(costs, key=costs.__getitem__)
     return Choice(method, 1e-9 * (100 + call + costs[method]))

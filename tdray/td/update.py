@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from tdray.td.paths import Array, Paths, Support
-from tdray.td.structure import Method
+from tdray.td.structure import UpdateForm
 
 contract = partial(jnp.einsum, precision="highest")  # a GPU would otherwise round to TF32
 FUSED_ENTRIES = 2**11  # below which XLA compiles sums of products into the loop around them
@@ -43,11 +43,11 @@ def _add_rows(table: Array, index: Array, amounts: Array) -> Array:
     return table.at[index.ravel()].add(flat, mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def values_of(method: Method, basis: Basis, weights: Array) -> Array:
+def values_of(method: UpdateForm, basis: Basis, weights: Array) -> Array:
     """[state, learner]"""
-    if method is Method.DIAGONAL:
+    if method is UpdateForm.DIAGONAL:
         return weights
-    if method is Method.SPARSE:
+    if method is UpdateForm.SPARSE:
         return _read_sparse(basis, weights)
     return _read(basis.entries, weights)
 
@@ -110,7 +110,7 @@ def _errors_by_state(paths: Paths, values: Array, leak: Array) -> Array:
 
 
 def update(
-    method: Method,
+    method: UpdateForm,
     basis: Basis,
     weights: Array,
     paths: Paths,
@@ -120,23 +120,23 @@ def update(
 ) -> Array:
     """The next weights. `rate`, already divided by B T, and `leak`, 1 - discount, are [learner]."""
     sources = paths.states[:, :-1]
-    if method is Method.DIAGONAL:
+    if method is UpdateForm.DIAGONAL:
         gain = basis.entries if basis.entries.ndim == 0 else rows(basis.entries, sources)[..., None]
         errors = _errors_from_table(paths, weights, leak)
         return _add_rows(weights, sources, gain * rate * errors)
-    if method is Method.SPARSE:
+    if method is UpdateForm.SPARSE:
         visited = Basis(*(rows(part, paths.states.ravel()) for part in basis))
         values = values_of(method, visited, weights).reshape(*paths.states.shape, -1)
         errors = rate * _td_errors(paths, values[:, :-1], values[:, 1:], leak)
         amounts = rows(basis.entries, sources)[..., None] * errors[:, :, None]
         return _add_rows(weights, rows(basis.columns, sources), amounts)
-    if method is Method.SUPPORT:
+    if method is UpdateForm.SUPPORT:
         assert support is not None
         return _update_on_support(basis.entries, weights, paths, support, rate, leak)
-    if method is Method.ALL_STATES:
+    if method is UpdateForm.ALL_STATES:
         errors = _errors_by_state(paths, _read(basis.entries, weights), leak)
         return weights + rate[:, None] * _write(basis.entries, errors)
-    if method is Method.MOMENTS:
+    if method is UpdateForm.MOMENTS:
         return weights + rate[:, None] * _moment_step(basis.entries, weights, paths, leak)
     return weights + rate[:, None] * _step_by_step(basis.entries, weights, paths, leak)
 

@@ -12,10 +12,9 @@ from tdray.tasks.base import Episodes
 from tdray.tasks.catalogue import CatalogueProcess
 from tdray.tasks.gridworld import Gridworld
 from tdray.tasks.states import States
-from tdray.td import evaluator
-from tdray.td import learners as trial_module
-from tdray.td.learners import Trial
-from tdray.td.structure import Choice, Method
+from tdray.td import evaluator, learners
+from tdray.td.learners import SharedEpisodes
+from tdray.td.structure import Choice, UpdateForm
 from tests.oracles import algorithm_1
 
 UPDATES, RECORD, DISCOUNT = 30, [0, 1, 7, 29, 30], 0.9
@@ -61,7 +60,7 @@ def assert_matches(curves, process, features, rates, batch_size, decay=0.0):
 
 def trial_on(process, batch_size, **more):
     settings = {"seed": 3, "discount": DISCOUNT, "updates": UPDATES, "record": RECORD}
-    return Trial(process, batch_size=batch_size, **settings | more)
+    return SharedEpisodes(process, batch_size=batch_size, **settings | more)
 
 
 def families(sites):
@@ -89,17 +88,17 @@ def test_every_feature_family_gives_algorithm_1(family, batch_size):
 
 
 @pytest.mark.parametrize("source", ["chain", "catalogue", "stepped"])
-@pytest.mark.parametrize("method", Method)
+@pytest.mark.parametrize("method", UpdateForm)
 def test_every_method_gives_algorithm_1_on_every_source(method, source, monkeypatch):
     process = {"chain": GRIDWORLD, "catalogue": ending_episodes()}.get(source)
     process = process or Stepped(ending_episodes())
     count, random = len(process.states), np.random.default_rng(2)
     features = random.uniform(size=(count, 5)) / 2
-    if method is Method.DIAGONAL:
+    if method is UpdateForm.DIAGONAL:
         features = np.eye(count)
-    if method is Method.SPARSE:
+    if method is UpdateForm.SPARSE:
         features = np.pad(np.eye(4)[np.arange(count) % 4], ((0, 0), (0, 20)))
-    monkeypatch.setattr(trial_module, "choose", lambda *_: Choice(method, 0))
+    monkeypatch.setattr(learners, "choose", lambda *_: Choice(method, 0))
     # Several chunks, and several rounds of measuring.
     monkeypatch.setattr(evaluator, "CHUNK_ENTRIES", 200)
     monkeypatch.setattr(evaluator, "SNAPSHOT_ENTRIES", 4 * count)
@@ -119,14 +118,14 @@ def scaled(base, parameters):
 
 
 @pytest.mark.parametrize(
-    ("wide", "batch_size", "fields", "at_once"),
+    ("for_gpu", "batch_size", "fields", "at_once"),
     [(False, 1, 6, 3), (False, 4, 100, 3), (False, 1, 100, 1), (True, 1, 20, 5), (True, 4, 20, 5)],
 )
-def test_a_population_gives_algorithm_1(wide, batch_size, fields, at_once, monkeypatch):
-    monkeypatch.setattr(trial_module, "POPULATION_WIDTH", at_once)
+def test_a_population_gives_algorithm_1(for_gpu, batch_size, fields, at_once, monkeypatch):
+    monkeypatch.setattr(learners, "POPULATION_WIDTH", at_once)
     base = Place(count=fields, width=6).matrix(GRIDWORLD.states) * (6 / fields) ** 0.5
     parameters = np.random.default_rng(0).uniform(0.5, 1, (5, fields))
-    trial = trial_on(GRIDWORLD, batch_size, wide=wide)
+    trial = trial_on(GRIDWORLD, batch_size, for_gpu=for_gpu)
     curves = trial.run_population(Partial(scaled, base), parameters, 0.5)
     assert_matches(curves, GRIDWORLD, [base * each for each in parameters], [0.5] * 5, batch_size)
 
@@ -144,7 +143,7 @@ def test_steps_too_small_for_float32_are_not_lost():
     episodes = Episodes(np.zeros((1, 2), int), np.ones((1, 1)), np.ones((1, 1), bool))
     process = CatalogueProcess(States.numbered(1), episodes, np.ones(1))
     updates = 3_000_000
-    trial = Trial(process, seed=0, discount=0.5, batch_size=1, updates=updates)
+    trial = SharedEpisodes(process, seed=0, discount=0.5, batch_size=1, updates=updates)
     learned = trial.run(np.ones((1, 1)), [1.0], decays=1.0).values[0, 0]
     remaining = 2 * np.prod(1 - 0.5 / np.arange(1, updates + 1))
     assert 2 - learned == pytest.approx(remaining, rel=1e-6)

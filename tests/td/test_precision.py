@@ -4,7 +4,7 @@ from jax.tree_util import Partial
 
 from tdray.features.fourier import Fourier
 from tdray.tasks.base import Episodes
-from tdray.td.learners import Trial
+from tdray.td.learners import SharedEpisodes
 from tdray.td.precision import Learners, needs_float64
 from tdray.td.structure import structure_of
 from tests.oracles import algorithm_1
@@ -35,7 +35,7 @@ def oracle(process, features, rate):
 def test_a_trial_is_algorithm_1_at_any_offset_of_the_rewards(source):
     for shift in (0, 30, 1e3, 1e6):
         process = shifted(source, shift)
-        trial = Trial(process, seed=0, discount=DISCOUNT, batch_size=1, updates=UPDATES)
+        trial = SharedEpisodes(process, seed=0, discount=DISCOUNT, batch_size=1, updates=UPDATES)
         for features in (np.eye(4), SPANNING.astype(float)):
             expected = [oracle(process, features, rate) for rate in (1e-4, 0.5)]
             found = trial.run(features, [1e-4, 0.5]).value_error[:, -1]
@@ -45,7 +45,7 @@ def test_a_trial_is_algorithm_1_at_any_offset_of_the_rewards(source):
 @pytest.mark.parametrize("shift", [0, 1e3, 1e6])
 def test_a_population_is_algorithm_1_at_any_offset_of_the_rewards(shift):
     process, gains = shifted("chain", shift), np.float32([[1, 1, 1], [1, 2, 0.5], [2**-7, 1, 1]])
-    trial = Trial(process, seed=0, discount=DISCOUNT, batch_size=1, updates=UPDATES)
+    trial = SharedEpisodes(process, seed=0, discount=DISCOUNT, batch_size=1, updates=UPDATES)
     found = trial.run_population(Partial(scaled, SPANNING), gains, 0.5).value_error[:, -1]
     np.testing.assert_allclose(found, [oracle(process, SPANNING * g, 0.5) for g in gains], 1e-3)
 
@@ -54,7 +54,9 @@ def test_a_population_is_algorithm_1_at_any_offset_of_the_rewards(shift):
 def test_rewards_whose_squares_float32_cannot_hold(scale):
     chain = random_chain(0)
     chain.rewards *= scale
-    trial = Trial(chain.process(4), seed=0, discount=DISCOUNT, batch_size=1, updates=UPDATES)
+    trial = SharedEpisodes(
+        chain.process(4), seed=0, discount=DISCOUNT, batch_size=1, updates=UPDATES
+    )
     expected = oracle(chain.process(4), np.eye(4), 0.5)
     assert trial.run(np.eye(4), [0.5]).value_error[0, -1] == pytest.approx(expected, 1e-6, abs=0)
 

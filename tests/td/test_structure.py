@@ -4,31 +4,31 @@ from hypothesis import strategies as st
 
 from tdray.features.fourier import Fourier
 from tdray.tasks.mountain_car.greedy import STATES
-from tdray.td.structure import Method, choose, structure_of
+from tdray.td.structure import UpdateForm, choose, structure_of
 
 
 def method_for(features, steps=350, learners=1):
     visits = np.full(len(features), 1 / len(features))
-    return choose(structure_of(features), visits, steps, learners, wide=False).method
+    return choose(structure_of(features), visits, steps, learners, for_gpu=False).method
 
 
 def test_orthogonal_rows_are_found_in_a_plain_matrix():
     basis = Fourier().matrix(STATES)
-    assert method_for(basis) is Method.DIAGONAL
+    assert method_for(basis) is UpdateForm.DIAGONAL
     np.testing.assert_allclose(structure_of(basis).entries, len(STATES))
 
 
 def test_rows_that_are_only_nearly_orthogonal_are_not():
     basis = np.linalg.qr(np.random.default_rng(0).normal(size=(50, 50)))[0]
     basis[3] += 1e-4 * basis[4]
-    assert method_for(basis) is not Method.DIAGONAL
+    assert method_for(basis) is not UpdateForm.DIAGONAL
 
 
 def test_the_method_follows_the_size_of_the_job():
     random = np.random.default_rng(0)
-    assert method_for(random.normal(size=(100, 50)), steps=20_000) is Method.ALL_STATES
-    assert method_for(random.normal(size=(5000, 3)), learners=1000) is Method.MOMENTS
-    assert method_for(random.normal(size=(5000, 500))) is Method.SUPPORT
+    assert method_for(random.normal(size=(100, 50)), steps=20_000) is UpdateForm.ALL_STATES
+    assert method_for(random.normal(size=(5000, 3)), learners=1000) is UpdateForm.MOMENTS
+    assert method_for(random.normal(size=(5000, 500))) is UpdateForm.SUPPORT
 
 
 @given(st.integers(1, 12), st.integers(1, 60), st.floats(0.01, 1), st.integers(0, 99))

@@ -20,8 +20,10 @@ from tdray.core.arrays import Bools
 BASELINE_DRAWS, FLOOR_DRAWS = 6, 3  # each gives two versions of the maps
 ITEM_DRAWS = {"few cells": 120, "many cells": 40}  # about a second, and up to about 15
 
-Rows: TypeAlias = dict[str, list[dict[str, Any]]]  # by table
-Item: TypeAlias = tuple[Callable[..., Rows], tuple[Any, ...]]  # the first argument is left out
+RowsByTable: TypeAlias = dict[str, list[dict[str, Any]]]  # by table
+Item: TypeAlias = tuple[
+    Callable[..., RowsByTable], tuple[Any, ...]
+]  # the first argument is left out
 
 
 @dataclass(eq=False)
@@ -70,7 +72,7 @@ def items(case: Case) -> Iterator[Item]:
     yield from ((try_shams, (numbers,)) for numbers in pieces(case.controls.shams, size // 3))
 
 
-def observe(case: Case, policy: Policy) -> Rows:
+def observe(case: Case, policy: Policy) -> RowsByTable:
     """The effect on the real maps, what the two paths alone give, and the expected curves."""
     endpoint, maps = case.endpoint(policy), case.cells.maps
     tuned = endpoint.tune([maps])
@@ -107,7 +109,7 @@ def observe(case: Case, policy: Policy) -> Rows:
     return {"effects": [effect], "expected_curves": curves}
 
 
-def describe_cells(case: Case) -> Rows:
+def describe_cells(case: Case) -> RowsByTable:
     """Each cell's part in the features, and how far the maps changed."""
     weights = case.cells.weights
     shares = zip(case.pair.frames[0].cells, (weights / weights.sum()).tolist(), strict=True)
@@ -117,13 +119,13 @@ def describe_cells(case: Case) -> Rows:
     }
 
 
-def draw_nulls(case: Case, policy: Policy, draws: range) -> Rows:
+def draw_nulls(case: Case, policy: Policy, draws: range) -> RowsByTable:
     effects = case.endpoint(policy).effects(case.null.maps(draws)).tolist()
     rows = zip(draws, effects, strict=True)
     return {"null_draws": [{"policy": policy, "draw": n, "effect": effect} for n, effect in rows]}
 
 
-def draw_exchanges(case: Case, policy: Policy, draws: range) -> Rows:
+def draw_exchanges(case: Case, policy: Policy, draws: range) -> RowsByTable:
     """Few cells have fewer exchanges than `draws`."""
     cells, chosen = case.cells, case.exchanges(policy)[draws.start : draws.stop]
     effects = case.endpoint(policy).effects(exchanged_maps(cells.maps, each) for each in chosen)
@@ -137,7 +139,7 @@ def draw_exchanges(case: Case, policy: Policy, draws: range) -> Rows:
     }
 
 
-def try_shams(case: Case, numbers: range) -> Rows:
+def try_shams(case: Case, numbers: range) -> RowsByTable:
     """The same maps and chains, with only the rewards elsewhere."""
     pair, controls = case.pair, case.controls
     processes = [fold.process for fold in case.endpoint(POLICIES[0]).folds]
@@ -165,7 +167,7 @@ def try_shams(case: Case, numbers: range) -> Rows:
     return {"shams": rows}
 
 
-def judged(effect: Mapping[str, Any], rows: Rows) -> dict[str, Any]:
+def judged(effect: Mapping[str, Any], rows: RowsByTable) -> dict[str, Any]:
     """The row of `observe`, with what the recording's other `rows` say of it."""
     policy = effect["policy"]
 

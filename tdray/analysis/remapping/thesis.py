@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from tdray.analysis.remapping.controlled import Case, Item, Rows
+from tdray.analysis.remapping.controlled import Case, Item, RowsByTable
 from tdray.analysis.remapping.pair import Pair, rewarded_states
 from tdray.analysis.remapping.settings import EPOCHS, POLICIES, Policy
 from tdray.core.arrays import Bools, Floats
@@ -38,7 +38,7 @@ def items(seeds: Sequence[int]) -> Iterator[Item]:
         yield simulate, (policy, seeds)
 
 
-def board(pair: Pair, policy: Policy) -> Chain:
+def chain_on_pre(pair: Pair, policy: Policy) -> Chain:
     """The chain on pre's ground, within the whole lattice, whose other bins are never entered.
 
     Every recording then has the same shape, and so shares the compiled learners.
@@ -73,19 +73,19 @@ def rate_scale(case: Case, rates: Floats) -> float:
     if case.controls.rate_scale is not None:
         return case.controls.rate_scale
     length = case.learning.episode_length
-    visits = (board(case.pair, policy).process(length).visits for policy in POLICIES)
+    visits = (chain_on_pre(case.pair, policy).process(length).visits for policy in POLICIES)
     return float(max(power(rates, each).max() for each in visits) ** -0.5)
 
 
-def simulate(case: Case, policy: Policy, seeds: Sequence[int]) -> Rows:
-    from tdray.td.learners import Curves, Trial  # JAX stays off the driver
+def simulate(case: Case, policy: Policy, seeds: Sequence[int]) -> RowsByTable:
+    from tdray.td.learners import Curves, SharedEpisodes  # JAX stays off the driver
 
     pair, td = case.pair, case.learning
-    process = board(pair, policy).process(td.episode_length)
+    process = chain_on_pre(pair, policy).process(td.episode_length)
     ground = process.chain.start > 0
     updates = np.unique(np.linspace(0, td.updates, RECORDS).round().astype(int))
-    trials = [
-        Trial(
+    by_seed = [
+        SharedEpisodes(
             process,
             seed=seed,
             discount=td.discount,
@@ -98,7 +98,7 @@ def simulate(case: Case, policy: Policy, seeds: Sequence[int]) -> Rows:
     x, y = process.states.coordinates[ground].T
     maps = [zero_filled(pair, map_sums(frames), ground) for frames in pair.frames]
     scale = rate_scale(case, np.array([rates for rates, _ in maps]))
-    rows: Rows = defaultdict(list, comparisons=[{"rate_scale": scale}])
+    rows: RowsByTable = defaultdict(list, comparisons=[{"rate_scale": scale}])
     rows["thesis_true_values"] = _rows(
         {"policy": policy}, x=x, y=y, true_value=process.true_value(td.discount)[ground]
     )
@@ -107,7 +107,7 @@ def simulate(case: Case, policy: Policy, seeds: Sequence[int]) -> Rows:
         for epoch, (rates, well_sampled) in zip(EPOCHS, maps, strict=True):
             key = {"policy": policy, "normalisation": how, "epoch": epoch}
             features = scale * rates if how == "raw" else peak_scaled(rates, well_sampled)
-            runs = [trial.run(features, [td.learning_rate]) for trial in trials]
+            runs = [episodes.run(features, [td.learning_rate]) for episodes in by_seed]
             curves = Curves(*map(np.concatenate, zip(*runs, strict=True)))
             errors.append(curves.value_error.mean(axis=0))
             _add_learners(rows, key, seeds, updates, curves)
@@ -137,7 +137,7 @@ def read_by_eye(errors: Floats, updates: Floats) -> dict[str, Any]:
 
 
 def _add_learners(
-    rows: Rows, key: dict[str, str], seeds: Sequence[int], updates: Floats, curves: "Curves"
+    rows: RowsByTable, key: dict[str, str], seeds: Sequence[int], updates: Floats, curves: "Curves"
 ) -> None:
     for seed, errors, at in zip(
         seeds, curves.value_error, curves.diverged_at.tolist(), strict=True

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from tdray.analysis.remapping import controlled, thesis
-from tdray.analysis.remapping.controlled import Case, Item, Rows
+from tdray.analysis.remapping.controlled import Case, Item, RowsByTable
 from tdray.analysis.remapping.pair import IncomparableError, Pair
 from tdray.analysis.remapping.settings import POLICIES
 from tdray.cluster.pool import Outcome, Work
@@ -36,7 +36,7 @@ class _Unit:
 
     settings: RecordingSettings
     commit: dict[str, Any]
-    parts: list[Rows | None] = field(default_factory=list)  # in the order of the items
+    parts: list[RowsByTable | None] = field(default_factory=list)  # in the order of the items
 
 
 class CompareExperiment(Experiment):
@@ -121,7 +121,7 @@ class CompareExperiment(Experiment):
             self._store(session.store, unit)
 
     def _store(self, store: Store, unit: _Unit) -> None:
-        rows: Rows = defaultdict(list, {LEDGER.commit.name: [unit.commit]})
+        rows: RowsByTable = defaultdict(list, {LEDGER.commit.name: [unit.commit]})
         if unit.commit["status"] == "ok":
             for part in filter(None, unit.parts):
                 for name, some in part.items():

@@ -6,7 +6,7 @@ import numpy as np
 
 from tdray.core.arrays import Floats, Ints
 from tdray.experiments.evolve.evolution import Evolution, Stream
-from tdray.experiments.evolve.generations import Scorer, new_trial
+from tdray.experiments.evolve.generations import Scorer, episodes_for
 from tdray.experiments.evolve.space import evaluate, power
 from tdray.features.grid import summed_fields
 from tdray.features.grid_score import grid_score
@@ -39,13 +39,13 @@ class Assessment(NamedTuple):
 def tune(process: Process, evolution: Evolution, vectors: Floats, run: int) -> Tuned:
     """The rates are in units of each stage's power, so both stages get the same choice."""
     scorer, td = Scorer(process, evolution), evolution.td
-    trial = new_trial(scorer.process, evolution, scorer.goal.updates, Stream.TUNING, run)
+    episodes = episodes_for(scorer.process, evolution, scorer.goal.updates, Stream.TUNING, run)
     rates, scores = [], []
     for vector in vectors:
         matrix = evaluate(scorer.function, vector)
         unit = 1 / np.fmax(power(matrix, process.visits), 1e-20)
         rates.append(np.r_[td.learning_rate, unit * np.geomspace(1 / td.updates, FASTEST, RATES)])
-        scores.append(scorer.goal.score(trial.run(matrix, rates[-1], td.decay).summed_error))
+        scores.append(scorer.goal.score(episodes.run(matrix, rates[-1], td.decay).summed_error))
     return Tuned(np.array(rates), np.array(scores))
 
 
@@ -62,9 +62,9 @@ def assess(process: Process, evolution: Evolution, vectors: Floats, best: Floats
     record = np.union1d(shown, scorer.goal.updates)
     errors = np.zeros((2, len(vectors), 2, len(record)))
     for run in range(SCORING_RUNS):
-        trial = new_trial(scorer.process, evolution, record, Stream.SCORING, run)
+        episodes = episodes_for(scorer.process, evolution, record, Stream.SCORING, run)
         for stage, matrix in enumerate(matrices):
-            curves = trial.run(matrix, np.array([td.learning_rate, best[stage]]), td.decay)
+            curves = episodes.run(matrix, np.array([td.learning_rate, best[stage]]), td.decay)
             errors[:, stage] += curves.value_error, curves.summed_error
     errors /= SCORING_RUNS
     value_error, summed_error = errors[..., np.searchsorted(record, shown)]

@@ -14,17 +14,17 @@ from tdray.search.base import Method, Slope, State
 from tdray.tasks.base import Process
 
 if TYPE_CHECKING:
-    from tdray.td.learners import Trial
+    from tdray.td.learners import SharedEpisodes
 
 
-def new_trial(
+def episodes_for(
     process: Process, evolution: Evolution, record: Ints, stream: Stream, number: int
-) -> "Trial":
+) -> "SharedEpisodes":
     """A stream's learning run `number`. No two share an episode."""
-    from tdray.td.learners import Trial
+    from tdray.td.learners import SharedEpisodes
 
     td = evolution.td
-    return Trial(
+    return SharedEpisodes(
         process,
         seed=evolution.seed,
         discount=td.discount,
@@ -43,7 +43,7 @@ class Scorer:
         self.evolution = evolution
         self.process = process_of(evolution, process)
         self.goal = objective(evolution.search.score, evolution.td.updates)
-        self._trial: Trial | None = None
+        self._episodes: SharedEpisodes | None = None
 
     @cached_property
     def function(self) -> Any:
@@ -55,11 +55,11 @@ class Scorer:
         if evolution.blind:
             return 1 + evolution.generator(generation, scores=True).random(len(candidates))
         number = 0 if evolution.search.method_class.uses_slope else generation
-        if number or self._trial is None:
+        if number or self._episodes is None:
             updates = self.goal.updates
-            self._trial = new_trial(self.process, evolution, updates, Stream.SEARCH, number)
+            self._episodes = episodes_for(self.process, evolution, updates, Stream.SEARCH, number)
         vectors = candidates.astype(np.float32)
-        curves = self._trial.run_population(self.function, vectors, td.learning_rate, td.decay)
+        curves = self._episodes.run_population(self.function, vectors, td.learning_rate, td.decay)
         return self.goal.score(curves.summed_error)
 
     def slope(self, rng: np.random.Generator) -> Slope | None:

@@ -14,7 +14,7 @@ from tdray.tasks.base import Process
 from tdray.td.grid import TDSetting
 from tdray.td.precision import Learners, needs_float64
 from tdray.td.schedule import measured_updates
-from tdray.td.structure import Method, Structure, choose
+from tdray.td.structure import Structure, UpdateForm, choose
 
 T = TypeVar("T")
 
@@ -22,9 +22,9 @@ CALL_SECONDS = 0.3  # seeds are put side by side until a call has this much to d
 ITEM_SECONDS = 0.3  # and calls until a work item has
 SEGMENT_SECONDS = 15.0  # between checkpoints
 CALL_ENTRIES = 2**19  # learners x states, which come back as rows
-WIDE_CALL_ENTRIES = 2**24
+GPU_CALL_ENTRIES = 2**24
 UPDATE_ENTRIES = 2**25  # learners x steps of one update, whose TD errors are held at once
-MOST_LEARNERS, MOST_WIDE_LEARNERS, MOST_SEEDS = 256, 4096, 256
+MOST_LEARNERS, MOST_GPU_LEARNERS, MOST_SEEDS = 256, 4096, 256
 
 
 class Group(NamedTuple):
@@ -33,7 +33,7 @@ class Group(NamedTuple):
     feature_set: str
     points: list[TDSetting]
     point_ids: list[str]
-    method: Method
+    method: UpdateForm
     double: bool  # in float64
     seconds: float  # estimated, for one seed
 
@@ -82,10 +82,12 @@ def evenly(things: Sequence[T], most: int) -> list[Sequence[T]]:
 
 
 class Planner:
-    def __init__(self, process: Process, structures: Mapping[str, Structure], wide: bool) -> None:
-        self._process, self._structures, self._wide = process, structures, wide
+    def __init__(
+        self, process: Process, structures: Mapping[str, Structure], for_gpu: bool
+    ) -> None:
+        self._process, self._structures, self._for_gpu = process, structures, for_gpu
         self._visits = process.visits
-        self._entries = WIDE_CALL_ENTRIES if wide else CALL_ENTRIES
+        self._entries = GPU_CALL_ENTRIES if for_gpu else CALL_ENTRIES
 
     def groups(self, point_ids: Mapping[tuple[str, TDSetting], str]) -> Iterator[Group]:
         in_step = defaultdict(list)
@@ -117,21 +119,21 @@ class Planner:
     def _most_learners(self, name: str, points: list[TDSetting]) -> int:
         steps = points[0].batch_size * points[0].episode_length
         structure = self._structures[name]
-        method = choose(structure, self._visits, steps, len(points), self._wide).method
+        method = choose(structure, self._visits, steps, len(points), self._for_gpu).method
         if structure.columns is not None:  # each step is held once for each of its features
             steps *= structure.columns.shape[1]
         most = 8 * self._entries // len(self._visits)
         # Many learners make moments cheap, and a GPU needs as many to be busy.
-        if method is Method.MOMENTS:
-            return min(most, MOST_WIDE_LEARNERS)
-        if self._wide:
-            return min(most, MOST_WIDE_LEARNERS, 8 * UPDATE_ENTRIES // steps)
+        if method is UpdateForm.MOMENTS:
+            return min(most, MOST_GPU_LEARNERS)
+        if self._for_gpu:
+            return min(most, MOST_GPU_LEARNERS, 8 * UPDATE_ENTRIES // steps)
         return min(most, MOST_LEARNERS, UPDATE_ENTRIES // steps)
 
     def _group(self, name: str, points: list[TDSetting], ids: list[str], double: bool) -> Group:
         structure, first = self._structures[name], points[0]
         steps = first.batch_size * first.episode_length
-        choice = choose(structure, self._visits, steps, len(points), self._wide)
+        choice = choose(structure, self._visits, steps, len(points), self._for_gpu)
         measuring = len(measured_updates(first.updates)) * len(points) * structure.measure_seconds
         return Group(
             name, points, ids, choice.method, double, first.updates * choice.seconds + measuring
@@ -145,7 +147,7 @@ class Planner:
         for together in [list(groups)] if stepped else [[group] for group in groups]:
             learners = sum(len(group.points) for group in together)
             most = min(MOST_SEEDS, self._entries // (learners * len(self._visits)))
-            if stepped or not self._wide:
+            if stepped or not self._for_gpu:
                 most = min(most, 1 if stepped else int(CALL_SECONDS / self._seconds(together)))
             pieces = evenly(seeds, most)
             for some in pieces:
@@ -155,7 +157,7 @@ class Planner:
                     # A GPU runs the seeds and the learners of a call at about the cost of one.
                     serial = (
                         missing[0].points[0].updates * 3e-5
-                        if self._wide and not stepped
+                        if self._for_gpu and not stepped
                         else seconds
                     )
                     segments = math.ceil(serial / SEGMENT_SECONDS)

@@ -27,7 +27,7 @@ class Runner:
         self._session, self._ready, self._values = session, ready, values
         self._structures, self._features = structures, features
         self._prepared = {length: session.pool.share(each) for length, each in ready.items()}
-        self._wide = session.pool.call(has_gpu, label="looking for a GPU")
+        self._for_gpu = session.pool.call(has_gpu, label="looking for a GPU")
         self._bundles: list[Bundle] = []
         self.failures: list[str] = []
 
@@ -37,7 +37,7 @@ class Runner:
         """Gives an estimate of the whole grid's core-seconds, stored learners too."""
         whole = 0.0
         for length in sorted(self._ready):
-            planner = Planner(self._ready[length].process, self._structures, self._wide)
+            planner = Planner(self._ready[length].process, self._structures, self._for_gpu)
             groups = list(planner.groups(point_ids))
             whole += sum(bundle.seconds for bundle in planner.bundles(groups, seeds, set()))
             # The longest go first, so that no actor is left alone with one at the end.
@@ -64,7 +64,7 @@ class Runner:
     def _work(self, bundles: list[Bundle], checkpoint: Checkpoint | None) -> Work:
         first = bundles[0]
         prepared = self._prepared[first.episode_length]
-        arguments = prepared, self._features, bundles, checkpoint, self._wide, self._values
+        arguments = prepared, self._features, bundles, checkpoint, self._for_gpu, self._values
         label = f"learners of {first.groups[0].feature_set}, seed {first.seeds[0]}"
         segments_done = 0 if checkpoint is None else int(checkpoint["segments"])
         return Work(advance, arguments, label, (bundles, segments_done))

@@ -11,7 +11,7 @@ from tdray.core.arrays import Matrix
 from tdray.experiments.sweep.plan import Bundle, Group, scales_of
 from tdray.experiments.sweep.rows import rows_of
 from tdray.experiments.task.prepared import Prepared
-from tdray.td.gauge import Gauge
+from tdray.td.error_measure import ErrorMeasure
 from tdray.td.grid import TDSetting
 from tdray.td.schedule import first_divergence, measured_updates
 from tdray.td.structure import structure_of
@@ -28,7 +28,7 @@ class Features:
         """The job's `steps` and `measurements` of errors say which preparations pay."""
         self.factors, self._measurements = factors, measurements
         self.structures = {name: structure_of(matrix, steps) for name, matrix in factors.items()}
-        self._gauges: dict[tuple[str, int], Gauge] = {}
+        self._error_measures: dict[tuple[str, int], ErrorMeasure] = {}
         self._on_device: dict[tuple[str, bool], Any] = {}
 
     @classmethod
@@ -45,14 +45,16 @@ class Features:
             self._on_device[name, double] = to_device(self.structures[name], double)
         return self._on_device[name, double]
 
-    def gauge(self, name: str, prepared: Prepared) -> Gauge:
-        from tdray.td.learners import gauge_of
+    def error_measure(self, name: str, prepared: Prepared) -> ErrorMeasure:
+        from tdray.td.learners import error_measure_of
 
         key = name, prepared.process.episode_length
-        if key not in self._gauges:
-            gauge = gauge_of(prepared.process, prepared.true_values)
-            self._gauges[key] = gauge.compressed(self.structures[name], self._measurements)
-        return self._gauges[key]
+        if key not in self._error_measures:
+            error_measure = error_measure_of(prepared.process, prepared.true_values)
+            self._error_measures[key] = error_measure.compressed(
+                self.structures[name], self._measurements
+            )
+        return self._error_measures[key]
 
 
 class Advanced(NamedTuple):
@@ -73,13 +75,13 @@ def advance(
     features: Features,
     bundles: list[Bundle],
     checkpoint: Checkpoint | None,
-    wide: bool,
+    for_gpu: bool,
     keep_values: bool,
 ) -> Advanced:
     """Run each bundle's next segment. Only a bundle that is alone can have more than one."""
     finished = []
     for bundle in bundles:
-        segment = _Segment(prepared, features, bundle, checkpoint or {}, wide)
+        segment = _Segment(prepared, features, bundle, checkpoint or {}, for_gpu)
         if not segment.run():
             return Advanced(None, segment.state)
         finished += segment.rows(keep_values)
@@ -89,11 +91,21 @@ def advance(
 
 class _Segment:
     def __init__(
-        self, prepared: Prepared, features: Features, bundle: Bundle, state: Checkpoint, wide: bool
+        self,
+        prepared: Prepared,
+        features: Features,
+        bundle: Bundle,
+        state: Checkpoint,
+        for_gpu: bool,
     ) -> None:
         from tdray.td.episodes import EpisodeSource
 
-        self._prepared, self._features, self._bundle, self._wide = prepared, features, bundle, wide
+        self._prepared, self._features, self._bundle, self._for_gpu = (
+            prepared,
+            features,
+            bundle,
+            for_gpu,
+        )
         self._number = int(state.get("segments", 0))
         self.state = state | {"segments": np.array(self._number + 1)}
         self._values: list[Any] = []
@@ -132,11 +144,11 @@ class _Segment:
                 group.method,
                 self._features.basis(group.feature_set, group.double),
                 self._features.structures[group.feature_set].width,
-                Feed(self._source, first.batch_size, first.updates, self._wide),
+                Feed(self._source, first.batch_size, first.updates, self._for_gpu),
                 rates,
                 decays,
                 discounts,
-                self._features.gauge(group.feature_set, self._prepared),
+                self._features.error_measure(group.feature_set, self._prepared),
             )
             weights = evaluator.start() if earlier is None else self.state[f"weights{number}"]
             weights, errors = evaluator.run(weights, start, end, stops[stops <= end])

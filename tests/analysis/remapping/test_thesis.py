@@ -20,7 +20,7 @@ def test_faster_or_lower(post, yes):
 def test_post_is_tried_on_all_of_pres_ground_with_zeros_where_it_never_went():
     pair = small.case(post_coverage=0.3).pair
     pre, post = map(valid_bins, pair.frames)
-    process = thesis.board(pair, "post").process(20)
+    process = thesis.chain_on_pre(pair, "post").process(20)
     assert ((process.visits > 0) == pre).all()
     np.testing.assert_allclose(process.chain.transitions.sum(axis=1), 1)
     assert process.chain.rewards[pre].sum() == 3

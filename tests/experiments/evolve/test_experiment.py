@@ -222,7 +222,7 @@ def test_a_lack_of_memory_in_every_evolution_fails_the_run_with_the_reason(tmp_p
     def fail(*_):
         raise MemoryError("Unable to allocate 37 GiB")
 
-    monkeypatch.setattr(generations, "new_trial", fail)
+    monkeypatch.setattr(generations, "episodes_for", fail)
     with pytest.raises(WorkError, match=r"2 of 2 evolutions failed.*MemoryError: Unable"):
         run(tmp_path)
     assert tdray.open_results(tmp_path).state == "failed"

@@ -42,9 +42,9 @@ def rows(results):
     ]
 
 
-@pytest.mark.parametrize("wide", [False, True])
-def test_every_learner_of_a_grid_is_algorithm_1(tmp_path, monkeypatch, wide):
-    monkeypatch.setattr(runner, "has_gpu", lambda: wide)
+@pytest.mark.parametrize("for_gpu", [False, True])
+def test_every_learner_of_a_grid_is_algorithm_1(tmp_path, monkeypatch, for_gpu):
+    monkeypatch.setattr(runner, "has_gpu", lambda: for_gpu)
     sets = [{"type": "tabular"}, {"type": "matrix", "file": MATRIX, "name": "mine"}]
     grid = job([5, 2, 9], sets, batch_size=[1, 3], discount=[0.5, 0.9], decay=[0, 0.5])
     results = run(grid, tmp_path)

@@ -9,8 +9,8 @@ from tdray.tasks.mountain_car import greedy as mountain_car
 from tdray.tasks.mountain_car.greedy import list_episodes, state_of, step
 from tdray.tasks.mountain_car.q_learning import QLearning
 from tdray.tasks.mountain_car.settings import MountainCar
-from tdray.td import learners as trial_module
-from tdray.td.learners import Trial
+from tdray.td import learners
+from tdray.td.learners import SharedEpisodes
 from tests.oracles import algorithm_1
 
 
@@ -112,7 +112,7 @@ def test_the_published_policy_has_its_known_episodes(published):
 
 @pytest.mark.parametrize("batch_size", [1, 4])
 def test_the_tabular_shortcut_is_algorithm_1_on_the_whole_fourier_basis(trained, batch_size):
-    trial = Trial(trained, seed=0, discount=0.99, batch_size=batch_size, updates=20)
+    trial = SharedEpisodes(trained, seed=0, discount=0.99, batch_size=batch_size, updates=20)
     [learned] = trial.run(Fourier().factor(trained.states), [0.1]).values
     episodes, basis = trained.sample(0, 0, 20 * batch_size), Fourier().matrix(trained.states)
     assert basis.shape == (1176, 2352)
@@ -122,9 +122,11 @@ def test_the_tabular_shortcut_is_algorithm_1_on_the_whole_fourier_basis(trained,
 
 def test_float32_does_not_bend_the_lowest_plateau(published, monkeypatch):
     def plateau(double):
-        monkeypatch.setattr(trial_module, "needs_float64", lambda *_: np.array([double]))
+        monkeypatch.setattr(learners, "needs_float64", lambda *_: np.array([double]))
         record = np.arange(900_000, 1_000_001, 1000)
-        trial = Trial(published, seed=0, discount=0.99, batch_size=1, updates=10**6, record=record)
+        trial = SharedEpisodes(
+            published, seed=0, discount=0.99, batch_size=1, updates=10**6, record=record
+        )
         curves = trial.run(Fourier().factor(published.states), [0.01])
         assert curves.values.dtype == (np.float64 if double else np.float32)
         return curves.value_error.mean()

@@ -14,8 +14,8 @@ from tdray.theory.cost import Cost
 
 T = TypeVar("T")
 Model = Literal["mean", "gaussian", "exact"]
-Method = Literal["floor", "small_rate", "exact"]
-METHODS: tuple[str, ...] = get_args(Method)
+PlateauMethod = Literal["floor", "small_rate", "exact"]
+METHODS: tuple[str, ...] = get_args(PlateauMethod)
 
 FREE_SECONDS = 3.0  # the theory's allowance, in core-seconds, beside the smallest sweep
 SHARE_OF_SWEEP = 0.25
@@ -37,7 +37,7 @@ class TheorySettings(Settings):
     """The `[theory]` section. An empty one asks for all that is within the limits."""
 
     models: list[Model] | None = None
-    plateau: Method | None = None
+    plateau: PlateauMethod | None = None
     spectrum: bool | None = None
 
     def asks_for(self, part: Part) -> bool | None:

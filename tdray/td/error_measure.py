@@ -9,14 +9,14 @@ from tdray.core.arrays import Floats, triangle
 from tdray.td.structure import Structure
 
 
-class Gauge(NamedTuple):
+class ErrorMeasure(NamedTuple):
     """Each error is a weighted sum, over rows, of (learned - true)^2. Rows start out as states."""
 
     true_values: Mapping[float, Floats]  # by discount, [row]
     weights: Floats  # [2, row]: those of `value_error` and of `summed_error`
     features: Floats | None = None  # [row, feature], where the rows are not the states
 
-    def compressed(self, structure: Structure, measurements: float) -> "Gauge":
+    def compressed(self, structure: Structure, measurements: float) -> "ErrorMeasure":
         """The same errors from about 2 N rows in place of S, if so many measurements repay that."""
         states, width = len(structure.power), structure.width
         columns = width + len(self.true_values)
@@ -25,4 +25,4 @@ class Gauge(NamedTuple):
         whole = structure.entries, *self.true_values.values()
         rows = np.vstack([triangle(weights, *whole) for weights in self.weights])
         values = dict(zip(self.true_values, rows[:, width:].T, strict=True))
-        return Gauge(values, np.repeat(np.eye(2), columns, axis=1), rows[:, :width])
+        return ErrorMeasure(values, np.repeat(np.eye(2), columns, axis=1), rows[:, :width])

@@ -45,6 +45,9 @@ def repair(
         damages = sorted(suspects.intersection(_damages(manifest, listing, inspector)))
         if not damages:
             continue
+        for _, part in damages:
+            if part not in listing.files and folder.read(part) is not None:
+                raise WorkError(f"cannot list {folder.location(part)}, although it is there")
         manifest.runs[-1].setdefault("repaired", []).extend(damage.part for damage in damages)
         manifest.write(folder)
         for batch, part in dict(damages).items():

@@ -172,3 +172,19 @@ def test_an_error_in_a_query_gives_the_right_rows_or_a_message(new_store, place,
         if fault.count < moment:
             break
     assert moment > 15
+
+
+@pytest.mark.parametrize("below", ["tables", "tables/units", "tables/points"])
+def test_a_folder_that_keeps_being_denied_is_not_taken_for_lost(new_store, place, below):
+    with new_store(place) as store:
+        store.add(LEDGER, rows("a"))
+        store.finish("", [])
+    before = stored(tdray.open_results(place))
+    fault = Fault(1, OSError(errno.ENOENT, os.strerror(errno.ENOENT)), lasting=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            os, "listdir", fault.before(os.listdir, lambda path: path == Path(place, below))
+        )
+        with pytest.raises(WorkError, match="although it is there"):
+            new_store(place).__enter__()
+    assert stored(tdray.open_results(place)) == before

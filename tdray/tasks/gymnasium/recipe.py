@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,8 @@ from tdray.core.inputs import Input
 from tdray.core.settings import suggest
 from tdray.tasks.gymnasium.modules import Modules, lies_in
 from tdray.tasks.gymnasium.outline import Outline
+
+WATCHED_STEPS, WATCHED_LENGTH = 2000, 200
 
 # By recipe. Unpickling a notebook's class in its own process would cut it off from its globals.
 _SPECS: dict[uuid.UUID, EnvSpec] = {}
@@ -53,6 +55,23 @@ def _registered(name: str) -> EnvSpec:
     return gymnasium.registry[name]
 
 
+def _behaviour(env: Any) -> list[Any]:
+    """Its table of transitions, if it has one, and what it does under some random actions."""
+    table = getattr(env.unwrapped, "P", None)
+    seen: list[Any] = [table if isinstance(table, dict) else None]
+    env.action_space.seed(0)
+    ended = True
+    for step in range(WATCHED_STEPS):
+        if ended or step % WATCHED_LENGTH == 0:
+            env.reset(seed=step)
+        observation, reward, *ends, _ = env.step(env.action_space.sample())
+        ended = any(ends)
+        seen.append(
+            (env.observation_space.to_jsonable([observation]), f"{float(reward):.6g}", ended)
+        )
+    return seen
+
+
 class Recipe:
     """With a `module`, the environment is what the files say. Without, what this process holds."""
 
@@ -69,7 +88,8 @@ class Recipe:
         before = set(sys.modules)
         with self._imported():
             spec = _SPECS[self._key] = replace(_registered(name), disable_env_checker=True)
-        self.entry_point = spec.entry_point
+        # A class kept here would be unpickled with the recipe, and so lose its globals.
+        self.entry_point = spec.entry_point if isinstance(spec.entry_point, str) else None
         entries = [spec.entry_point, *(each.entry_point for each in spec.additional_wrappers)]
         self.modules.add(entry.split(":")[0] for entry in entries if isinstance(entry, str))
 
@@ -87,7 +107,13 @@ class Recipe:
         if module:
             self.modules.forget_others()  # those found last were not run from the text read
         texts = sorted((name, source.text) for name, source in self.modules.sources.items())
-        self.digest = hashlib.sha256(repr((described, texts)).encode()).hexdigest()
+        self._code_digest = hashlib.sha256(repr((described, texts)).encode()).digest()
+
+    @cached_property
+    def digest(self) -> str:
+        """Of the code, and of what it does: an edit may lie in a data file that the code reads."""
+        with self.faults_named(), self.make() as env:
+            return hashlib.sha256(self._code_digest + repr(_behaviour(env)).encode()).hexdigest()
 
     @contextmanager
     def _imported(self) -> Iterator[None]:

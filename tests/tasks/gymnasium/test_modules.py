@@ -166,16 +166,30 @@ gymnasium.register("Outer-v0", lambda: gymnasium.make("Inner-v0"), max_episode_s
     "change",
     ["PRIZE = 2.0", "Step.scale = 2", "gymnasium.registry['Inner-v0'].kwargs['bonus'] = 1"],
 )
-def test_an_environment_from_a_notebook_is_watched_without_its_other_cells(change, tmp_path):
-    cells, job = {"__name__": "__main__"}, lab.sweep(id="Outer-v0")
+@pytest.mark.parametrize("name", ["Outer-v0", "Inner-v0"])
+def test_an_environment_from_a_notebook_is_watched_without_its_other_cells(name, change, tmp_path):
+    cells, job = {"__name__": "__main__"}, lab.sweep(id=name)
     exec(NOTEBOOK, cells)
     run(job, tmp_path / "out")
     exec("RATES.append(2)", cells)
     assert len(run(job, tmp_path / "out", seeds=2).table("learners")) == 2
     exec(change, cells)
-    with pytest.raises(InputError, match=r"Outer-v0 \(task.id\) have changed"):
+    with pytest.raises(InputError, match=rf"{name} \(task.id\) have changed"):
         run(job, tmp_path / "out")
     assert lab.values(run(job, tmp_path / "new"))[0] == pytest.approx(2)
+
+
+def test_an_edit_to_a_data_file_that_the_environment_reads_is_noticed(tmp_path):
+    prize, job = tmp_path / "prize.txt", lab.sweep(id="Inner-v0")
+    exec(
+        NOTEBOOK.replace("* PRIZE", f"* float(open({str(prize)!r}).read())"),
+        {"__name__": "__main__"},
+    )
+    prize.write_text("1")
+    run(job, tmp_path / "out")
+    prize.write_text("2")
+    with pytest.raises(InputError, match="have changed"):
+        run(job, tmp_path / "out", seeds=2)
 
 
 def test_a_script_has_the_same_identity_in_every_process_and_reaches_a_worker(tmp_path):

@@ -7,14 +7,36 @@ from tdray.core.errors import InputError, WorkError
 
 if TYPE_CHECKING:
     from tdray.app.api import open_results, run, run_all
+    from tdray.app.calls.learn import learn
+    from tdray.app.calls.predict import predict
+    from tdray.app.calls.problem import Chain
+    from tdray.app.calls.recordings import compare, rate_maps
     from tdray.app.job import load_job
     from tdray.results.reader import Results
 
-__all__ = ["InputError", "Results", "WorkError", "load_job", "open_results", "run", "run_all"]
+__all__ = [
+    "Chain",
+    "InputError",
+    "Results",
+    "WorkError",
+    "compare",
+    "learn",
+    "load_job",
+    "open_results",
+    "predict",
+    "rate_maps",
+    "run",
+    "run_all",
+]
 
 # Imported at first use, so that `tdray --help` and an actor's start pay for none of them.
 _MODULES = {
+    "Chain": "app.calls.problem",
     "Results": "results.reader",
+    "compare": "app.calls.recordings",
+    "learn": "app.calls.learn",
+    "predict": "app.calls.predict",
+    "rate_maps": "app.calls.recordings",
     "load_job": "app.job",
     "open_results": "app.api",
     "run": "app.api",

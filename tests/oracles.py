@@ -4,11 +4,11 @@ import numpy as np
 from scipy import sparse
 
 
-def algorithm_1(episodes, features, learning_rate, discount, batch_size, decay=0.0):
+def algorithm_1(episodes, features, learning_rate, discount, batch_size, decay=0.0, start=0):
     """The values [update, state] from update 0 on, in float64 and one episode at a time."""
     features = features.toarray() if sparse.issparse(features) else np.asarray(features, float)
     psi = np.vstack([features, np.zeros(features.shape[1])])  # the terminal state
-    weights = np.zeros(psi.shape[1])
+    weights = np.zeros(psi.shape[1]) + start
     values = [features @ weights]
     count, length = episodes.rewards.shape
     for update in range(count // batch_size):

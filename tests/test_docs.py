@@ -8,6 +8,7 @@ without Ray. A comment on the line before a block changes that:
 """
 
 import glob
+import inspect
 import itertools
 import re
 import shlex
@@ -116,8 +117,8 @@ def reader(command, empty_results, tmp_path, monkeypatch):
     reader = Reader(command, empty_results)
     load_job, drive, write_cohort = driver.load_job, driver.drive, cohort.write_cohort
 
-    def drive_here(jobs, _workers, _address, _gpus, wait, _quiet):
-        finished = drive(jobs, 0, None, None, wait, True)
+    def drive_here(jobs, _workers, _address, _gpus, wait, _quiet, report=True):
+        finished = drive(jobs, 0, None, None, wait, True, report)
         reader.results += finished
         return finished
 
@@ -197,3 +198,15 @@ def test_the_page_of_tables_has_every_table_and_column():
 def test_ci_runs_the_readmes_test_command():
     [line] = [line for line in (ROOT / ".ci/run").read_text().splitlines() if "pytest" in line]
     assert line.removesuffix(" || exit") in (ROOT / "README.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in tdray.__all__ if name[0].islower() or name == "Chain"]
+)
+def test_the_python_reference_has_each_call_as_the_code_does(name):
+    page, call = (ROOT / "docs/python.md").read_text(encoding="utf-8"), getattr(tdray, name)
+    signature = inspect.signature(call)
+    bare = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
+    assert f"tdray.{name}{inspect.Signature(bare)}" in " ".join(page.split()).replace('"', "'")
+    for field in getattr(signature.return_annotation, "_fields", ()):
+        assert f"`{field}`" in page.rpartition(f"tdray.{name}(")[2].partition("\n## ")[0]

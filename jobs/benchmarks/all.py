@@ -14,6 +14,7 @@ def main():
     benchmarks = [
         ["sweep", *(["--data", options.data] if options.data else [])],
         ["generation"],
+        ["learn"],
         ["shapes", "--seed", options.seed],
         ["interfaces", "--seed", options.seed],
         ["environments"],

@@ -25,8 +25,9 @@ def run(
     gpus_per_worker: float | None = None,
     wait: float = 300.0,
     quiet: bool = False,
+    report: bool = True,
 ) -> Results:
-    """Do whatever part of a job `out` lacks, and write its report.
+    """The results of a job, after doing whatever part of it `out` lacks.
 
     Args:
         job: The path of a job file, a dict of the same shape, or a job from `load_job`.
@@ -38,6 +39,7 @@ def run(
         gpus_per_worker: 0 keeps to CPUs, and 0.25 puts four actors on a card.
         wait: Seconds to wait for a cluster that has no fitting node.
         quiet: Show no progress.
+        report: Whether to draw the report. Without, an earlier one stays as it is.
 
     Raises:
         InputError: The job or one of its inputs is wrong.
@@ -46,7 +48,7 @@ def run(
     from tdray.app import driver  # reading results needs none of what running them imports
 
     planned = driver.plan(job, out, overrides)
-    return driver.drive([planned], workers, address, gpus_per_worker, wait, quiet)[0]
+    return driver.drive([planned], workers, address, gpus_per_worker, wait, quiet, report)[0]
 
 
 def run_all(
@@ -59,12 +61,13 @@ def run_all(
     gpus_per_worker: float | None = None,
     wait: float = 300.0,
     quiet: bool = False,
+    report: bool = True,
 ) -> list[Results]:
-    """`run` job files in turn on one pool, each into a folder of `out` with the file's name.
+    """The results of job files, `run` in turn on one pool, each into a folder of `out` by its name.
 
     All are checked before the first starts. One whose work fails does not stop the others.
     """
     from tdray.app import driver
 
     planned = driver.plan_all(jobs, out, overrides)
-    return driver.drive(planned, workers, address, gpus_per_worker, wait, quiet)
+    return driver.drive(planned, workers, address, gpus_per_worker, wait, quiet, report)

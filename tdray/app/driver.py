@@ -68,6 +68,7 @@ def drive(
     gpus_per_worker: float | None,
     wait: float,
     quiet: bool,
+    report: bool = True,
 ) -> list[Results]:
     finished, failures = [], []
     with (
@@ -79,26 +80,29 @@ def drive(
             if len(jobs) > 1:
                 display.note(f"Job {number} of {len(jobs)}: {job.name}")
             try:
-                finished.append(_run(job, pool, display))
+                finished.append(_run(job, pool, display, report))
             except WorkError as error:
                 if len(jobs) == 1:
                     raise
                 failures.append(f"{job.name}: {error}")
     if failures:
-        reports = [f"Finished: {results.report}" for results in finished]
+        reports = [
+            f"Finished: {results.report if report else results.location}" for results in finished
+        ]
         heading = f"{len(failures)} of {len(jobs)} jobs failed"
         raise WorkError("\n".join([heading, *failures, *reports]))
     return finished
 
 
-def _run(job: Planned, pool: Pool, display: Display) -> Results:
+def _run(job: Planned, pool: Pool, display: Display, report: bool) -> Results:
     with open_store(job.out, job.provenance, display.note) as store:
         display.listener = lambda progress: store.record_progress(progress, pool.devices)
         try:
             summary = job.experiment.run(Session(pool, store, display))
         except WorkError as error:
             store.finish(str(error), pool.devices, failed=True)
-            _report_what_there_is(store.results(), display)
+            if report:
+                _report_what_there_is(store.results(), display)
             raise
         except (KeyboardInterrupt, SystemExit):
             display.note("Stopping. What is done is kept: run the job again to go on.")
@@ -107,7 +111,8 @@ def _run(job: Planned, pool: Pool, display: Display) -> Results:
             summary = f"{SYNTHETIC}\n\n{summary}"
         store.finish(summary, pool.devices)
         results = store.results()
-        _report(results, display)
+        if report:
+            _report(results, display)
     return results
 
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from tdray.app.validation import entry_name, validate
+from tdray.app.validation import copy_nesting, entry_name, validate
 from tdray.core.errors import InputError
 from tdray.core.settings import suggest
 from tdray.experiments.base import Job
@@ -33,12 +33,12 @@ def load_job(source: JobSource, overrides: Overrides = ()) -> Job:
     if isinstance(source, Job):
         given = source.model_dump(exclude_unset=True, context={"input": lambda same: same})
     elif isinstance(source, Mapping):
-        given = _copy(source)
+        given = copy_nesting(source)
     else:
         name, path = os.fspath(source), Path(source).expanduser()
         given, folder = _read(path, name), path.parent
     for key, value in _pairs(overrides):
-        _override(given, key, _copy(value))
+        _override(given, key, copy_nesting(value))
     return validate(given, name, folder)
 
 
@@ -71,13 +71,6 @@ def _quote_line(text: str, error: Exception) -> str:
     # Curly quotes and no-break spaces come with pasted text, and look like the right thing.
     hint = "" if culprit.isascii() else f"\nRetype the {unicodedata.name(culprit, 'line').lower()}."
     return f"\n    {line.strip()[:120]}{hint}"
-
-
-def _copy(value: Any) -> Any:
-    """The nesting alone: the caller's dict stays as it is, and arrays are not copied."""
-    if isinstance(value, Mapping):
-        return {key: _copy(inner) for key, inner in value.items()}
-    return [_copy(inner) for inner in value] if isinstance(value, list | tuple) else value
 
 
 def _pairs(overrides: Overrides) -> Iterable[tuple[str, Any]]:

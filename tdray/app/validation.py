@@ -1,25 +1,43 @@
 """Validation of a job that tells all of its faults at once, in the job file's own terms."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from tdray.core.errors import InputError
-from tdray.core.settings import suggest
+from tdray.core.settings import Settings, suggest
 from tdray.experiments.base import Job
 from tdray.experiments.catalogue import KINDS
+
+S = TypeVar("S", bound=Settings)
 
 _SHOWN_FAULTS = 10
 
 
 def validate(given: dict[str, Any], name: str, folder: Path) -> Job:
-    """Raises InputError, with `name` for the job. May change `given`."""
-    model = _model(given, name)
+    """The job of its `kind`. Raises InputError, with `name` for the job. May change `given`."""
+    return _validate(_model(given, name), given, name, folder)
+
+
+def validate_arguments(model: type[S], given: dict[str, Any], function: str) -> S:
+    """A `function`'s arguments as a `model`, where None stands for the default."""
+    stated = {name: value for name, value in given.items() if value is not None}
+    return _validate(model, copy_nesting(stated), function, Path())
+
+
+def copy_nesting(value: Any) -> Any:
+    """New dicts and lists, so that the caller's stay as they are. Arrays are not copied."""
+    if isinstance(value, Mapping):
+        return {key: copy_nesting(inner) for key, inner in value.items()}
+    return [copy_nesting(inner) for inner in value] if isinstance(value, list | tuple) else value
+
+
+def _validate(model: type[S], given: dict[str, Any], name: str, folder: Path) -> S:
     faults: list[str] = []
     while True:
         try:
@@ -79,7 +97,7 @@ def _locate(error: ErrorDetails, given: Any) -> tuple[str, Any]:
 
 
 def _mend_keys(
-    errors: list[ErrorDetails], given: dict[str, Any], model: type[Job]
+    errors: list[ErrorDetails], given: dict[str, Any], model: type[Settings]
 ) -> Iterator[str]:
     """Tell of each unknown key, and put the one that was probably meant in its place."""
     for error in errors:

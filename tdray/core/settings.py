@@ -45,7 +45,8 @@ class Settings(BaseModel):
         return given
 
 
-def _as_list(value: Any) -> Any:
+def as_list(value: Any) -> Any:
+    """One number, or any sequence of them, as a list."""
     value = value.tolist() if hasattr(value, "tolist") else value
     values = list(value) if isinstance(value, list | tuple | range) else [value]
     if any(isinstance(each, bool) for each in values):
@@ -58,7 +59,7 @@ def _distinct(values: list[T]) -> list[T]:
 
 
 Axis: TypeAlias = Annotated[
-    list[T], Field(min_length=1), BeforeValidator(_as_list), AfterValidator(_distinct)
+    list[T], Field(min_length=1), BeforeValidator(as_list), AfterValidator(_distinct)
 ]
 """One value or a list of them, as a list without repeats."""
 

@@ -1,6 +1,7 @@
 """A user's own Markov chain, dense or sparse."""
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
@@ -26,32 +27,36 @@ class UserChain(TaskSettings):
 
     def build(self, arena: Arena | None) -> Chain:
         self._refuse(arena)
-        name, given = self.file.name, self.file.arrays()
-        for key in ARRAYS[:2]:
-            if key not in given:
-                raise InputError(f"{name}: no array named {key!r}; it holds {sorted(given)}")
-        for key in given:
-            if key not in ARRAYS:
-                raise InputError(f"{name}: unknown array {key!r}; {suggest(key, ARRAYS)}")
-        arrays = {key: finite(array, f"{name}: {key}") for key, array in given.items()}
+        return checked_chain(self.file.arrays(), self.file.name)
 
-        shape = arrays["transitions"].shape
-        if len(shape) != 2 or shape[0] != shape[1] or not shape[0]:
-            raise InputError(f"{name}: transitions should be states x states, not {shape}")
-        count = shape[0]
-        if count > MAX_STATES:
-            raise InputError(f"{name}: {count:,} states; the limit is {MAX_STATES:,}")
-        transitions = _probabilities(arrays["transitions"], f"{name}: transitions")
-        rewards = _vector(arrays["rewards"], count, f"{name}: rewards")
-        largest, (low, high) = np.abs(rewards).max(), REWARD_RANGE
-        if largest and not low <= largest <= high:
-            raise InputError(
-                f"{name}: the largest of the rewards is {largest:g}; "
-                f"use a unit that puts it between {low:g} and {high:g}"
-            )
-        start = _vector(arrays.get("start", np.full(count, 1 / count)), count, f"{name}: start")
-        start = _probabilities(start[None], f"{name}: start").toarray()[0]
-        return Chain(_states(arrays.get("coordinates"), count, name), transitions, rewards, start)
+
+def checked_chain(given: Mapping[str, Any], name: str) -> Chain:
+    """The chain of the `given` ARRAYS. Raises InputError, with `name` for where they come from."""
+    for key in ARRAYS[:2]:
+        if key not in given:
+            raise InputError(f"{name}: no array named {key!r}; it holds {sorted(given)}")
+    for key in given:
+        if key not in ARRAYS:
+            raise InputError(f"{name}: unknown array {key!r}; {suggest(key, ARRAYS)}")
+    arrays = {key: finite(array, f"{name}: {key}") for key, array in given.items()}
+
+    shape = arrays["transitions"].shape
+    if len(shape) != 2 or shape[0] != shape[1] or not shape[0]:
+        raise InputError(f"{name}: transitions should be states x states, not {shape}")
+    count = shape[0]
+    if count > MAX_STATES:
+        raise InputError(f"{name}: {count:,} states; the limit is {MAX_STATES:,}")
+    transitions = _probabilities(arrays["transitions"], f"{name}: transitions")
+    rewards = _vector(arrays["rewards"], count, f"{name}: rewards")
+    largest, (low, high) = np.abs(rewards).max(), REWARD_RANGE
+    if largest and not low <= largest <= high:
+        raise InputError(
+            f"{name}: the largest of the rewards is {largest:g}; "
+            f"use a unit that puts it between {low:g} and {high:g}"
+        )
+    start = _vector(arrays.get("start", np.full(count, 1 / count)), count, f"{name}: start")
+    start = _probabilities(start[None], f"{name}: start").toarray()[0]
+    return Chain(_states(arrays.get("coordinates"), count, name), transitions, rewards, start)
 
 
 def _vector(array: Matrix, count: int, name: str) -> Floats:

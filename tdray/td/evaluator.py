@@ -1,7 +1,8 @@
 """Feed episodes to the kernel chunk by chunk, and collect the errors. Memory is bounded."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, Self
 
 import jax
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from tdray.core.arrays import Floats, Ints
 from tdray.td import kernel
 from tdray.td.error_measure import ErrorMeasure
+from tdray.td.grid import TDSetting
 from tdray.td.paths import Array, Batches, Paths, with_support
 from tdray.td.structure import Structure, UpdateForm
 from tdray.td.update import FEW_STEPS, Basis
@@ -102,6 +104,20 @@ class Evaluator:
     discounts: Floats
     error_measure: ErrorMeasure
 
+    @classmethod
+    def of(
+        cls,
+        method: UpdateForm,
+        basis: Basis,
+        width: int,
+        feed: Feed,
+        points: Sequence[TDSetting],
+        error_measure: ErrorMeasure,
+    ) -> Self:
+        """The evaluator of a learner for each of `points`."""
+        rates, decays, _, discounts, _, _ = np.array(points).T
+        return cls(method, basis, width, feed, rates, decays, discounts, error_measure)
+
     def __post_init__(self) -> None:
         self._count = len(self.learning_rates)
         self._by_rows = self.method in (UpdateForm.DIAGONAL, UpdateForm.SPARSE)
@@ -114,10 +130,18 @@ class Evaluator:
     def _padded(self, settings: Floats) -> Floats:
         return np.resize(settings, self._lanes).astype(self.basis.entries.dtype)
 
-    def start(self) -> Floats:
-        """w = 0, for every seed."""
-        shape = (self.width, self._lanes) if self._by_rows else (self._lanes, self.width)
-        return np.zeros((self.feed.source.seed_count, *shape), self.basis.entries.dtype)
+    def start(self, weights: Floats | None = None) -> Floats:
+        """The kernel's layout of `weights` [seed, learner, feature], which are 0 by default."""
+        shape = self.feed.source.seed_count, self._lanes, self.width
+        laid_out = np.zeros(shape, self.basis.entries.dtype)
+        if weights is not None:
+            laid_out[:, : self._count] = weights
+        return np.ascontiguousarray(laid_out.swapaxes(1, 2)) if self._by_rows else laid_out
+
+    def weights(self, laid_out: Array) -> Floats:
+        """[seed, learner, feature], from the kernel's layout."""
+        weights = np.asarray(laid_out)
+        return (weights.swapaxes(1, 2) if self._by_rows else weights)[:, : self._count]
 
     def values(self, weights: Array) -> Floats:
         """[seed, learner, state]"""

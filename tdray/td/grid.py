@@ -54,7 +54,7 @@ class TDGrid(Settings):
     def size(self) -> int:
         return math.prod(len(getattr(self, name) or [None]) for name in TDSetting._fields)
 
-    def points(self, task: TaskSettings) -> list[TDSetting]:
+    def points(self, task: TaskSettings | type[TaskSettings]) -> list[TDSetting]:
         """The grid, with the task's own discount and episode length where none is given."""
         axes = (
             self.learning_rate,

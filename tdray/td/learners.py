@@ -72,6 +72,8 @@ class SharedEpisodes:
     ) -> None:
         self._process, self._discount, self._updates = process, discount, updates
         self._record = np.array([updates] if record is None else record)
+        if (np.diff(self._record, prepend=0, append=updates) < 0).any():
+            raise ValueError(f"record should rise from 0 to at most {updates}, not {record}")
         self._steps = batch_size * process.episode_length
         end = first_episode + updates * batch_size
         source = EpisodeSource(process, [seed], first_episode, end, stream, first_episode)

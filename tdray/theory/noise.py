@@ -14,6 +14,7 @@ from tdray.theory.moments import Moments
 from tdray.theory.packing import MAX_ENTRIES, TooLargeError, pack_weights, pairs, places
 from tdray.theory.span import dense, scale_rows
 
+MODELS = ("mean", "gaussian", "exact")
 MAX_TABLE_FEATURES = 100  # a table has N^4 / 4 entries
 
 Noise: TypeAlias = Callable[[Floats], Floats]
@@ -89,3 +90,10 @@ def gaussian_noise(dynamics: Dynamics) -> Noise:
     for left, right in terms:
         table += right.T @ left
     return _packed_noise(size, table)
+
+
+def noise_of(dynamics: Dynamics, model: str) -> Noise | None:
+    """The noise of one of the MODELS. There is none in the mean model, or without features."""
+    if model == "mean" or not dynamics.size:
+        return None
+    return exact_noise(dynamics) if model == "exact" else gaussian_noise(dynamics)

@@ -8,7 +8,6 @@ import io
 import tempfile
 import zipfile
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
@@ -23,8 +22,7 @@ STORED = Path(__file__).with_name("rows.zip")
 
 def rows_of(kind, folder):
     """Each table, without its timings and ids. Without Ray, rows arrive in a fixed order."""
-    with patch("tdray.report.page.write_report"):
-        results = tdray.run(JOBS[kind](), folder, workers=0, quiet=True)
+    results = tdray.run(JOBS[kind](), folder, workers=0, quiet=True, report=False)
     for name in results.tables:
         table = results.table(name)
         unstable = [each for each in table.column_names if each.endswith("_id")]

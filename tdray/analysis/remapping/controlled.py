@@ -1,6 +1,6 @@
 """The controlled protocol for one recording: its work items, and the rows that they give."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -58,13 +58,13 @@ class Case:
         return exchanges(cells.maps, cells.weights, self.draws(policy), self.controls.seed)
 
 
-def items(case: Case) -> Iterator[Item]:
+def items(case: Case, policies: Sequence[Policy] = POLICIES) -> Iterator[Item]:
     size = ITEM_DRAWS["few cells" if case.pair.cells <= MANY_CELLS else "many cells"]
 
     def pieces(count: int, size: int) -> Iterator[range]:
         return (range(first, min(first + size, count)) for first in range(0, count, size))
 
-    for policy in POLICIES:
+    for policy in policies:
         yield observe, (policy,)
         for function in (draw_nulls, draw_exchanges):
             yield from ((function, (policy, draws)) for draws in pieces(case.draws(policy), size))

@@ -136,18 +136,13 @@ class _Segment:
         measured = measured_updates(first.updates)
         earlier = self.state.get(f"errors{number}")
         stops = measured[0 if earlier is None else earlier.shape[-1] :]
-        rates, decays, discounts = np.array(
-            [(p.learning_rate, p.decay, p.discount) for p in group.points]
-        ).T
         with jax.enable_x64(group.double):
-            evaluator = Evaluator(
+            evaluator = Evaluator.of(
                 group.method,
                 self._features.basis(group.feature_set, group.double),
                 self._features.structures[group.feature_set].width,
                 Feed(self._source, first.batch_size, first.updates, self._for_gpu),
-                rates,
-                decays,
-                discounts,
+                group.points,
                 self._features.error_measure(group.feature_set, self._prepared),
             )
             weights = evaluator.start() if earlier is None else self.state[f"weights{number}"]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -18,7 +18,7 @@ from tdray.td.schedule import recorded_updates
 from tdray.theory import plateau
 from tdray.theory.curves import predict_curves
 from tdray.theory.dynamics import Dynamics
-from tdray.theory.noise import Noise, exact_noise, gaussian_noise
+from tdray.theory.noise import noise_of
 from tdray.theory.packing import TooLargeError
 from tdray.theory.spectrum import Spectrum
 
@@ -70,15 +70,7 @@ class _Solver:
     def __init__(self, dynamics: Dynamics, feature_set: str, identity: str) -> None:
         self.dynamics, self.feature_set, self.identity = dynamics, feature_set, identity
         self.floor = math.nan if dynamics.floor_error is None else dynamics.floor_error
-        self._noises: dict[str, Noise] = {}
-
-    def _noise(self, model: str) -> Noise | None:
-        if model == "mean" or not self.dynamics.size:
-            return None
-        if model not in self._noises:
-            build = exact_noise if model == "exact" else gaussian_noise
-            self._noises[model] = build(self.dynamics)
-        return self._noises[model]
+        self._noise = cache(partial(noise_of, dynamics))  # by model
 
     @cached_property
     def _small_rate(self) -> Floats:

@@ -1,0 +1,1 @@
+"""The Python calls on arrays. They write no file and import no Ray."""

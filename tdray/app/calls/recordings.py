@@ -1,0 +1,137 @@
+"""`tdray.rate_maps` and `tdray.compare`: one recording, by the steps that a job takes."""
+
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tdray.analysis.remapping import controlled
+from tdray.analysis.remapping.pair import IncomparableError, Pair
+from tdray.analysis.remapping.settings import POLICIES, Controls, Learning
+from tdray.app.calls.problem import Section
+from tdray.app.validation import validate_arguments
+from tdray.core.arrays import Floats
+from tdray.core.errors import InputError
+from tdray.core.settings import Settings
+from tdray.experiments.compare.repeats import refuse_repeats
+from tdray.experiments.maps.settings import RecordingSettings, load
+from tdray.recordings.rate_maps import map_sums
+from tdray.recordings.readers.epoch import EpochSettings
+from tdray.recordings.settings import MapSettings
+from tdray.tasks.arena import Arena, Point
+
+
+class RateMaps(NamedTuple):
+    """What `rate_maps` returns."""
+
+    cells: tuple[str, ...]
+    x: Floats  # [x]: the bins' centres, in cm
+    y: Floats  # [y]
+    rates: Floats  # [cell, x, y], in Hz; NaN in a bin that is not valid
+    peak_rate: Floats  # [cell], on well-sampled ground
+    occupancy: Floats  # [x, y]: the seconds of running
+
+
+class Compared(NamedTuple):
+    """What `compare` returns: columns of the tables `effects` and `comparisons`."""
+
+    net_effect: float
+    net_effect_error: float
+    p_value: float
+    least_p_value: float
+    unchanged_p_value: float
+    effect: float
+    null_mean: float
+    net_floor_effect: float
+    net_speed_effect: float
+    sham_effect: float | None
+    correlation_between: float
+    correlation_within: float
+    map_change: float
+    map_change_error: float
+    reward_shift: float
+
+
+class _MapArguments(Settings):
+    epoch: EpochSettings
+    arena: Arena
+    maps: MapSettings = MapSettings()
+
+
+class _CompareArguments(Settings):
+    pre: EpochSettings
+    post: EpochSettings
+    rewards: list[Point]
+    arena: Arena
+    maps: MapSettings = MapSettings()
+    td: Learning = Learning()
+    compare: Controls = Controls()
+
+
+def rate_maps(epoch: Section, *, arena: Section, maps: Section | None = None) -> RateMaps:
+    """Each cell's rate map (eq. 2.5) in one epoch.
+
+    Args:
+        epoch: A dict like a recording's `pre`, whose `position` and `spikes` are arrays or files.
+        arena: A dict like `[arena]`.
+        maps: A dict like `[maps]`.
+
+    Raises:
+        InputError: An argument or a file is wrong.
+    """
+    given = validate_arguments(_MapArguments, dict(locals()), "rate_maps")
+    recording = RecordingSettings(name="rate_maps", pre=given.epoch)
+    frames = load(recording, given.arena, given.maps).epochs["pre"]
+    sums, lattice = map_sums(frames), given.arena.lattice
+    valid = sums.valid(given.arena, given.maps)
+    rates = np.full(sums.spikes.shape, np.nan)
+    rates[valid] = sums.rates(valid)
+    peaks = rates[valid][sums.well_sampled(valid)].max(axis=0)
+    x, y = map(np.unique, given.arena.centres.T)
+    return RateMaps(
+        frames.cells, x, y, rates.T.reshape(-1, *lattice), peaks, sums.dwell.reshape(lattice)
+    )
+
+
+def compare(
+    pre: Section,
+    post: Section,
+    *,
+    rewards: ArrayLike,
+    arena: Section,
+    maps: Section | None = None,
+    td: Section | None = None,
+    compare: Section | None = None,
+) -> Compared:
+    """How much better TD learns from one recording's later cells, with the controls and a p-value.
+
+    This is the declared endpoint of a comparison. A verdict takes several animals, and so a job.
+
+    Args:
+        pre: A dict like a recording's `pre`, as for `rate_maps`.
+        post: The same, of the later epoch.
+        rewards: [reward, xy], in cm.
+        arena: A dict like `[arena]`. `maps`, `td` and `compare` are like their sections too.
+
+    Raises:
+        InputError: An argument or a file is wrong, or the epochs cannot be compared.
+    """
+    given = validate_arguments(_CompareArguments, dict(locals()), "compare")
+    if not given.rewards:
+        raise InputError("compare: rewards: should list at least 1, not 0")
+    keys = {"name": "compare", "rewards": given.rewards, "pre": given.pre, "post": given.post}
+    recording = validate_arguments(RecordingSettings, keys, "compare")
+    loaded = load(recording, given.arena, given.maps, for_comparison=True)
+    refuse_repeats([loaded])
+    try:
+        pair = Pair(loaded.epochs, given.rewards, given.compare)
+    except IncomparableError as error:
+        raise InputError(f"compare: {error}") from error
+    case, rows = controlled.Case(pair, given.td, given.compare), defaultdict[str, list[Any]](list)
+    for function, arguments in controlled.items(case, POLICIES[:1]):
+        for table, more in function(case, *arguments).items():
+            rows[table] += more
+    found = controlled.judged(rows["effects"][0], rows) | rows["comparisons"][0]
+    found["reward_shift"] = pair.reward_shift
+    return Compared(*(found[name] for name in Compared._fields))

@@ -14,8 +14,9 @@ from scipy import sparse
 from scipy.signal import lfilter
 
 import tdray
+from tdray.core.statistics import half_width
 from tdray.report.layout import arrange
-from tdray.report.style import BLUE, RED, half_width, house_style, legend, new_figure
+from tdray.report.style import BLUE, RED, house_style, legend, new_figure
 
 SEEDS = 2000
 REWARDS = [[46, 55], [100, 61], [73, 109]]

@@ -11,8 +11,9 @@ from pathlib import Path
 import numpy as np
 
 import tdray
+from tdray.core.statistics import half_width
 from tdray.report.layout import arrange
-from tdray.report.style import BLACK, BLUE, GREY, RED, half_width, house_style, legend, new_figure
+from tdray.report.style import BLACK, BLUE, GREY, RED, house_style, legend, new_figure
 
 # Without discounting, rates above about 0.003 are unstable: the goal's bin takes 30% of all steps.
 GRIDS = {

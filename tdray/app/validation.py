@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from tdray.core.errors import InputError
-from tdray.core.settings import Settings, suggest
+from tdray.core.settings import Settings, UnknownKeyError, suggest
 from tdray.experiments.base import Job
 from tdray.experiments.catalogue import KINDS
 
@@ -101,18 +101,19 @@ def _mend_keys(
 ) -> Iterator[str]:
     """Tell of each unknown key, and put the one that was probably meant in its place."""
     for error in errors:
-        where, section = _locate(error, given)
-        for key in list(section) if isinstance(section, dict) else []:
-            if f"unknown key {key!r};" not in error["msg"]:
-                continue
-            value = section.pop(key)
-            if key in model.model_fields:
-                given.setdefault(key, value)
-                yield f"{where}: {key} belongs at the top, before the first section"
-                continue
-            if meant := re.search(r"did you mean '(\w+)'\?$", error["msg"]):
-                section.setdefault(meant[1], value)
-            yield _line(where, [error])
+        fault, (where, section) = error.get("ctx", {}).get("error"), _locate(error, given)
+        if not isinstance(fault, UnknownKeyError) or not isinstance(section, dict):
+            continue
+        if fault.key not in section:  # a section that takes several forms fails once for each
+            continue
+        value = section.pop(fault.key)
+        if fault.key in model.model_fields:
+            given.setdefault(fault.key, value)
+            yield f"{where}: {fault.key} belongs at the top, before the first section"
+            continue
+        if fault.meant:
+            section.setdefault(fault.meant, value)
+        yield _line(where, [error])
 
 
 def _explain(errors: list[ErrorDetails], given: dict[str, Any]) -> Iterator[str]:

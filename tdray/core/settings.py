@@ -3,7 +3,7 @@
 import difflib
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pkgutil import resolve_name
 from typing import Annotated, Any, TypeAlias, TypeVar
 
@@ -21,11 +21,22 @@ from pydantic_core import to_jsonable_python
 T = TypeVar("T")
 
 
+def nearest(word: object, known: Iterable[str]) -> str | None:
+    """The known word that was probably meant, if there is one."""
+    return next(iter(difflib.get_close_matches(str(word).lower(), sorted(known), n=1)), None)
+
+
 def suggest(word: object, known: Iterable[str]) -> str:
     """The end of a message about an unknown word: the nearest known one, or else all of them."""
     options = sorted(known)
-    nearest = difflib.get_close_matches(str(word).lower(), options, n=1)
-    return f"did you mean {nearest[0]!r}?" if nearest else f"known: {', '.join(options)}"
+    meant = nearest(word, options)
+    return f"did you mean {meant!r}?" if meant else f"known: {', '.join(options)}"
+
+
+class UnknownKeyError(ValueError):
+    def __init__(self, key: Any, known: Collection[str]) -> None:
+        super().__init__(f"unknown key {key!r}; {suggest(key, known)}")
+        self.key, self.meant = key, nearest(key, known)
 
 
 class Settings(BaseModel):
@@ -41,7 +52,7 @@ class Settings(BaseModel):
         if isinstance(given, Mapping):
             for key in given:
                 if key not in cls.model_fields:
-                    raise ValueError(f"unknown key {key!r}; {suggest(key, cls.model_fields)}")
+                    raise UnknownKeyError(key, cls.model_fields)
         return given
 
 

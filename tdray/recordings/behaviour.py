@@ -113,13 +113,3 @@ def balanced_chain(weights: Floats, states: States) -> Sparse:
         flows.data *= (passes / np.bincount(ends, flows.data, len(passes)))[ends]
     flows.data /= np.bincount(flows.row, flows.data)[flows.row]
     return sparse.csr_array(flows)
-
-
-def sample_path(transitions: Sparse, start: int, steps: int, rng: np.random.Generator) -> Ints:
-    """The states of one short walk, for a figure. The tasks' sampler would start JAX."""
-    path = [start]
-    for draw in rng.random(steps):
-        row = slice(*transitions.indptr[path[-1] : path[-1] + 2])
-        move = np.searchsorted(np.cumsum(transitions.data[row])[:-1], draw, "right")
-        path.append(transitions.indices[row][move])
-    return np.array(path)

@@ -14,9 +14,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import stdtrit
 
 from tdray.core.arrays import Floats
+from tdray.core.statistics import half_width
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -115,13 +115,6 @@ def legend(ax: Axes, title: str | None = None, extra: Sequence[Artist] = ()) -> 
             borderaxespad=0,
             ncols=-(-len(entries) // 16),
         )
-
-
-def half_width(deviation: ArrayLike, count: ArrayLike) -> Floats:
-    """Half of the 95% t interval of a mean of `count` samples; NaN for fewer than two."""
-    count = np.asarray(count, float)
-    count = np.where(count > 1, count, np.nan)
-    return np.asarray(stdtrit(count - 1, 0.975) * np.asarray(deviation, float) / np.sqrt(count))
 
 
 def mean_interval(samples: ArrayLike) -> tuple[Floats, Floats]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from tdray.core.arrays import Floats, Sparse
+from tdray.core.arrays import Floats, Ints, Sparse
 from tdray.tasks.base import Episodes, Flow, Process, Task, solve_values
 from tdray.tasks.choices import choices_of, rounded_up
 from tdray.tasks.states import States
@@ -87,3 +87,19 @@ class ChainProcess(Process):
         states = np.asarray(self.walk([seed], stream, first, (1, count))[0])[0, 0]
         rewards = self.chain.rewards[states[:, :-1]]
         return Episodes(states, rewards, np.ones(rewards.shape, bool))
+
+
+def short_walks(transitions: Sparse, starts: Ints, draws: Floats) -> Ints:
+    """The states [walk, step] from `starts`, given uniform `draws` [step, walk].
+
+    This needs no JAX. `ChainProcess.sample` compiles for each new chain, which a few steps never
+    repay.
+    """
+    first, last = transitions.indptr[:-1], transitions.indptr[1:] - 1
+    cumulative = np.cumsum(transitions.data)  # row s runs from s to s + 1
+    states = [starts]
+    for step in draws:
+        here = states[-1]
+        entries = cumulative.searchsorted(here + step, "right")
+        states.append(transitions.indices[entries.clip(first[here], last[here])])
+    return np.stack(states, axis=1)

@@ -6,12 +6,12 @@ from tdray.recordings.behaviour import (
     behaviour_chain,
     crossings,
     move_weights,
-    sample_path,
 )
 from tdray.recordings.frames import clean
 from tdray.recordings.rate_maps import valid_bins
 from tdray.recordings.settings import MapSettings
 from tdray.tasks.arena import Arena
+from tdray.tasks.chain import short_walks
 from tdray.tasks.gridworld import EIGHT_MOVES
 from tests.recordings.builders import BOX, evidence, recording, sweep
 
@@ -88,7 +88,12 @@ def test_crossings_keep_the_direction_that_the_triweight_erases():
 def test_steps_of_five_bins_still_follow_the_path():
     states, transitions = chain(loop(0.2, 75))
     assert turning(states, transitions) > 0.7
-    walked = states.coordinates[sample_path(transitions, 0, 400, np.random.default_rng(0))] - 75
+    walked = (
+        states.coordinates[
+            short_walks(transitions, np.array([0]), np.random.default_rng(0).random((400, 1)))[0]
+        ]
+        - 75
+    )
     angle = np.unwrap(np.arctan2(walked[:, 1], walked[:, 0]))
     assert angle[-1] - angle[0] > 4 * np.pi
     assert turning(*chain(loop(0.2, 75), "triweight")) > 0.1

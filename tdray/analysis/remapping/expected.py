@@ -11,7 +11,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from tdray.core.arrays import Floats, Ints
-from tdray.tasks.chain import ChainProcess
+from tdray.tasks.chain import ChainProcess, short_walks
 
 POOL = 128  # episodes
 RUNS = 8  # learners that measure the variance
@@ -48,7 +48,9 @@ class Forecaster:
         flow = process.flow
         self._decline = sparse.csr_array(discount * flow.moves - sparse.diags_array(flow.occupancy))
         random = np.random.default_rng([seed, POOL_STREAM])
-        self._reduce(_episodes(process, random))
+        starts = random.choice(len(self.target), POOL, p=process.chain.start)
+        draws = random.random((process.episode_length, POOL))
+        self._reduce(short_walks(process.chain.transitions, starts, draws))
         self._order = random.integers(POOL, size=updates)
         self._probes = random.standard_normal((len(self.target), MAX_COMPONENTS), np.float32)
 
@@ -177,19 +179,6 @@ class Forecaster:
         updates[:POOL] += (mean - updates[:POOL].mean(axis=0)).astype(np.float32)
         updates[POOL:] = updates[:RUNS]
         return updates
-
-
-def _episodes(process: ChainProcess, random: np.random.Generator) -> Ints:
-    """[episode, step]. `process.sample` would compile for each new chain, at 50 times the cost."""
-    rows = process.chain.transitions
-    starts, ends = rows.indptr[:-1], rows.indptr[1:] - 1
-    cumulative = np.cumsum(rows.data)  # row s runs from s to s + 1
-    states = [random.choice(len(starts), POOL, p=process.chain.start)]
-    for draws in random.random((process.episode_length, POOL)):
-        here = states[-1]
-        entries = cumulative.searchsorted(here + draws, "right")
-        states.append(rows.indices[entries.clip(starts[here], ends[here])])
-    return np.stack(states, axis=1)
 
 
 def _squares(weights: Floats, gram: Floats) -> Floats:

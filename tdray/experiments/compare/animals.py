@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from tdray.core.statistics import half_width
+
 ALPHA = 0.05
 CORRELATIONS = ("correlation_between", "correlation_within")
 MEASURES = (
@@ -43,7 +45,7 @@ def over_animals(means: Sequence[float]) -> dict[str, Any]:
     low = high = None
     verdict = "Not shown"
     if count > 1:
-        half = special.stdtrit(count - 1, 1 - ALPHA / 2) * np.std(means, ddof=1) / np.sqrt(count)
+        half = float(half_width(np.std(means, ddof=1), count))
         low, high = mean - half, mean + half
         if low > 0:
             verdict = "Yes" if sign_p_value(positive, count) <= ALPHA else "Probably"

@@ -4,9 +4,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from scipy.special import stdtr, stdtrit
+from scipy.special import stdtr
 
 from tdray.core.arrays import Floats
+from tdray.core.statistics import margin
 from tdray.experiments.evolve.tables import SHIFTS
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ def shift(differences: Floats) -> Shift:
     if seeds < 2 or not np.ptp(differences):
         return Shift(seeds, mean, None, None, None, "unclear")
     error = float(np.std(differences, ddof=1) / np.sqrt(seeds))
-    half = float(stdtrit(seeds - 1, 0.975)) * error
+    half = float(margin(error, seeds - 1))
     p_value = float(2 * stdtr(seeds - 1, -abs(mean) / error))
     direction = "unclear" if abs(mean) <= half else "toward" if mean > 0 else "away"
     return Shift(seeds, mean, mean - half, mean + half, p_value, direction)

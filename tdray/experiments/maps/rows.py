@@ -10,13 +10,13 @@ import pyarrow as pa
 from tdray.core.arrays import Bools, Floats
 from tdray.experiments.maps.settings import Loaded
 from tdray.experiments.maps.tables import LEDGER
-from tdray.recordings.behaviour import behaviour_chain, move_weights, sample_path
+from tdray.recordings.behaviour import behaviour_chain, move_weights
 from tdray.recordings.connectivity import connectivity
 from tdray.recordings.frames import Frames
 from tdray.recordings.movement import speeds_by_rewards
 from tdray.recordings.rate_maps import MapSums, correlation, halves
 from tdray.tasks.arena import Point
-from tdray.tasks.chain import Chain
+from tdray.tasks.chain import Chain, short_walks
 
 PATH_POINTS = 12_000
 SAMPLED_PATHS, SAMPLED_STEPS = 3, 1000
@@ -145,7 +145,7 @@ def _sampled_paths(chain: Chain, dwell: Floats) -> Columns:
     """They start where the animal spent its time."""
     rng = np.random.default_rng(0)
     starts = np.searchsorted(np.cumsum(dwell), dwell.sum() * rng.random(SAMPLED_PATHS))
-    states = np.array([sample_path(chain.transitions, s, SAMPLED_STEPS, rng) for s in starts])
+    states = short_walks(chain.transitions, starts, rng.random((SAMPLED_PATHS, SAMPLED_STEPS)).T)
     piece, step = np.indices(states.shape).reshape(2, -1)
     x, y = chain.states.coordinates[states.ravel()].T
     return {"source": "sampled", "piece": piece, "step": step, "x": x, "y": y}

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from scipy.special import stdtrit
 
 from tdray.core.arrays import Floats
+from tdray.core.statistics import margin
 from tdray.experiments.sweep.predictions.tables import UNSTABLE_AT
 from tdray.experiments.sweep.tables import SCALING
 from tdray.experiments.task.counted import HALVES, MOST_BIAS
@@ -45,10 +45,10 @@ def fit_power_law(axis: Floats, excess: Floats) -> Fit:
     with np.errstate(invalid="ignore", divide="ignore"):
         slopes = np.log((totals - np.nan_to_num(excess)) / (counts - used)) @ per_unit
     if np.isfinite(slopes).all():
-        half = stdtrit(seeds - 1, 0.975) * np.sqrt((seeds - 1) * slopes.var())
+        half = margin(np.sqrt((seeds - 1) * slopes.var()), seeds - 1)
     elif len(x) > 2:
         scatter = ((y - intercept - slope * x) ** 2).sum() / (len(x) - 2)
-        half = stdtrit(len(x) - 2, 0.975) * np.sqrt(scatter * (per_unit @ per_unit))
+        half = margin(np.sqrt(scatter * (per_unit @ per_unit)), len(x) - 2)
     else:
         return Fit(slope, None, None, float(np.exp(intercept)))
     return Fit(slope, slope - float(half), slope + float(half), float(np.exp(intercept)))

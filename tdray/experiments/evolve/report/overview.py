@@ -8,10 +8,11 @@ import pyarrow as pa
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 
+from tdray.core.statistics import half_width
 from tdray.experiments.evolve.report.condition import DRIFT, RUNS, SEARCH, SETTINGS, Condition
 from tdray.report.images import colour_bar
 from tdray.report.parts import Block, Grid, Notice, Plot, counted, plain
-from tdray.report.style import half_width, panels, wrapped
+from tdray.report.style import panels, wrapped
 from tdray.results.reader import Results
 
 MAX_PANELS = 9

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from tdray.core.arrays import Floats
+from tdray.core.statistics import half_width
 from tdray.experiments.sweep.report.conditions import (
     KEYS,
     NUMBERED,
@@ -18,7 +19,7 @@ from tdray.experiments.sweep.report.conditions import (
 )
 from tdray.experiments.sweep.report.theory.overlay import OVERLAY_KEY, has_curves, overlay
 from tdray.report.parts import Block, Plot, plain
-from tdray.report.style import BLUE, band, colours, half_width, legend, panels, wrapped
+from tdray.report.style import BLUE, band, colours, legend, panels, wrapped
 
 if TYPE_CHECKING:
     from tdray.results.reader import Results

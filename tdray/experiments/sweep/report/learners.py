@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
+from tdray.core.statistics import half_width
 from tdray.experiments.sweep.report.conditions import KEYS, Conditions
 from tdray.report.parts import MAX_ROWS, Block, Details, Facts, Grid, Notice, counted, plain
-from tdray.report.style import half_width
 
 if TYPE_CHECKING:
     from tdray.results.reader import Results

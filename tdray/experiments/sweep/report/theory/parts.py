@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from tdray.core.arrays import Floats
+from tdray.core.statistics import half_width
 from tdray.experiments.sweep.report.conditions import KEYS, read_conditions, spread
 from tdray.experiments.sweep.report.curves import ERROR_LABEL, Curve, read_curves
 from tdray.experiments.sweep.report.theory.overlay import Predictions
@@ -20,7 +21,6 @@ from tdray.report.style import (
     GREY,
     RED,
     colours,
-    half_width,
     legend,
     new_figure,
     panels,

@@ -113,8 +113,9 @@ def maps(size, large, folder):
 def compare(size, large, folder):
     cells = size(60 if large else 10)
     job = cohort("compare", 3 if large else 1, cells, folder)
-    versions = (
-        job["compare"]["draws"] + 2 * job["compare"]["secondary_draws"] + job["compare"]["shams"]
+    versions = (  # null draws and exchanges
+        2 * (job["compare"]["draws"] + 2 * job["compare"]["secondary_draws"])
+        + job["compare"]["shams"]
     )
     curves = len(job["recording"]) * versions * 2 * 2 * CURVE_SEEDS  # two folds, two epochs
     rates = np.geomspace(0.01, 1, 8)

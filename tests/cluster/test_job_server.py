@@ -53,7 +53,9 @@ def wait_for(server, submission):
     return ask(server, submission)["status"], ask(server, f"{submission}/logs")["logs"]
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    "kind", [pytest.param(k, marks=[pytest.mark.slow] * (k in ("evolve", "maps"))) for k in KINDS]
+)
 def test_a_job_goes_to_s3_and_equals_a_local_run(server, s3_uri, tmp_path, kind):
     job = getattr(small_jobs, kind)(tmp_path / "inputs")
     tdray.run(job, tmp_path / "local", workers=0, gpus_per_worker=0, quiet=True)

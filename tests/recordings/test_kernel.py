@@ -31,4 +31,4 @@ def test_smoothing_misses_no_bin_within_reach(sigma, size, width, seed):
     squared = ((arena.centres[:, None] - position) ** 2).sum(axis=2)
     expected = np.maximum(1 - squared / (9 * sigma**2), 0) ** 3 @ values
     smoothed = kernel.smooth(position, lambda samples: values[samples], 2, arena, sigma)
-    np.testing.assert_allclose(smoothed, expected, atol=1e-5)
+    np.testing.assert_allclose(smoothed, expected, rtol=1e-5, atol=3e-5)

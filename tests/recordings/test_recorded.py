@@ -70,7 +70,7 @@ def test_recorded_cells_serve_a_gridworld_only_where_their_rates_are_known():
 @pytest.fixture(autouse=True)
 def no_report(monkeypatch):
     for kind in ("sweep", "evolve"):
-        monkeypatch.setattr(f"tdray.report.{kind}.sections", lambda _: [])
+        monkeypatch.setattr(f"tdray.experiments.{kind}.report.sections", lambda _: [])
 
 
 def sweep_job(arena, task):

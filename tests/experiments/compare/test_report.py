@@ -17,7 +17,9 @@ ODD = "<b>$x_'"
 
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
-    mute = section("mute", seed=1, post=lambda same: replace(same, spikes={"1": np.empty(0)}))
+    mute = section(
+        "mute", "other", seed=1, post=lambda same: replace(same, spikes={"1": np.empty(0)})
+    )
     both = job(section(ODD, ODD), mute, protocol=["thesis", "controlled"], seeds=2)
     both["compare"] |= {"rate_scale": 1}  # so that raw rates diverge
     return tdray.run(both, tmp_path_factory.mktemp("out"), workers=0, quiet=True)

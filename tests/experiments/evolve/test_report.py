@@ -9,6 +9,11 @@ from tdray.report.parts import Plot
 from tests.experiments.evolve.small import JOB, run
 
 
+@pytest.fixture(scope="module")
+def _no_report():
+    """In place of the folder's fixture: these tests want the report."""
+
+
 def plots(results):
     blocks = [block for section in sections(results) for block in section.blocks]
     return {block.name: block.figure for block in blocks if isinstance(block, Plot)}

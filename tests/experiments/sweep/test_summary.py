@@ -165,7 +165,7 @@ def test_a_part_found_too_large_fails_a_run_only_if_it_was_asked_for(run, monkey
     def too_large(_):
         raise TooLargeError("too many steps")
 
-    monkeypatch.setattr(predictions_work, "exact_noise", too_large)
+    monkeypatch.setattr("tdray.theory.noise.exact_noise", too_large)
     chain = {"transitions": RING, "rewards": GOAL}
     summary = run(chain, theory={"models": []}, updates=10).summary
     assert "left out for 'tabular': exact plateau (too many steps)" in summary

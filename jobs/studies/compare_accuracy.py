@@ -66,7 +66,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--recordings", type=int, default=4)
     parser.add_argument("--seeds", type=int, default=50)
-    parser.add_argument("--cells", type=int, nargs="+", default=[5, 20, 65, 300, 1000])
+    parser.add_argument("--cells", type=int, nargs="+", default=[5, 20, 65, 300])
     given = parser.parse_args()
     for cells in given.cells:
         reference = exact if cells <= MAX_EXACT else simulated

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tdray.core.arrays import Floats
 from tdray.core.errors import InputError
@@ -10,6 +10,16 @@ from tdray.core.errors import InputError
 
 class EmptyEpochError(InputError):
     """The files are sound, but hold no cell or no ground. A comparison skips such a recording."""
+
+
+@dataclass(frozen=True, eq=False)
+class Activity:
+    """Real numbers for each cell at each imaging frame, such as deconvolved calcium events."""
+
+    time: Floats  # [sample]: seconds on the positions' clock, strictly increasing
+    values: Floats  # [sample, cell]: float32, NaN where missing
+    cells: tuple[str, ...]
+    unit: str = "a.u."
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +34,8 @@ class Recording:
     frames_outside_window: int = 0
     spikes_outside_window: int = 0
     spikes_without_time: int = 0
+    activity: Activity | None = None  # in place of spikes
+    labels: Mapping[str, str] = field(default_factory=dict)  # by cell id: "good", "noise", ...
 
 
 def cell_order(cells: Iterable[str]) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """The `tdray` command. Each command imports what it needs, so that the quick ones stay quick."""
 
+import argparse
 import errno
 import io
 import os
@@ -19,7 +20,6 @@ from tdray.core.errors import InputError, WorkError
 from tdray.core.terminal import escaped
 
 _WRITE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EPIPE)
-_Real = float | None
 _format_warning = warnings.formatwarning
 
 app = typer.Typer(
@@ -49,7 +49,7 @@ Wait = Annotated[
 ]
 
 
-class Format(StrEnum):
+class OutputFormat(StrEnum):
     table = "table"
     csv = "csv"
     json = "json"
@@ -146,7 +146,7 @@ def status(folder: Folder) -> None:
 def query(
     folder: Folder,
     sql: Annotated[str | None, Argument(metavar="[SQL]", help="One DuckDB SELECT.")] = None,
-    form: Annotated[Format, Option("--format", case_sensitive=False)] = Format.table,
+    form: Annotated[OutputFormat, Option("--format", case_sensitive=False)] = OutputFormat.table,
 ) -> None:
     """Answer a query, or list the tables and columns."""
     results = tdray.open_results(folder)
@@ -175,49 +175,23 @@ def example(name: Annotated[str | None, Argument(metavar="[NAME]")] = None) -> N
         print(examples.example(name), end="")
 
 
-@app.command()
-def simulate(
-    folder: Annotated[Path, Argument(metavar="DIR", help="A new or empty folder.")],
-    seed: Annotated[int, Option(metavar="N", help="Another seed gives another cohort.")] = 0,
-    recordings: Annotated[int, Option(metavar="N", help="Keep the first N recordings.")] = 13,
-    cells: Annotated[
-        int | None, Option(metavar="N", help="Cells in each recording. Default: 3 to 45.")
-    ] = None,
-    duration: Annotated[
-        float | None, Option(metavar="SECONDS", help="Of each epoch. Default: as in the thesis.")
-    ] = None,
-    pull: Annotated[
-        float, Option(metavar="SHARE", help="Of the way to a reward that fields move, at most.")
-    ] = 0.3,
-    gain: Annotated[float, Option(metavar="FACTOR", help="On the rates of the post epoch.")] = 1.0,
-    burstiness: Annotated[float, Option(metavar="SPIKES", help="Extra spikes a burst.")] = 0.3,
-    lost_tracking: Annotated[float, Option(metavar="SHARE", help="Of frames.")] = 0.02,
-    nuisances: Annotated[
-        bool, Option(help="What real cells do besides firing in their fields: the options below.")
-    ] = True,
-    speed_tuning: Annotated[_Real, Option(metavar="DEPTH", help="From 0 to 1.")] = None,
-    falling_share: Annotated[
-        _Real, Option(metavar="SHARE", help="Of cells, whose rate falls with speed.")
-    ] = None,
-    heading_tuning: Annotated[_Real, Option(metavar="KAPPA", help="Mean concentration.")] = None,
-    drift: Annotated[_Real, Option(metavar="CM", help="Of fields, between the epochs.")] = None,
-    turnover: Annotated[_Real, Option(metavar="SHARE", help="Of cells, gained or lost.")] = None,
-    remapping: Annotated[_Real, Option(metavar="SHARE", help="Of cells, with new fields.")] = None,
-    interneurons: Annotated[int | None, Option(metavar="N", help="Among the cells.")] = None,
-    interneuron_rate: Annotated[_Real, Option(metavar="HZ", help="Of each.")] = None,
-    ripples: Annotated[_Real, Option(metavar="HZ", help="Population bursts at rest.")] = None,
-    sway: Annotated[_Real, Option(metavar="CM", help="Of the head at rest.")] = None,
-    theta: Annotated[_Real, Option(metavar="DEPTH", help="Of the rhythm, from 0 to 1.")] = None,
-    lost_at_wells: Annotated[
-        _Real, Option(metavar="SHARE", help="Of visits to a reward, untracked.")
-    ] = None,
-    lag: Annotated[_Real, Option(metavar="SECONDS", help="Of the spikes behind the path.")] = None,
-) -> None:
+@app.command(
+    add_help_option=False,
+    context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
+)
+def simulate(context: typer.Context) -> None:
     """Write a synthetic cohort of recordings, and its job file."""
-    options = dict(locals())
-    from tdray.experiments.maps.cohort import write_cohort
+    from tdray.experiments.maps.cohort import BY_RECORDING, Cohort, write_cohort
 
-    job = write_cohort(**options)
+    # The options are the simulator's own settings, whose import no other command should wait for.
+    parser = argparse.ArgumentParser("tdray simulate", None, Cohort.__doc__, allow_abbrev=False)
+    parser.add_argument("folder", metavar="DIR", type=Path, help="A new or empty folder.")
+    for name, field in sorted(Cohort.model_fields.items()):
+        action = argparse.BooleanOptionalAction if field.annotation is bool else "store"
+        default = "" if field.default is None or name in BY_RECORDING else f" [{field.default}]"
+        text = f"{field.description}{default}"
+        parser.add_argument(f"--{name.replace('_', '-')}", action=action, help=text)
+    job = write_cohort(**vars(parser.parse_args(context.args)))
     print(f"The cohort is synthetic. Run it with: tdray run {shlex.quote(str(job))}")
 
 

@@ -7,12 +7,19 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from tdray.core.errors import InputError, WorkError
 from tdray.recordings.recording import Recording
 from tdray.recordings.simulator.path import FRAME
-from tdray.recordings.simulator.rat import CHEESEBOARD, NO_NUISANCES, Rat, Simulated, simulate
+from tdray.recordings.simulator.rat import (
+    CHEESEBOARD,
+    NO_NUISANCES,
+    Duration,
+    Rat,
+    Simulated,
+    simulate,
+)
 
 # The shape of the thesis's Table 3.1: for each animal and day, cells and frames before and after.
 COHORT = (
@@ -29,38 +36,56 @@ COHORT = (
 )
 DAYS = [(animal, day) for animal, days in enumerate(COHORT) for day in range(len(days))]
 
+BY_RECORDING = ("cells", "pre_duration", "post_duration")  # the settings that COHORT gives
+
+
+class Cohort(Rat):
+    """A synthetic cohort. Unless given, cells and durations are as in the thesis's Table 3.1."""
+
+    seed: int = Field(default=0, ge=0)
+    """Another seed gives another cohort."""
+    recordings: int = Field(default=len(DAYS), ge=1, le=len(DAYS))
+    """How many of the recordings to write."""
+    duration: Duration | None = None
+    """Seconds of every epoch."""
+    nuisances: bool = True
+    """What real cells do besides firing in their fields. Off, only those that you name remain."""
+
+    def rat(self, animal: int, day: int) -> Rat:
+        """The settings of one recording."""
+        cells, *frames = COHORT[animal][day]
+        durations = (self.duration or count * FRAME for count in frames)
+        usual = dict(zip(BY_RECORDING, (cells, *durations), strict=True))
+        given = self.model_dump(include=set(Rat.model_fields), exclude_unset=True)
+        return Rat.model_validate(usual | ({} if self.nuisances else NO_NUISANCES) | given)
+
 
 def write_cohort(folder: Path, **options: Any) -> Path:
     """Write the cohort into a new or empty folder, and return its job file.
 
-    The options are `seed`, `recordings` (the first so many), `duration` (of every epoch),
-    `nuisances` (False turns off those that are not given) and the settings of `Rat`.
-    None stands for the default.
+    The options are the fields of `Cohort`, where None stands for the default.
     """
-    options = {key: value for key, value in options.items() if value is not None}
-    seed, count = options.pop("seed", 0), options.pop("recordings", len(DAYS))
-    if not options.pop("nuisances", True):
-        options = NO_NUISANCES | options
-    if seed < 0:
-        raise InputError(f"seed: should be 0 or more, not {seed}")
-    if not 1 <= count <= len(DAYS):
-        raise InputError(f"recordings: should be from 1 to {len(DAYS)}, not {count}")
-    rats = {day: _rat(*COHORT[day[0]][day[1]], options) for day in DAYS[:count]}
+    try:
+        cohort = Cohort.model_validate({k: v for k, v in options.items() if v is not None})
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = "".join(map(str, fault["loc"])) or "options"
+        raise InputError(f"{key}: {fault['msg'].lower()}") from error
     folder = Path(folder)
     if folder.is_file() or (folder.is_dir() and any(folder.iterdir())):
         raise InputError(f"{folder} is not empty; choose a new folder")
 
-    shown = "".join(f", {key} {value:g}" for key, value in options.items())
+    shown = "".join(f", {k} {v}" for k, v in cohort.model_dump(exclude_unset=True).items())
     job = [
-        f"# Synthetic rats on a cheeseboard, from tdray simulate: seed {seed}{shown}.",
+        f"# Synthetic rats on a cheeseboard, from tdray simulate{shown}.",
         'kind = "compare"  # or "maps"\nsynthetic = true\n\n[arena]',
         f"x = {list(CHEESEBOARD.x)}\ny = {list(CHEESEBOARD.y)}\nbin = {CHEESEBOARD.bin}",
         f'shape = "{CHEESEBOARD.shape}"',
     ]
     try:
-        for (animal, day), rat in rats.items():
+        for animal, day in DAYS[: cohort.recordings]:
             name = f"synthetic{animal + 1}-day{day + 1}"
-            simulated = simulate(rat, [seed, animal, day])
+            simulated = simulate(cohort.rat(animal, day), [cohort.seed, animal, day])
             job.append(f'\n[[recording]]\nname = "{name}"\nanimal = "synthetic{animal + 1}"')
             job.append(f"rewards = {[list(site) for site in simulated.rewards]}")
             for epoch, recording in simulated.epochs.items():
@@ -72,20 +97,6 @@ def write_cohort(folder: Path, **options: Any) -> Path:
     except OSError as error:
         raise WorkError(f"could not write to {folder}: {error}") from error
     return folder / "job.toml"
-
-
-def _rat(cells: int, before: int, after: int, options: Mapping[str, Any]) -> Rat:
-    own = {key: value for key, value in options.items() if key != "duration"}
-    durations = {
-        f"{epoch}_duration": options.get("duration", frames * FRAME)
-        for epoch, frames in (("pre", before), ("post", after))
-    }
-    try:
-        return Rat.model_validate({"cells": cells} | durations | own)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        key = "".join(map(str, fault["loc"])).removeprefix("pre_") or "options"
-        raise InputError(f"{key}: {fault['msg'].lower()}") from error
 
 
 def _write_epoch(folder: Path, recording: Recording) -> None:

@@ -41,21 +41,37 @@ class Rat(Firing):
     """The settings of one synthetic recording. `Firing` has those of the spikes."""
 
     cells: int = Field(default=20, ge=1, le=10_000)
-    interneurons: int = Field(default=1, ge=0)  # the last of the cells, but never the first
-    interneuron_rate: float = Field(default=30.0, gt=0, le=500)  # Hz
-    grid_share: float = Field(default=0.5, ge=0, le=1)  # of the other cells; the rest are place
+    """The number of cells."""
+    interneurons: int = Field(default=1, ge=0)
+    """How many of the cells are interneurons: the last ones, but never the first."""
+    interneuron_rate: float = Field(default=30.0, gt=0, le=500)
+    """Each interneuron's rate, in Hz."""
+    grid_share: float = Field(default=0.5, ge=0, le=1)
+    """The share of the other cells that are grid cells. The rest are place cells."""
     pre_duration: Duration = 1300.0
+    """Seconds of foraging before learning."""
     post_duration: Duration = 1500.0
-    pre_coverage: Coverage = 1.0  # the share of the board to which it wanders
+    """Seconds of goal runs after learning."""
+    pre_coverage: Coverage = 1.0
+    """The share of the arena to which the rat wanders before learning."""
     post_coverage: Coverage = 1.0
+    """The share of the arena to which it wanders after learning."""
     pull: float = Field(default=0.3, ge=0, le=1)
-    gain: float = Field(default=1.0, gt=0, le=100)  # post's rates over pre's
-    drift: float = Field(default=4.0, ge=0, le=150)  # cm between the epochs, root mean square
-    turnover: float = Field(default=0.1, ge=0, le=1)  # the share with fields in one epoch only
-    remapping: float = Field(default=0.0, ge=0, le=1)  # the share with new, unrelated fields
-    sway: float = Field(default=1.0, ge=0, le=5)  # cm: the s.d. of the head's place at rest
-    lost_tracking: float = Field(default=0.02, ge=0, le=0.9)  # the share of frames
-    lost_at_wells: float = Field(default=0.0, ge=0, le=1)  # the share of visits to a baited well
+    """The share of the way to a reward that fields move, at most."""
+    gain: float = Field(default=1.0, gt=0, le=100)
+    """The rates after learning over those before."""
+    drift: float = Field(default=4.0, ge=0, le=150)
+    """How far fields move at random between the epochs: the root mean square, in cm."""
+    turnover: float = Field(default=0.1, ge=0, le=1)
+    """The share of cells with fields in one epoch only."""
+    remapping: float = Field(default=0.0, ge=0, le=1)
+    """The share of cells with new, unrelated fields."""
+    sway: float = Field(default=1.0, ge=0, le=5)
+    """The standard deviation of the head's place at rest, in cm."""
+    lost_tracking: float = Field(default=0.02, ge=0, le=0.9)
+    """The share of frames without a position."""
+    lost_at_wells: float = Field(default=0.0, ge=0, le=1)
+    """The share of visits to a reward that are not tracked."""
 
 
 class Simulated(NamedTuple):

@@ -3,7 +3,7 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import ConfigDict, Field
 from scipy import special
 
 from tdray.core.arrays import Bools, Floats, Ints
@@ -24,14 +24,24 @@ FEEDING_RIPPLES = 3  # times as frequent at a baited well
 class Firing(Settings):
     """The settings of the simulator that shape the spikes."""
 
-    burstiness: float = Field(default=0.3, ge=0, le=20)  # further spikes in a burst, on average
-    variability: float = Field(default=0.3, ge=0, le=2)  # the s.d. of the log of excitability
-    speed_tuning: float = Field(default=0.9, ge=0, le=1)  # the depth of the most tuned cell
-    falling_share: float = Field(default=0.25, ge=0, le=1)  # of cells, whose rate falls with speed
-    heading_tuning: float = Field(default=0.5, ge=0, le=10)  # the mean von Mises concentration
-    theta: float = Field(default=0.5, ge=0, le=1)  # the depth of the rhythm
-    ripples: float = Field(default=0.3, ge=0, le=3)  # population bursts a second, at rest
-    lag: float = Field(default=0.0, ge=-2, le=2)  # s by which the spikes' clock is ahead
+    model_config = ConfigDict(use_attribute_docstrings=True)  # the help of `tdray simulate`
+
+    burstiness: float = Field(default=0.3, ge=0, le=20)
+    """Further spikes in a burst, on average."""
+    variability: float = Field(default=0.3, ge=0, le=2)
+    """The standard deviation of the log of a cell's slowly changing excitability."""
+    speed_tuning: float = Field(default=0.9, ge=0, le=1)
+    """The depth of the most tuned cell's tuning to speed, from 0 to 1."""
+    falling_share: float = Field(default=0.25, ge=0, le=1)
+    """The share of cells whose rate falls with speed."""
+    heading_tuning: float = Field(default=0.5, ge=0, le=10)
+    """The cells' mean von Mises concentration about a heading."""
+    theta: float = Field(default=0.5, ge=0, le=1)
+    """The depth of the theta rhythm, from 0 to 1."""
+    ripples: float = Field(default=0.3, ge=0, le=3)
+    """Population bursts a second, at rest."""
+    lag: float = Field(default=0.0, ge=-2, le=2)
+    """Seconds by which the spikes come after the path."""
 
 
 class Tuning(NamedTuple):

@@ -2,7 +2,10 @@
 
 import itertools
 import math
+from collections import defaultdict
+from collections.abc import Iterable
 from numbers import Real
+from operator import attrgetter
 from typing import Annotated, Any, NamedTuple, TypeAlias
 
 from pydantic import BeforeValidator, Field
@@ -41,6 +44,14 @@ class TDSetting(NamedTuple):
     discount: float
     episode_length: int
     updates: int
+
+
+def grouped(points: Iterable[TDSetting], *keys: str) -> list[list[TDSetting]]:
+    """Return the points in groups that agree in `keys`, in the order of their first members."""
+    groups, key = defaultdict(list), attrgetter(*keys)
+    for point in points:
+        groups[key(point)].append(point)
+    return list(groups.values())
 
 
 class TDGrid(Settings):

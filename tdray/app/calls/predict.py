@@ -10,11 +10,11 @@ from tdray.app.calls.problem import Chain, Problem, Section
 from tdray.core.arrays import Floats, Ints, Matrix
 from tdray.core.errors import InputError
 from tdray.core.settings import suggest
-from tdray.theory.cost import Cost
 from tdray.theory.curves import predict_curves
 from tdray.theory.dynamics import Dynamics
 from tdray.theory.noise import MODELS, noise_of
 from tdray.theory.packing import TooLargeError
+from tdray.theory.parts import Part, Sizes
 
 
 class Predicted(NamedTuple):
@@ -63,9 +63,9 @@ def predict(
     for process in problem.processes():
         here = settings.episode_length == process.episode_length
         try:
-            cost = Cost.of(process, problem.features)
-            if not cost.has_floor or math.isinf(cost.build(model) + cost.curves(model, 1, 1)):
-                raise TooLargeError(f"{cost.size:,} features on {cost.states:,} states")
+            sizes = Sizes.of(process, problem.features)
+            if not sizes.fits(Part("models", model)):
+                raise TooLargeError(str(sizes))
             for each in np.unique(settings.discount).tolist():
                 alike = here & (settings.discount == each)
                 dynamics, some = Dynamics(process, problem.features, each), settings[alike]

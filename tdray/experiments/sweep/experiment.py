@@ -58,10 +58,8 @@ class Sweep(Experiment):
             # From here on the driver reads the workers' copy of the matrices, and frees its own.
             features, self._factors = shared.pickled.load(), {}
             runner = Runner(session, ready, features.structures, shared, job.values)
-            whole = runner.plan(self._point_ids, job.seeds, done)
-            theory = Predictor(
-                session, job.theory, list(self._problems(ready, features)), shared, whole
-            )
+            runner.plan(self._point_ids, job.seeds, done)
+            theory = Predictor(session, job.theory, list(self._problems(ready, features)), shared)
             session.progress.begin("Learning", runner.seconds + theory.seconds)
             # The theory's items are few and long, so they go first, and learners fill in around.
             for outcome in session.pool.run(itertools.chain(theory.work(), runner.work())):

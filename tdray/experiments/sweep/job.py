@@ -26,5 +26,5 @@ class SweepJob(SweepSettings):
                 f"{MAX_VALUE_ROWS:,} rows in the values table; set values = false"
             )
         factors = {features.label: features.factor(task.states) for features in self.features}
-        check_theory(self.theory, task.states, factors, points)
+        check_theory(self.theory, task.states, factors)
         return Sweep(self, task, factors, points)

@@ -33,16 +33,12 @@ class Runner:
 
     def plan(
         self, point_ids: Mapping[tuple[str, TDSetting], str], seeds: list[int], done: set[str]
-    ) -> float:
-        """Gives an estimate of the whole grid's core-seconds, stored learners too."""
-        whole = 0.0
+    ) -> None:
         for length in sorted(self._ready):
             planner = Planner(self._ready[length].process, self._structures, self._for_gpu)
             groups = list(planner.groups(point_ids))
-            whole += sum(bundle.seconds for bundle in planner.bundles(groups, seeds, set()))
             # The longest go first, so that no actor is left alone with one at the end.
             self._bundles += sorted(planner.bundles(groups, seeds, done), key=lambda b: -b.seconds)
-        return whole
 
     @property
     def seconds(self) -> float:

@@ -8,7 +8,7 @@ from tdray.experiments.sweep.predictions import plan as predictions_plan
 from tdray.experiments.sweep.predictions import predictor as predictions
 from tdray.experiments.sweep.predictions import work as predictions_work
 from tdray.tasks.user_chain import UserChain
-from tdray.theory import plateau
+from tdray.theory import parts, plateau
 from tests.theory.oracles import Enumeration
 
 RANDOM = np.random.default_rng(0)
@@ -21,10 +21,10 @@ TABLES = "plateaus", "predictions", "predicted_curves", "spectra", "conditioning
 def run(tmp_path, monkeypatch):
     monkeypatch.setattr("tdray.report.page.write_report", lambda results: "")
 
-    def sweep(out="out", features=None, chain=CHAIN, theory=None, **td):
+    def sweep(out="out", features=None, chain=CHAIN, theory=None, seeds=1, **td):
         job = {
             "kind": "sweep",
-            "seeds": 1,
+            "seeds": seeds,
             "task": {"type": "chain", "file": chain},
             "features": features or {"type": "matrix", "file": MATRIX},
             "td": {"learning_rate": [0.2, 0.4], "episode_length": 3, "updates": 30} | td,
@@ -46,7 +46,7 @@ def distinct(results, column, table):
 def test_a_small_sweep_gets_every_model_at_every_point_and_recorded_update(run):
     sets = [{"type": "tabular"}, {"type": "matrix", "file": MATRIX}]
     grid = {"decay": [0, 0.5], "batch_size": [1, 2], "discount": [0.5, 0.8], "updates": [7, 30]}
-    results = run(features=sets, **grid)
+    results = run(features=sets, theory={}, **grid)
     assert "left out" not in results.summary
     keys = "feature_set, learning_rate, decay, batch_size, discount, updates"
     curves = results.sql(f"""
@@ -83,15 +83,46 @@ def test_plateaus_at_stable_unstable_and_decaying_rates(run):
     assert unstable["predicted_error"] is unstable["small_rate_error"] is None
     assert 0.4 < unstable["stable_rate"] < unstable["mean_stable_rate"] < 1e3
     ends = "select final_error from predicted_curves where learning_rate > 1 and decay = 0"
-    assert results.sql(ends)[0].to_pylist() == [None] * 3
+    assert results.sql(ends)[0].to_pylist() == [None] * 2
 
 
-def test_costly_parts_are_named_and_a_theory_section_adds_them(run, monkeypatch):
-    whole = rows(run("whole"))
-    monkeypatch.setattr(predictions_plan, "FREE_SECONDS", 0)
-    monkeypatch.setattr(predictions_plan, "SHARE_OF_SWEEP", 0)
+def test_the_default_does_not_depend_on_the_seeds_or_the_grid(run):
+    small, large = run("small"), run("large", seeds=40, learning_rate=np.geomspace(0.01, 0.4, 50))
+    for results in (small, large):
+        assert distinct(results, "model", "predictions") == {"mean", "exact"}
+        assert distinct(results, "method", "plateaus") == {"exact"}
+        assert len(results.table("conditioning")) == len(results.table("plateaus"))
+
+
+@pytest.mark.parametrize(
+    ("features", "tabular", "moves", "length", "left_out"),
+    [
+        (16, False, 1000, 350, 1),
+        (17, False, 1000, 350, 2),
+        (50, False, 2000, 400, 2),
+        (50, False, 2000, 401, 3),
+        (51, False, 1000, 10, 3),
+        (500, True, 4000, 1000, 2),
+        (501, True, 4000, 10, 3),
+        (1000, False, 4000, 501, 4),
+        (1001, True, 4000, 10, 5),
+        (1001, False, 4000, 10, 6),
+    ],
+)
+def test_the_default_is_the_table_of_the_docs(features, tabular, moves, length, left_out):
+    sizes = parts.Sizes(2000, features, 1 if tabular else features, tabular, moves, length, 0, 20)
+    ranked = (
+        "gaussian curves,exact curves,exact plateau,small_rate plateau,spectrum,mean curves"
+    )
+    missing = {str(part) for part in parts.PARTS if not sizes.by_default(part)}
+    assert missing == set(ranked.split(",")[:left_out])
+
+
+def test_parts_left_out_are_named_and_a_theory_section_adds_them(run, monkeypatch):
+    whole = rows(run("whole", theory={}))
+    monkeypatch.setattr(parts.Sizes, "by_default", lambda sizes, part: part == parts.FLOOR)
     bare = run()
-    assert 'exact curves (models = ["exact"], about 1 s' in bare.summary
+    assert 'exact curves (theory.models = ["exact"], about 1 s' in bare.summary
     assert distinct(bare, "method", "plateaus") == {"floor"}
     assert bare.table("plateaus")["floor_error"].null_count == 0
     assert len(bare.table("predictions")) == 0
@@ -136,7 +167,7 @@ def test_a_part_that_fails_is_named_and_the_rest_is_kept(run, monkeypatch, tmp_p
         run()
     results = tdray.open_results(tmp_path / "out")
     assert distinct(results, "method", "plateaus") == {"small_rate"}
-    assert distinct(results, "model", "predictions") == {"mean", "gaussian", "exact"}
+    assert distinct(results, "model", "predictions") == {"mean", "exact"}
 
 
 def test_silent_features_and_no_rewards_give_finite_rows(run):
@@ -173,7 +204,7 @@ def test_a_limit_that_depends_on_the_task_is_refused_by_name(run):
 
 
 def test_dense_features_too_many_for_a_floor_still_learn(run, monkeypatch):
-    monkeypatch.setattr("tdray.theory.cost.MAX_ENTRIES", 3)
+    monkeypatch.setattr("tdray.theory.parts.MAX_ENTRIES", 3)
     results = run()
     assert "left out for 'matrix': floor plateau (past the size limit)" in results.summary
     assert "no fit: the floor is not known" in results.summary

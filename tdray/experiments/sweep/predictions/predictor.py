@@ -11,13 +11,15 @@ from tdray.cluster.work import Outcome, Shared, Work
 from tdray.core.arrays import Matrix
 from tdray.core.errors import InputError
 from tdray.experiments.base import Session
-from tdray.experiments.sweep.predictions.plan import FLOOR, METHODS, Case, TheorySettings, plan
+from tdray.experiments.sweep.predictions.plan import METHODS, Case, TheorySettings, plan
 from tdray.experiments.sweep.predictions.problem import Problem
 from tdray.experiments.sweep.predictions.tables import CURVE_LEDGER, PLATEAUS, SPECTRUM_LEDGER
-from tdray.experiments.sweep.predictions.work import Fault, Part, Piece, solve, unit_id
+from tdray.experiments.sweep.predictions.work import Fault, Piece, solve, unit_id
 from tdray.results.store import Store
 from tdray.tasks.states import States
 from tdray.td.grid import TDSetting
+from tdray.theory.cost import noise_seconds
+from tdray.theory.parts import FLOOR, MEAN, PARTS, Part
 from tdray.theory.span import MAX_DENSE
 
 ITEM_SECONDS = 2.0
@@ -29,23 +31,15 @@ def check_theory(
     settings: TheorySettings | None,
     states: States,
     features: Mapping[str, Matrix],
-    points: Sequence[TDSetting],
 ) -> None:
     """Refuse what the features alone rule out. `Predictor` knows the task's part in the limits."""
-    if settings is None:
-        return
-    requests = {
-        "models": set(settings.models or ()) - {"mean"},
-        "plateau": settings.plateau not in (None, "floor"),
-        "spectrum": settings.spectrum,
-    }
+    asked = [p.key for p in PARTS if settings and settings.asks_for(p) and p not in (FLOOR, MEAN)]
     for name, matrix in features.items():
-        for key, asked in requests.items():
-            if asked and min(len(states), matrix.shape[1]) > MAX_DENSE:
-                raise InputError(
-                    f"theory.{key}: features {name!r} are {matrix.shape[1]:,} on "
-                    f"{len(states):,} states, and the limit is {MAX_DENSE:,} of one or the other"
-                )
+        if asked and min(len(states), matrix.shape[1]) > MAX_DENSE:
+            raise InputError(
+                f"theory.{asked[0]}: features {name!r} are {matrix.shape[1]:,} on "
+                f"{len(states):,} states, and the limit is {MAX_DENSE:,} of one or the other"
+            )
 
 
 class _Plateaus:
@@ -86,7 +80,7 @@ def _items(case: Case, pieces: list[Piece]) -> Iterator[tuple[list[Piece], float
     for piece, following in zip(pieces, [*pieces[1:], None], strict=False):
         item.append(piece)
         seconds += case.seconds(piece)
-        build = case.cost.build(piece.part.noise)
+        build = noise_seconds(case.sizes, piece.part.noise)
         same_noise = following is not None and following.part.noise == piece.part.noise
         if following is None or seconds + (-2 if same_noise else 1) * build > ITEM_SECONDS:
             yield item, seconds + build + 0.01
@@ -102,9 +96,8 @@ class Predictor:
         settings: TheorySettings | None,
         problems: Sequence[Problem],
         features: Shared,
-        sweep_seconds: float,
     ) -> None:
-        cases, parts, self._notes = plan(settings, problems, sweep_seconds)
+        cases, self._notes = plan(settings, problems)
         self._session, self._plateaus = session, _Plateaus(session.store)
         self._features, self._settings = features, settings or TheorySettings()
         self._left_out: set[str] = set()
@@ -112,13 +105,13 @@ class Predictor:
         self._todo = [
             (case.problem, *item)
             for case in cases
-            for item in _items(case, list(self._missing(case, parts[case.problem.feature_set])))
+            for item in _items(case, list(self._missing(case)))
         ]
         self.seconds = sum(seconds for _, _, seconds in self._todo)
         self.failures: set[str] = set()
 
-    def _missing(self, case: Case, parts: list[Part]) -> Iterator[Piece]:
-        for part in parts:
+    def _missing(self, case: Case) -> Iterator[Piece]:
+        for part in case.parts:
             for piece in case.pieces(part):
                 if points := [p for p in piece.points if not self._stored(case.problem, part, p)]:
                     yield Piece(part, points)

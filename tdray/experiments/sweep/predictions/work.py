@@ -20,25 +20,10 @@ from tdray.theory.curves import predict_curves
 from tdray.theory.dynamics import Dynamics
 from tdray.theory.noise import noise_of
 from tdray.theory.packing import TooLargeError
+from tdray.theory.parts import Part
 from tdray.theory.spectrum import Spectrum
 
 Tables: TypeAlias = dict[str, Any]
-
-
-class Part(NamedTuple):
-    """A kind of result: a method for the plateau, a model for the curves, or the spectrum."""
-
-    key: str  # of [theory]
-    value: str = ""
-
-    @property
-    def noise(self) -> str:
-        """The model whose noise it needs."""
-        return self.value if self.value in ("exact", "gaussian") else "mean"
-
-    def __str__(self) -> str:
-        names = {"plateau": "plateau", "models": "curves"}
-        return f"{self.value} {names[self.key]}" if self.value else self.key
 
 
 class Piece(NamedTuple):

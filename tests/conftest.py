@@ -105,12 +105,13 @@ def s3_uri(s3_environment, monkeypatch) -> str:
 @pytest.fixture
 def new_store(tmp_path):
     """Opens a store without a job: `with new_store() as store`, by default in tmp_path/"out"."""
+    from tdray.experiments.catalogue import KINDS
     from tdray.results.provenance import Provenance
     from tdray.results.store import open_store
 
     def opened(location=None, job=None, note=lambda _: None):
         job = job or {"kind": "sweep"}
         provenance = Provenance(job, inputs={}, conditions={"kind": job["kind"]})
-        return open_store(location or tmp_path / "out", provenance, note)
+        return open_store(location or tmp_path / "out", provenance, KINDS, note)
 
     return opened

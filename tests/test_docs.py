@@ -38,7 +38,11 @@ BLOCK = re.compile(r"(?:^<!-- ([^\n]*) -->\n)?^```(\w*)\n(.*?)^```", re.MULTILIN
 
 
 def declared_tables():
-    return {k: v for kind in declared.MODULES for k, v in declared.declared_tables(kind).items()}
+    return {
+        k: v
+        for kind in catalogue.KINDS
+        for k, v in declared.declared_tables(catalogue.KINDS, kind).items()
+    }
 
 
 def commands(script):
@@ -106,7 +110,7 @@ class Reader:
 @pytest.fixture(scope="module")
 def empty_results(tmp_path_factory):
     provenance = Provenance({"kind": "sweep"}, inputs={}, conditions={})
-    with open_store(tmp_path_factory.mktemp("empty"), provenance) as store:
+    with open_store(tmp_path_factory.mktemp("empty"), provenance, {}) as store:
         for table in declared_tables().values():
             store.replace(table, {})
         return store.results()

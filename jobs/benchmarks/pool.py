@@ -16,6 +16,7 @@ from tdray.app import driver
 from tdray.app.progress import show_progress
 from tdray.cluster.pool import open_pool
 from tdray.experiments.base import Session
+from tdray.experiments.catalogue import KINDS
 from tdray.experiments.sweep import plan
 from tdray.results.store import open_store
 
@@ -33,7 +34,7 @@ def sweep(pool, job):
     """The wall seconds of a job's work and storage, and its learners' own seconds."""
     with tempfile.TemporaryDirectory() as out, show_progress(quiet=True) as progress:
         planned = driver.plan(job, out, ())
-        with open_store(out, planned.provenance) as store:
+        with open_store(out, planned.provenance, KINDS) as store:
             start = time.perf_counter()
             planned.experiment.run(Session(pool, store, progress))
             seconds = time.perf_counter() - start

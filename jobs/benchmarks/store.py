@@ -55,14 +55,14 @@ def synthetic_rows(random, truth):
 def write(folder, learners):
     random = np.random.default_rng(0)
     truth = random.random(STATES)
-    with open_store(folder, PROVENANCE) as store:
+    with open_store(folder, PROVENANCE, {}) as store:
         for _ in range(learners // GROUP):
             store.add(LEARNER_LEDGER, synthetic_rows(random, truth))
         store.finish("Synthetic rows.", [])
 
 
 def resume(folder):
-    with open_store(folder, PROVENANCE) as store:
+    with open_store(folder, PROVENANCE, {}) as store:
         store.resume(LEARNER_LEDGER)
         store.intact()
 

@@ -23,8 +23,8 @@ import numpy as np
 from tdray.analysis.remapping import controlled, thesis
 from tdray.analysis.remapping.pair import IncomparableError, Pair
 from tdray.analysis.remapping.settings import EPOCHS, Controls
+from tdray.analysis.samples import ALPHA, over_animals
 from tdray.cluster.pool import Work, open_pool
-from tdray.experiments.compare.animals import ALPHA, over_animals
 from tdray.recordings.frames import clean
 from tdray.recordings.movement import speeds_by_rewards
 from tdray.recordings.rate_maps import valid_bins

@@ -11,7 +11,8 @@ import tempfile
 import numpy as np
 
 import tdray
-from tdray.experiments.evolve.shifts import paired_differences, shift
+from tdray.analysis.samples import t_test
+from tdray.experiments.evolve.shifts import paired_differences
 
 SEEDS = 5
 
@@ -34,7 +35,7 @@ def false_alarms(jobs: int, method: str, workers: int | None = None) -> int:
     with tempfile.TemporaryDirectory() as out:
         pairs = paired_differences(tdray.run(job, out, workers=workers, quiet=True))
     (differences,) = (row["differences"] for row in pairs if row["baseline"] == "random_scores")
-    return sum(shift(one).direction != "unclear" for one in np.reshape(differences, (jobs, SEEDS)))
+    return sum(t_test(one).sign != 0 for one in np.reshape(differences, (jobs, SEEDS)))
 
 
 if __name__ == "__main__":

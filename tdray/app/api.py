@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from tdray.experiments.catalogue import KINDS
 from tdray.results.location import Location, open_folder
 from tdray.results.reader import Results
 
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
 
 def open_results(location: Location) -> Results:
     """The results in a folder or at an s3:// URI, even while a run is adding to them."""
-    return Results(open_folder(location))
+    return Results(open_folder(location), KINDS)
 
 
 def run(

@@ -15,6 +15,7 @@ from tdray.cluster.threads import one_thread
 from tdray.core.errors import InputError, WorkError
 from tdray.core.settings import fingerprint
 from tdray.experiments.base import NUMERICS_VERSION, Experiment, Session
+from tdray.experiments.catalogue import KINDS
 from tdray.results.location import Location, open_folder, subfolder
 from tdray.results.provenance import Provenance
 from tdray.results.reader import Results
@@ -95,7 +96,7 @@ def drive(
 
 
 def _run(job: Planned, pool: Pool, display: Display, report: bool) -> Results:
-    with open_store(job.out, job.provenance, display.note) as store:
+    with open_store(job.out, job.provenance, KINDS, display.note) as store:
         display.listener = lambda progress: store.record_progress(progress, pool.devices)
         try:
             summary = job.experiment.run(Session(pool, store, display))

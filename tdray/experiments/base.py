@@ -3,9 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, ClassVar, Protocol
 
 from tdray.core.settings import Settings
+from tdray.results.schema import Table
 
 if TYPE_CHECKING:
     from tdray.cluster.pool import Pool
@@ -46,6 +47,12 @@ class Experiment(ABC):
 
 
 class Job(Settings):
+    """A kind of job. Its fields are the keys of its job files."""
+
+    tables: ClassVar[tuple[Table, ...]] = ()  # what an older folder lacks of them reads as null
+    # "module:function", from `Results` to `Section`s. Named, as matplotlib loads slowly.
+    report: ClassVar[str | None] = None
+
     kind: str
     synthetic: bool = False  # its recordings are simulated, and the summary says so
 

@@ -18,6 +18,7 @@ from tdray.core.terminal import escaped
 from tdray.report.layout import arrange
 from tdray.report.parts import MAX_ROWS, Details, Facts, Grid, Notice, Plot, Section, plain
 from tdray.report.style import house_style
+from tdray.results.declared import declared
 
 if TYPE_CHECKING:
     from tdray.results.reader import Results
@@ -34,9 +35,10 @@ class _Drawn(NamedTuple):
 
 def write_report(results: "Results") -> str:
     """Write report.html and figures/*.pdf, and say where the page is."""
-    kind, earlier = results.manifest.kind, results.saved("report.html") or b""
+    report = declared(results.kinds, results.manifest.kind, "report")
+    earlier = results.saved("report.html") or b""
     with house_style():
-        sections = resolve_name(f"tdray.experiments.{kind}.report:sections")(results)
+        sections = resolve_name(report)(results) if report else ()
         page = render(results, itertools.chain(sections, _provenance(results))).encode()
     # Only what the earlier page linked to: the user may keep files of their own in the folder.
     for name in set(_FIGURE_LINK.findall(earlier)) - set(_FIGURE_LINK.findall(page)):

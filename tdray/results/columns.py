@@ -1,6 +1,7 @@
 """The types and the columns that many tables share."""
 
 from collections.abc import Callable
+from functools import partial
 
 import pyarrow as pa
 
@@ -18,10 +19,11 @@ TD_COLUMNS = [
 ]
 
 
+def table(name: str, description: str, /, **columns: pa.DataType) -> Table:
+    """Return the declaration of a table with these columns, in order."""
+    return Table(name, pa.schema(columns), description)
+
+
 def keyed_by(**keys: pa.DataType) -> Callable[..., Table]:
-    """A maker of tables that begin with the columns `keys`."""
-
-    def table(name: str, description: str, /, **columns: pa.DataType) -> Table:
-        return Table(name, pa.schema(keys | columns), description)
-
-    return table
+    """Return a `table` whose tables begin with the columns `keys`."""
+    return partial(table, **keys)

@@ -1,19 +1,20 @@
-"""The tables that each kind of job has today, which may be more or wider than a folder's."""
+"""What today's code declares of a kind of job. Its tables may be more or wider than a folder's."""
 
-from importlib import import_module
+from collections.abc import Mapping
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from tdray.results.schema import Table
+if TYPE_CHECKING:
+    from tdray.results.schema import Table
 
-MODULES = {  # the folders of `tdray.experiments` whose `tables` it has
-    "sweep": ("task", "sweep", "sweep.predictions"),
-    "evolve": ("task", "evolve"),
-    "maps": ("maps",),
-    "compare": ("maps", "compare"),
-}
+Kinds: TypeAlias = Mapping[str, str]  # the "module:Class" of each kind's job, by the kind's name
 
 
-def declared_tables(kind: str) -> dict[str, Table]:
-    """The kind's tables by name; none for a kind that a user has added."""
-    modules = (import_module(f"tdray.experiments.{name}.tables") for name in MODULES.get(kind, ()))
-    found = (value for module in modules for value in vars(module).values())
-    return {table.name: table for table in found if isinstance(table, Table)}
+def declared(kinds: Kinds, kind: str, what: str) -> Any:
+    """Return the kind's `tables` or `report`, or None if it is not registered in this process."""
+    return resolve_name(f"{kinds[kind]}.{what}") if kind in kinds else None
+
+
+def declared_tables(kinds: Kinds, kind: str) -> dict[str, "Table"]:
+    """Return the kind's tables by name."""
+    return {table.name: table for table in declared(kinds, kind, "tables") or ()}

@@ -17,6 +17,7 @@ from tdray.core.errors import InputError, WorkError
 from tdray.core.terminal import escaped
 from tdray.results.batches import Listing
 from tdray.results.damage import Inspector
+from tdray.results.declared import Kinds, declared_tables
 from tdray.results.folder import DamagedPart, Folder, Stamp
 from tdray.results.manifest import JOB, MANIFEST, Manifest, read_copies
 
@@ -39,9 +40,9 @@ class _Snapshot(NamedTuple):
 class Results:
     """The committed rows of a job. Each call sees the folder as it is then, mid-run too."""
 
-    def __init__(self, folder: Folder, inspector: Inspector | None = None) -> None:
+    def __init__(self, folder: Folder, kinds: Kinds, inspector: Inspector | None = None) -> None:
         self._folder, self._inspector = folder, inspector or Inspector(folder)
-        self.location = folder.location()
+        self.location, self.kinds = folder.location(), kinds
         self._read_manifest()  # refuses a folder without results now, not at the first query
 
     def __repr__(self) -> str:
@@ -88,7 +89,7 @@ class Results:
         from tdray.results.parquet import read_part
 
         def read(snapshot: _Snapshot) -> "pa.Table":
-            declared = _declared(snapshot).get(name)
+            declared = declared_tables(self.kinds, snapshot.manifest.kind).get(name)
             if name not in snapshot.parts:
                 if declared is not None:
                     return declared.schema.empty_table()
@@ -104,7 +105,9 @@ class Results:
         """The answer to a DuckDB SELECT. Pass values as `?` or `$name` parameters."""
 
         def answer(snapshot: _Snapshot) -> "pa.Table":
-            cursor = self._cursor(query, snapshot, _declared(snapshot))
+            cursor = self._cursor(
+                query, snapshot, declared_tables(self.kinds, snapshot.manifest.kind)
+            )
             return cursor.sql(query, params=parameters).to_arrow_table()
 
         return self._reading(answer)
@@ -116,7 +119,9 @@ class Results:
             # The declarations need pyarrow, whose import would double the time of `tdray query`.
             with suppress(duckdb.BinderException, duckdb.CatalogException):
                 return self._cursor(query, snapshot, {}).execute(query)
-            return self._cursor(query, snapshot, _declared(snapshot)).execute(query)
+            return self._cursor(
+                query, snapshot, declared_tables(self.kinds, snapshot.manifest.kind)
+            ).execute(query)
 
         answer = self._reading(execute)
 
@@ -172,7 +177,7 @@ class Results:
         if (listing := Listing(self._folder)).committed:
             from tdray.results.salvage import salvage  # pyarrow is slow to import
 
-            return salvage(self._folder, listing)
+            return salvage(self._folder, listing, self.kinds)
         if MANIFEST in self._folder.entries():
             raise InputError(f"{self._folder.location(MANIFEST)} is damaged")
         raise InputError(f"{self.location} holds no tdray results: it has no {MANIFEST}")
@@ -262,12 +267,6 @@ class Results:
 
         cursor.register(f"stored {table}", dataset(paths, filesystem=self._folder.filesystem))
         return f'from "stored {table}"'
-
-
-def _declared(snapshot: _Snapshot) -> dict[str, "Table"]:
-    from tdray.results.declared import declared_tables
-
-    return declared_tables(snapshot.manifest.kind)
 
 
 def _failure(error: Exception) -> Exception:

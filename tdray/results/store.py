@@ -12,6 +12,7 @@ from tdray.core.errors import InputError, WorkError
 from tdray.results.batches import Batch, Commits, Listing
 from tdray.results.checkpoints import Checkpoints
 from tdray.results.damage import Inspector
+from tdray.results.declared import Kinds
 from tdray.results.folder import DamagedPart, Folder
 from tdray.results.journal import Journal
 from tdray.results.location import Location, open_folder
@@ -30,13 +31,16 @@ _TICK_SECONDS = 0.5
 
 @contextmanager
 def open_store(
-    location: Location, provenance: Provenance, note: Callable[[str], None] = lambda _: None
+    location: Location,
+    provenance: Provenance,
+    kinds: Kinds,
+    note: Callable[[str], None] = lambda _: None,
 ) -> Iterator["Store"]:
     """Lock a folder for one run. However the run ends, buffered rows are written."""
     folder = open_folder(location)
     admit(folder, provenance)  # before the lock leaves a file in a folder that is not ours
     with folder.lock():
-        store = Store(folder, provenance, note)
+        store = Store(folder, provenance, kinds, note)
         try:
             store.begin()
             yield store
@@ -74,8 +78,10 @@ def admit(folder: Folder, provenance: Provenance) -> Manifest | None:
 class Store:
     """Made by `open_store`. A thread of its own flushes rows while the driver waits for work."""
 
-    def __init__(self, folder: Folder, provenance: Provenance, note: Callable[[str], None]) -> None:
-        self._folder, self._note = folder, note
+    def __init__(
+        self, folder: Folder, provenance: Provenance, kinds: Kinds, note: Callable[[str], None]
+    ) -> None:
+        self._folder, self._kinds, self._note = folder, kinds, note
         self._manifest = manifest = admit(folder, provenance) or self._start_afresh()
         self._settled, self._job = manifest.settled, provenance.job
         for earlier in manifest.runs:
@@ -146,7 +152,7 @@ class Store:
 
     def results(self) -> Results:
         self.flush()
-        return Results(self._folder, self._inspector)
+        return Results(self._folder, self._kinds, self._inspector)
 
     def intact(self) -> bool:
         """Whether every table is whole, and no repair has taken rows since this job last finished.

@@ -10,6 +10,7 @@ import matplotlib as mpl
 import pyarrow as pa
 import pytest
 
+from tdray.experiments.catalogue import KINDS
 from tdray.report.page import render, write_report
 from tdray.report.parts import Details, Facts, Grid, Notice, Plot, Section, plain
 from tdray.report.style import legend, new_figure
@@ -34,9 +35,9 @@ def odd_sections(_results):
 
 @pytest.fixture
 def report(new_store, monkeypatch):
-    monkeypatch.setitem(
-        sys.modules, "tdray.experiments.odd.report", SimpleNamespace(sections=odd_sections)
-    )
+    kind = SimpleNamespace(report="odd:sections", tables=())
+    monkeypatch.setitem(sys.modules, "odd", SimpleNamespace(Job=kind, sections=odd_sections))
+    monkeypatch.setitem(KINDS, "odd", "odd:Job")
 
     def write(location=None):
         with new_store(location, job={"kind": "odd", "td": {"rate": [0.123456789, 1]}}) as store:
@@ -76,7 +77,7 @@ def test_an_earlier_pages_figures_go_and_the_users_own_stay(report, tmp_path, mo
     figures = tmp_path / "out/figures"
     (figures / "mine.pdf").write_bytes(b"%PDF")
     fewer = [Section("One", [odd_plot()])]
-    monkeypatch.setattr(sys.modules["tdray.experiments.odd.report"], "sections", lambda _: fewer)
+    monkeypatch.setattr(sys.modules["odd"], "sections", lambda _: fewer)
     report()
     assert sorted(path.name for path in figures.iterdir()) == ["_-b-x_-1.pdf", "mine.pdf"]
 
@@ -120,6 +121,6 @@ def test_a_control_character_in_a_label_leaves_a_valid_drawing(report, monkeypat
         axes[0, 0].set_yticks([0], ["bell\x07"])
         yield Section("Odd", [Plot("odd", figure, "Odd.")])
 
-    monkeypatch.setattr(sys.modules["tdray.experiments.odd.report"], "sections", sections)
+    monkeypatch.setattr(sys.modules["odd"], "sections", sections)
     drawing = base64.b64decode(re.search(r'base64,([^"]*)', Path(report()).read_text())[1])
     assert "bell\\x07" in [text.strip() for text in ElementTree.fromstring(drawing).itertext()]

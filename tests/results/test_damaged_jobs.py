@@ -8,8 +8,9 @@ import pytest
 
 import tdray
 from tdray.core.errors import InputError
+from tdray.experiments.catalogue import KINDS
 from tdray.report import page
-from tdray.results.declared import MODULES, declared_tables
+from tdray.results.declared import declared_tables
 from tdray.results.location import open_folder
 from tests.results import tiny_jobs
 from tests.results.harm import HARMS, copy, harm
@@ -29,7 +30,7 @@ JOBS = {name: cache(job) for name, job in (tiny_jobs.JOBS | {"car": mountain_car
 TABLES = [
     ("car" if table == "q_values" else kind, table)
     for kind in tiny_jobs.JOBS
-    for table in declared_tables(kind)
+    for table in declared_tables(KINDS, kind)
     if (kind, table) != ("evolve", "q_values")
 ]
 
@@ -71,7 +72,7 @@ def assert_named(location, table, part):
 
 
 def test_every_kind_has_a_job_here():
-    assert tiny_jobs.JOBS.keys() == MODULES.keys()
+    assert tiny_jobs.JOBS.keys() == KINDS.keys()
 
 
 @pytest.mark.parametrize("name", JOBS)

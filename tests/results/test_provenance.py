@@ -32,7 +32,7 @@ def chain(tmp_path):
 
 
 def run(folder, provenance, *ids):
-    with open_store(folder / "out", provenance) as store:
+    with open_store(folder / "out", provenance, {}) as store:
         store.add(LEDGER, rows(*ids))
         return store.results()
 
@@ -82,7 +82,7 @@ def test_a_condition_still_binds_after_a_run_without_it(chain, tmp_path):
 
 def test_a_run_that_stored_nothing_binds_nothing(chain, tmp_path):
     def false_start():
-        with open_store(tmp_path / "out", made_from(chain)) as store:
+        with open_store(tmp_path / "out", made_from(chain), {}) as store:
             store.add(LEDGER, rows("a", failed={"a"}))
             raise InputError("found by the first work item")
 

@@ -10,6 +10,7 @@ import pytest
 
 import tdray
 from tdray.core.errors import InputError
+from tdray.experiments.catalogue import KINDS
 from tdray.report.page import write_report
 from tdray.results.declared import declared_tables
 from tdray.results.location import open_folder
@@ -44,7 +45,7 @@ def test_every_row_of_every_table_is_read(released, name):
         assert plain.num_rows == count
         for read in (results.table(table), results.sql(f'from "{table}"')):
             assert set(read.column_names) >= set(
-                declared_tables(results.job["kind"])[table].schema.names
+                declared_tables(KINDS, results.job["kind"])[table].schema.names
             )
             assert repr(read.select(plain.column_names).to_pydict()) == repr(plain.to_pydict())
 
@@ -57,11 +58,10 @@ def test_each_gives_a_report(released, name, command):
 
 
 def test_a_new_column_reads_as_null_and_a_new_table_as_empty(released, monkeypatch):
-    rewards = declared_tables("maps")["rewards"]
+    rewards = declared_tables(KINDS, "maps")["rewards"]
     wider = Table("rewards", rewards.schema.insert(1, pa.field("size", pa.float32())), "")
     added = Table("licks", pa.schema([("time", pa.float64())]), "")
-    monkeypatch.setattr("tdray.experiments.maps.tables.REWARDS", wider)
-    monkeypatch.setattr("tdray.experiments.maps.tables.LICKS", added, raising=False)
+    monkeypatch.setattr(KINDS["maps"].replace(":", ".") + ".tables", (wider, added))
     results = tdray.open_results(released / "maps")
     for read in (results.table, lambda name: results.sql(f"from {name}")):
         assert read("rewards").schema == wider.schema

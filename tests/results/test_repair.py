@@ -179,7 +179,9 @@ def test_without_any_manifest_the_tables_are_read_but_not_added_to(new_store, tw
 
 def test_a_first_run_whose_only_commit_is_lost_still_binds_the_folder(place):
     def opened(width):
-        return open_store(place, Provenance({"kind": "sweep"}, {}, {"kind": "sweep", "w": width}))
+        return open_store(
+            place, Provenance({"kind": "sweep"}, {}, {"kind": "sweep", "w": width}), {}
+        )
 
     with opened(1) as store:
         store.add(LEDGER, rows(*IDS))

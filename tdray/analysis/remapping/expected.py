@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, sparse
 
+from tdray.analysis.curves import area
 from tdray.core.arrays import Floats, Ints
 from tdray.tasks.chain import ChainProcess, short_walks
 
@@ -73,7 +74,7 @@ class Forecaster:
 
     def area(self, curves: Floats) -> Floats:
         """The mean height of `curves` [..., record] over the updates."""
-        return np.asarray(np.trapezoid(curves, self.records) / self.records[-1])
+        return area(curves, self.records)
 
     def curves(self, features: Floats, fractions: Floats) -> Expected:
         """The curves at `fractions` of each feature set's own largest stable learning rate."""

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
+from tdray.analysis.curves import area, final_level
 from tdray.analysis.remapping.controlled import Case, Item, RowsByTable
 from tdray.analysis.remapping.pair import Pair, rewarded_states
 from tdray.analysis.remapping.settings import EPOCHS, POLICIES, Policy
-from tdray.core.arrays import Bools, Floats
+from tdray.core.arrays import Bools, Floats, Ints
 from tdray.recordings.behaviour import behaviour_chain, move_weights
 from tdray.recordings.rate_maps import (
     MapSums,
@@ -124,11 +125,9 @@ def simulate(case: Case, policy: Policy, seeds: Sequence[int]) -> RowsByTable:
     return dict(rows)
 
 
-def read_by_eye(errors: Floats, updates: Floats) -> dict[str, Any]:
+def read_by_eye(errors: Floats, updates: Ints) -> dict[str, Any]:
     """The thesis's verdict on mean curves [epoch, record], which are NaN after a divergence."""
-    measures = np.array(
-        [np.trapezoid(errors, updates), errors[:, updates > 0.9 * updates[-1]].mean(1)]
-    )
+    measures = np.array([area(errors, updates), final_level(errors, updates)])
     effect = float(np.log(measures[0, 0] / measures[0, 1]))
     if np.isnan(measures).all():
         return {"effect": None, "faster_or_lower": None}

@@ -14,7 +14,7 @@ from tdray.core.arrays import Ints, Matrix
 from tdray.core.errors import InputError
 from tdray.core.inputs import Input
 from tdray.core.settings import as_list
-from tdray.experiments.catalogue import AnyFeatures, AnyTask
+from tdray.experiments.sections import AnyFeatures, AnyTask
 from tdray.tasks import chain
 from tdray.tasks.arena import Arena
 from tdray.tasks.base import Process, Task, TaskSettings

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from tdray.experiments.compare.animals import ALPHA, sign_p_value
+from tdray.analysis.samples import ALPHA, sign_p_value
 
 Row: TypeAlias = Mapping[str, Any]
 Records: TypeAlias = Sequence[Row]
@@ -72,6 +72,8 @@ def _bounds(row: Row, recordings: Records) -> tuple[float, float]:
     """Over the animals; for a lone one, from the standard errors of its `recordings`."""
     if row["low"] is not None:
         return row["low"], row["high"]
+    if row["animals"] > 1:  # which are all alike
+        return row["mean"], row["mean"]
     errors = [each[f"{row['measure']}_error"] for each in recordings]
     half = NORMAL_95 * math.hypot(*errors) / len(errors)
     return row["mean"] - half, row["mean"] + half
@@ -134,7 +136,7 @@ def _agreement(net: Row, without: Records) -> str:
     else:
         text += f" (sign test, one-sided p = {sign_p_value(agreeing, count):.3g})."
     if net["verdict"] != "Not shown" and count > 2:
-        needed = [row["left_out"] for row in without if row["low"] <= 0 <= row["high"]]
+        needed = [row["left_out"] for row in without if row["verdict"] == "Not shown"]
         text += (
             f" The interval includes 0 without {' or '.join(needed)}."
             if needed

@@ -6,11 +6,13 @@ from typing import Literal
 from tdray.core.errors import InputError
 from tdray.core.settings import fingerprint
 from tdray.experiments.base import NUMERICS_VERSION, Experiment, Job
-from tdray.experiments.catalogue import AnyTask, FeatureSets
 from tdray.experiments.evolve.evolution import Condition
 from tdray.experiments.evolve.experiment import EvolveExperiment
 from tdray.experiments.evolve.search import NO_CONTROL, Search
 from tdray.experiments.evolve.space import Space
+from tdray.experiments.evolve.tables import LEDGER, SHIFTS
+from tdray.experiments.sections import AnyTask, FeatureSets
+from tdray.experiments.task.tables import TASK_TABLES
 from tdray.features.evolvable import Evolvable
 from tdray.tasks.arena import Arena
 from tdray.tasks.base import Task
@@ -24,6 +26,11 @@ MAX_GRADIENT_PATH = 100_000_000  # updates x features, where the rate decays
 
 
 class EvolveJob(Job):
+    """A grid of searches for features from which TD learns better, with their controls."""
+
+    tables = (*TASK_TABLES, *LEDGER.tables, SHIFTS)
+    report = "tdray.experiments.evolve.report:sections"
+
     kind: Literal["evolve"] = "evolve"
     seeds: Seeds = [0]
     arena: Arena | None = None

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tdray.analysis.curves import area, last_tenth
 from tdray.core.arrays import Floats, Ints
 from tdray.experiments.evolve.search import Score
 
@@ -25,8 +26,7 @@ def objective(score: Score, updates: int) -> Objective:
     """A search with random scores is still judged, in the end, by the final error."""
     if score == "area":  # by trapezoids, the narrowest where the curve falls fastest
         points = np.unique(np.rint(updates * np.linspace(0, 1, AREA_POINTS) ** 2).astype(int))
-        gaps = np.diff(points) / updates
-        return Objective(points, (np.r_[0, gaps] + np.r_[gaps, 0]) / 2)
-    span = (updates - 1) // 10 if score == "plateau" else 0
+        return Objective(points, area(np.eye(len(points)), points))
+    span = updates - last_tenth(updates) if score == "plateau" else 0
     points = np.unique(updates - np.rint(np.linspace(0, span, PLATEAU_POINTS)).astype(int))
     return Objective(points, np.full(len(points), 1 / len(points)))

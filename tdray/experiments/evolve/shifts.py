@@ -1,18 +1,14 @@
 """Did the fields move toward the rewards? Seeds are the samples, each paired with its controls."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
-from scipy.special import stdtr
 
-from tdray.core.arrays import Floats
-from tdray.core.statistics import margin
+from tdray.analysis.samples import t_test
 from tdray.experiments.evolve.tables import SHIFTS
+from tdray.results.reader import Results
 
-if TYPE_CHECKING:
-    from tdray.results.reader import Results
-
+DIRECTIONS = {1: "toward", -1: "away", 0: "unclear"}
 # The search's own first distance, and each control's last, less the search's last.
 _DIFFERENCES = """
     with distances as (
@@ -32,33 +28,17 @@ _DIFFERENCES = """
 """
 
 
-class Shift(NamedTuple):
-    """In centimetres, above 0 toward the rewards, with a 95% t interval and a two-sided test."""
-
-    seeds: int
-    shift: float
-    low: float | None
-    high: float | None
-    p_value: float | None
-    direction: str  # "toward", "away", or "unclear" where the interval holds 0
-
-
-def shift(differences: Floats) -> Shift:
-    seeds, mean = len(differences), float(np.mean(differences))
-    if seeds < 2 or not np.ptp(differences):
-        return Shift(seeds, mean, None, None, None, "unclear")
-    error = float(np.std(differences, ddof=1) / np.sqrt(seeds))
-    half = float(margin(error, seeds - 1))
-    p_value = float(2 * stdtr(seeds - 1, -abs(mean) / error))
-    direction = "unclear" if abs(mean) <= half else "toward" if mean > 0 else "away"
-    return Shift(seeds, mean, mean - half, mean + half, p_value, direction)
-
-
-def paired_differences(results: "Results") -> list[dict[str, Any]]:
-    """For each condition and baseline, `differences` in the order of the seeds."""
+def paired_differences(results: Results) -> list[dict[str, Any]]:
+    """Return a row for each condition and baseline, with `differences` in order of seed."""
     return list(results.sql(_DIFFERENCES).to_pylist())
 
 
-def shift_rows(results: "Results") -> pa.Table:
-    rows = [row | shift(row["differences"])._asdict() for row in paired_differences(results)]
-    return pa.Table.from_pylist(rows, schema=SHIFTS.schema)
+def shift_rows(results: Results) -> pa.Table:
+    """Return the table `shifts`: in centimetres, and above 0 toward the rewards."""
+    rows = paired_differences(results)
+    for row in rows:
+        row["seeds"] = len(row["differences"])
+        found = t_test(row.pop("differences"))
+        row["shift"], row["low"], row["high"], row["p_value"] = found
+        row["direction"] = DIRECTIONS[found.sign]
+    return SHIFTS.build(rows)

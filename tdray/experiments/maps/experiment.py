@@ -19,6 +19,11 @@ NOTABLE_UNTRACKED = 0.05
 
 
 class MapsJob(Job):
+    """The rate maps and behaviour chains of recordings."""
+
+    tables = LEDGER.tables
+    report = "tdray.experiments.maps.report:sections"
+
     kind: Literal["maps"] = "maps"
     arena: Arena
     recording: list[RecordingSettings] = Field(min_length=1)

@@ -3,13 +3,21 @@
 from tdray.core.errors import InputError
 from tdray.experiments.sweep.experiment import Sweep
 from tdray.experiments.sweep.predictions.predictor import check_theory
+from tdray.experiments.sweep.predictions.tables import THEORY_TABLES
 from tdray.experiments.sweep.settings import SweepSettings
+from tdray.experiments.sweep.tables import LEARNER_LEDGER, SCALING, SWEEPS
+from tdray.experiments.task.tables import TASK_TABLES
 
 MAX_LEARNERS = 1_000_000
 MAX_VALUE_ROWS = 2_000_000_000
 
 
 class SweepJob(SweepSettings):
+    """A grid of TD learners, with what the theory predicts for them."""
+
+    tables = (*TASK_TABLES, *LEARNER_LEDGER.tables, SCALING, SWEEPS, *THEORY_TABLES)
+    report = "tdray.experiments.sweep.report:sections"
+
     def plan(self) -> Sweep:
         learners = self.td.size() * len(self.seeds) * len(self.features)
         if learners > MAX_LEARNERS:

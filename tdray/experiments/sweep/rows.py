@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from tdray.analysis.curves import plateau
 from tdray.core.arrays import Floats, Ints
 from tdray.experiments.sweep.plan import Group, learner_id, scales_of
 from tdray.experiments.sweep.tables import CURVES, LEARNERS, VALUES
@@ -49,14 +50,12 @@ def rows_of(
     diverged_at = schedule.first_divergence(errors[0], measured, return_power)
     ok = diverged_at < 0
     tail = errors[0][:, np.isin(measured, schedule.tail_updates(updates))]
-    plateau = schedule.plateau(
-        np.where(ok[:, None], tail, 0), updates, first_error, return_variance
-    )
+    level = plateau(np.where(ok[:, None], tail, 0), updates, first_error, return_variance)
     outcome = {
         "status": np.where(ok, "ok", "diverged").tolist(),
         "final_error": pa.array(errors[0, :, -1], mask=~ok),
-        "plateau_error": pa.array(plateau.error, mask=~ok),
-        "converged": ok & plateau.steady,
+        "plateau_error": pa.array(level.error, mask=~ok),
+        "converged": ok & level.steady,
         "diverged_at": pa.array(diverged_at, mask=ok),
         "seconds": np.full(len(ok), seconds),
         "float_bits": np.full(len(ok), 64 if group.double else 32),

@@ -1,13 +1,13 @@
 """Fit plateau - floor = prefactor x axis^exponent, along learning rate and along batch size."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from tdray.analysis.scaling import fit_power_law
 from tdray.core.arrays import Floats
-from tdray.core.statistics import margin
 from tdray.experiments.sweep.predictions.tables import UNSTABLE_AT
 from tdray.experiments.sweep.tables import SCALING
 from tdray.experiments.task.counted import HALVES, MOST_BIAS
@@ -21,39 +21,6 @@ ROUNDING = {32: 1e-10, 64: FLOAT64_ROUNDING}
 FLOOR_ROUNDING = 1e-12  # and the share of the floor
 
 
-class Fit(NamedTuple):
-    exponent: float
-    low: float | None
-    high: float | None
-    prefactor: float
-
-
-def fit_power_law(axis: Floats, excess: Floats) -> Fit:
-    """Least squares on the log of the mean over seeds. `excess` is [seed, point], NaN if unused.
-
-    The interval is a jackknife over seeds, since a seed's learners share their episodes. With one
-    seed it comes from the points' scatter about the line.
-    """
-    x = np.log(axis)
-    per_unit = (x - x.mean()) / ((x - x.mean()) ** 2).sum()
-    excess = excess[np.isfinite(excess).any(axis=1)]
-    used = np.isfinite(excess)
-    totals, counts, seeds = np.nansum(excess, axis=0), used.sum(axis=0), len(excess)
-    y = np.log(totals / counts)
-    slope = float(per_unit @ y)
-    intercept = float(y.mean() - slope * x.mean())
-    with np.errstate(invalid="ignore", divide="ignore"):
-        slopes = np.log((totals - np.nan_to_num(excess)) / (counts - used)) @ per_unit
-    if np.isfinite(slopes).all():
-        half = margin(np.sqrt((seeds - 1) * slopes.var()), seeds - 1)
-    elif len(x) > 2:
-        scatter = ((y - intercept - slope * x) ** 2).sum() / (len(x) - 2)
-        half = margin(np.sqrt(scatter * (per_unit @ per_unit)), len(x) - 2)
-    else:
-        return Fit(slope, None, None, float(np.exp(intercept)))
-    return Fit(slope, slope - float(half), slope + float(half), float(np.exp(intercept)))
-
-
 def rounding_error(float_bits: int, first_error: float, floor_error: float) -> float:
     """The excess over the floor up to which rounding could account for it."""
     return ROUNDING[float_bits] * first_error + FLOOR_ROUNDING * floor_error
@@ -61,7 +28,7 @@ def rounding_error(float_bits: int, first_error: float, floor_error: float) -> f
 
 def scaling(results: Results) -> pa.Table:
     rows = [row for axis in ("learning_rate", "batch_size") for row in _along(results, axis)]
-    return pa.Table.from_pylist(rows, schema=SCALING.schema)
+    return SCALING.build(rows)
 
 
 def _along(results: Results, axis: str) -> Iterator[dict[str, Any]]:

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from tdray.experiments.base import Job
-from tdray.experiments.catalogue import AnyTask, FeatureSets
+from tdray.experiments.sections import AnyTask, FeatureSets
 from tdray.experiments.sweep.predictions.plan import TheorySettings
 from tdray.tasks.arena import Arena
 from tdray.td.grid import Seeds, TDGrid

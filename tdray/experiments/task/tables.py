@@ -2,43 +2,38 @@
 
 import pyarrow as pa
 
-from tdray.results.schema import Table
+from tdray.results.columns import FLAG, REAL, TEXT, WHOLE, keyed_by, table
 
-_CONDITION = [("discount", pa.float64()), ("episode_length", pa.int64())]
+_table = keyed_by(discount=REAL, episode_length=WHOLE)
 
-STATES = Table(
+STATES = table(
     "states",
-    pa.schema(
-        [
-            ("episode_length", pa.int64()),
-            ("state", pa.int32()),
-            ("x", pa.float64()),  # the first coordinate
-            ("y", pa.float64()),  # the second; null where the states lie on a line
-            ("coordinates", pa.list_(pa.float64())),
-            ("visit_share", pa.float64()),  # of steps 0 to T - 1
-            ("valid", pa.bool_()),  # episodes reach it, and it counts in summed_error
-            ("reward", pa.bool_()),  # a reward site of an arena
-        ]
-    ),
     "Each state's coordinates and share of visits, for each episode length.",
+    episode_length=WHOLE,
+    state=pa.int32(),
+    x=REAL,  # the first coordinate
+    y=REAL,  # the second; null where the states lie on a line
+    coordinates=pa.list_(REAL),
+    visit_share=REAL,  # of steps 0 to T - 1
+    valid=FLAG,  # episodes reach it, and it counts in summed_error
+    reward=FLAG,  # a reward site of an arena
 )
-AXES = Table(
-    "axes",
-    pa.schema([("axis", pa.int32()), ("name", pa.string()), ("unit", pa.string())]),
-    "What the coordinates of the states are.",
+AXES = table(
+    "axes", "What the coordinates of the states are.", axis=pa.int32(), name=TEXT, unit=TEXT
 )
-TRUE_VALUES = Table(
-    "true_values",
-    pa.schema([*_CONDITION, ("state", pa.int32()), ("true_value", pa.float64())]),
-    "The true value of each valid state.",
+TRUE_VALUES = _table(
+    "true_values", "The true value of each valid state.", state=pa.int32(), true_value=REAL
 )
-Q_VALUES = Table(
+Q_VALUES = table(
     "q_values",
-    pa.schema([("state", pa.int32()), ("action", pa.int32()), ("q_value", pa.float64())]),
     "The Q table of MountainCar's policy.",
+    state=pa.int32(),
+    action=pa.int32(),
+    q_value=REAL,
 )
-REFERENCE_ERRORS = Table(
+REFERENCE_ERRORS = _table(
     "reference_errors",
-    pa.schema([*_CONDITION, ("split_half_error", pa.float64())]),  # null where the value is exact
     "How uncertain the true value is, where it is estimated from episodes.",
+    split_half_error=REAL,  # null where the value is exact
 )
+TASK_TABLES = (STATES, AXES, TRUE_VALUES, Q_VALUES, REFERENCE_ERRORS)

@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from tdray.experiments.compare.animals import cohort_rows, over_animals
+from tdray.analysis.samples import over_animals
+from tdray.experiments.compare.animals import cohort_rows
 from tdray.experiments.compare.answer import Findings, paragraphs
 
 MIRROR = {"Yes": "No", "Probably": "Probably not", "Not shown": "Not shown"}

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from tdray.experiments.sweep.scaling import fit_power_law
+from tdray.analysis.scaling import fit_power_law
 
 RATES = np.array([0.01, 0.02, 0.05, 0.1])
 

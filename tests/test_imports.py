@@ -9,16 +9,17 @@ import pytest
 import tdray
 
 PACKAGE = Path(tdray.__file__).parent
-NUMERICAL = {"tasks", "features", "td", "theory", "search", "analysis"}
+NUMERICAL = {"geometry", "tasks", "features", "td", "theory", "search", "analysis"}
 MAY_IMPORT = {  # and `core`
     "core": set(),
-    "tasks": set(),
-    "features": set(),
+    "geometry": set(),
+    "tasks": {"geometry"},
+    "features": {"geometry", "tasks"},
     "td": {"tasks"},
     "theory": {"tasks"},
     "search": set(),
-    "recordings": {"tasks", "features"},
-    "analysis": {"tasks", "td", "theory", "recordings"},
+    "recordings": {"geometry", "tasks", "features"},
+    "analysis": {"geometry", "tasks", "td", "theory", "recordings"},
     "results": set(),
     "cluster": set(),
     "report": {"results"},
@@ -92,7 +93,7 @@ def test_there_is_no_import_cycle():
 @pytest.mark.parametrize(
     ("part", "source"),
     [
-        ("td", "from tdray.features.base import Sites"),
+        ("td", "from tdray.features.base import FeatureSettings"),
         ("experiments", "import matplotlib"),
         ("report", "def late():\n    from tdray import theory"),
         ("experiments", "import tdray.app.job"),

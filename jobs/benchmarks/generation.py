@@ -34,7 +34,7 @@ def compare(candidates, fields, bin_size, policy, length, batch_size, updates):
     arena = Arena(**common.ARENA | {"bin": bin_size})
     chain = Gridworld(**common.GRIDWORLD | {"policy": policy}).build(arena)
     process = chain.process(length)
-    space = Space.of(Place(count=fields, width=WIDTH).code(chain.states), Search())
+    space = Space.of(Place(count=fields, width=WIDTH).parametric(chain.states), Search())
     function = space.function(process.visits)
     offsets = np.random.default_rng(0).normal(0, 15, (candidates, 2 * fields))
     vectors = (space.box.start + offsets).astype(np.float32)

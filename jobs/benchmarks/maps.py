@@ -41,8 +41,9 @@ recording = [{ name = "synthetic", pre = { position = "position.csv", spikes = "
 
 def with_tdray(recording, _kept):
     """It alone pays for cleaning the frames: the peers are handed its speed filter."""
-    sums = map_sums(clean(recording, BOX, MapSettings(), list(recording.spikes)))
-    return sums.rates(sums.valid(BOX, MapSettings()))
+    frames = clean(recording, BOX.geometry, MapSettings(), list(recording.spikes))
+    sums = map_sums(frames)
+    return sums.rates(sums.valid(frames))
 
 
 def smoothed_ratio(spikes, seconds):
@@ -94,7 +95,7 @@ def with_opexebo(recording, kept):
 def peers(data):
     files = {"position": Path(data) / "stensola2012-mec", "position_scale": 0.45}
     recording = EpochSettings.model_validate(files).read()
-    frames = clean(recording, BOX, MapSettings())
+    frames = clean(recording, BOX.geometry, MapSettings())
     kept, valid, ours = frames.kept, valid_bins(frames), with_tdray(recording, None)
     best = {}
     for method in (with_tdray, with_pynapple, with_opexebo):

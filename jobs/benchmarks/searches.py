@@ -94,7 +94,7 @@ def measure(overrides, search, seeds):
     experiment = job.plan()
     (condition,) = experiment.grid
     process = experiment.task.process(condition.td.episode_length)
-    code_of = partial(condition.features.code, process.states)
+    code_of = partial(condition.features.parametric, process.states)
     evolutions = [
         Evolution(seed, NO_CONTROL, condition.td, job.search, Space.of(code_of(seed), job.search))
         for seed in range(seeds)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tdray.geometry.open_field import MOVES
 from tdray.recordings.behaviour import crossings, move_chances, move_weights
 from tdray.recordings.frames import clean
 from tdray.recordings.rate_maps import valid_bins
@@ -19,11 +20,11 @@ from tdray.recordings.readers.epoch import EpochSettings
 from tdray.recordings.settings import MapSettings
 from tdray.recordings.simulator.rat import CHEESEBOARD, Rat, simulate
 from tdray.tasks.arena import Arena
-from tdray.tasks.gridworld import EIGHT_MOVES
+from tdray.tasks.states import States
 
 FOLDS, BLOCK = 5, 30.0
 FLOOR = 0.01  # of an even choice is mixed in, so that no move is impossible
-STRAIGHT = np.abs(EIGHT_MOVES).sum(axis=1) == 1
+STRAIGHT = np.abs(MOVES).sum(axis=1) == 1
 
 
 def paths(data):
@@ -38,10 +39,10 @@ def paths(data):
 
 
 def held_out_gain(frames, moves=True):
-    """Bits a move over an even choice among the possible `moves`, a mask of EIGHT_MOVES."""
-    states = frames.arena.states(valid_bins(frames))
+    """Bits a move over an even choice among the possible `moves`, a mask of MOVES."""
+    states = States.of(frames.geometry, valid_bins(frames))
     fold = (frames.time - frames.time[0]) // BLOCK % FOLDS
-    even = move_chances(np.zeros((len(frames.arena.inside), 8)), states)
+    even = move_chances(np.zeros((len(frames.geometry.inside), 8)), states)
     gain = count = 0
     for held in range(FOLDS):
         chances = move_chances(move_weights(frames, fold != held), states)
@@ -57,7 +58,7 @@ def held_out_gain(frames, moves=True):
 def main(data):
     print("| Path | chain_sigma | all: crossings | triweight | straight: crossings | triweight |")
     for name, recording, arena in paths(data):
-        frames = clean(recording, arena, MapSettings())
+        frames = clean(recording, arena.geometry, MapSettings())
         for sigma in (1, 2, 3, 4):
             gains = [
                 held_out_gain(

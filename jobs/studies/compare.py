@@ -97,7 +97,7 @@ class Condition(NamedTuple):
 
 def cleaned(recordings, arena):
     cells = cell_order(cell for recording in recordings for cell in recording.spikes)
-    frames = [clean(recording, arena, MapSettings(), cells) for recording in recordings]
+    frames = [clean(recording, arena.geometry, MapSettings(), cells) for recording in recordings]
     return dict(zip(EPOCHS, frames, strict=True))
 
 
@@ -132,9 +132,9 @@ def real(recordings, half_width, seed, deal=None):
     """Two real epochs, or one that `deal` divides, with three arbitrary reward sites."""
     random = np.random.default_rng(seed)
     arena = Arena(x=(-half_width, half_width), y=(-half_width, half_width))
-    whole = [clean(replace(each, spikes={}), arena, MapSettings()) for each in recordings]
+    whole = [clean(replace(each, spikes={}), arena.geometry, MapSettings()) for each in recordings]
     visited = np.all([valid_bins(frames) for frames in whole], axis=0)
-    rewards = random.choice(arena.centres[visited], 3, replace=False)
+    rewards = random.choice(arena.geometry.centres[visited], 3, replace=False)
     rewards = np.minimum(rewards, half_width).tolist()  # the last bin may reach past the wall
     if deal:
         (one,), early = recordings, deal(whole[0], rewards, random)

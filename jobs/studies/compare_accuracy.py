@@ -43,7 +43,8 @@ def gaps(cells, seed, reference, seeds):
     """The noise's share of the area, the worst relative error of an area, and the effect's."""
     rat = simulate(Rat(cells=cells), seed)
     frames = {
-        k: clean(recording, CHEESEBOARD, MapSettings()) for k, recording in rat.epochs.items()
+        k: clean(recording, CHEESEBOARD.geometry, MapSettings())
+        for k, recording in rat.epochs.items()
     }
     case = Case(Pair(frames, rat.rewards, Controls()))
     endpoint, maps = case.endpoint("post"), case.cells.maps

@@ -39,7 +39,7 @@ def real_maps(data: Path):
     )
     states = task.build(ARENA).states
     rates = RecordedFeatures(normalise="raw").matrix(states)
-    images = np.full((rates.shape[1], *ARENA.lattice), np.nan)
+    images = np.full((rates.shape[1], *ARENA.geometry.shape), np.nan)
     images.reshape(len(images), -1)[:, states.bins] = rates.T
     return images
 
@@ -47,13 +47,13 @@ def real_maps(data: Path):
 def synthetic_maps():
     """A clean lattice, one whose fields are moved at random, and smooth noise."""
     rng = np.random.default_rng(0)
-    code = Grid(spacing=[45], count=1).code(ARENA.states(ARENA.inside))
+    code = Grid(spacing=[45], count=1).parametric(ARENA.states())
     centres = code.values["centres"]
     moved = code.values | {"centres": centres + rng.normal(0, 6, centres.shape)}
     return {
-        "clean": code.formula(code.layout, code.values).reshape(ARENA.lattice),
-        "distorted": code.formula(code.layout, moved).reshape(ARENA.lattice),
-        "noise": gaussian_filter(rng.random(ARENA.lattice), 1.5),
+        "clean": code.formula(code.layout, code.values).reshape(ARENA.geometry.shape),
+        "distorted": code.formula(code.layout, moved).reshape(ARENA.geometry.shape),
+        "noise": gaussian_filter(rng.random(ARENA.geometry.shape), 1.5),
     }
 
 

@@ -15,8 +15,9 @@ from pydantic import field_serializer, field_validator
 from tdray.core.arrays import Floats
 from tdray.core.errors import InputError
 from tdray.core.inputs import Input, finite
-from tdray.features.base import Sites, check_size
-from tdray.features.evolvable import Code, Evolvable, Parameter
+from tdray.features.base import check_size
+from tdray.features.evolvable import Evolvable, Parameter, Parametric
+from tdray.tasks.states import States
 
 LONE = "parameters"  # the name of parameters that are given as one array
 SPREAD = 0.25  # of a group's standard deviation, or of its size if it has none
@@ -24,7 +25,7 @@ SPREAD = 0.25  # of a group's standard deviation, or of its size if it has none
 
 @dataclass(frozen=True)
 class Formula:
-    """Equal wherever it traces to the same program, so that an actor compiles it once."""
+    """A user's function, equal wherever it traces to one program, so that it compiles once."""
 
     digest: str
     pickled: bytes = field(compare=False, repr=False)
@@ -53,7 +54,7 @@ def _group(value: Floats) -> Parameter:
 
 
 class Custom(Evolvable):
-    """`function(parameters, coordinates[state, axis])` gives Psi, [state, feature]."""
+    """Features that `function(parameters, coordinates[state, axis])` gives, as [state, feature]."""
 
     type: Literal["custom"] = "custom"
     function: Callable[..., Any]
@@ -70,7 +71,7 @@ class Custom(Evolvable):
     def _name(self, function: Callable[..., Any]) -> str:
         return getattr(function, "__name__", type(function).__name__)
 
-    def code(self, sites: Sites, seed: int | None = None) -> Code:
+    def parametric(self, states: States, seed: int | None = None) -> Parametric:
         arrays = self.parameters.arrays()
         lone = list(arrays) == ["arr_0"]
         values = {
@@ -79,11 +80,11 @@ class Custom(Evolvable):
         }
         if not values or not all(isinstance(v, np.ndarray) and v.size for v in values.values()):
             raise InputError("features.parameters: should be dense arrays that are not empty")
-        digest, shape = self._trace(values[LONE] if lone else values, sites.coordinates)
-        if shape is None or len(shape) != 2 or shape[0] != len(sites.coordinates) or not shape[1]:
+        digest, shape = self._trace(values[LONE] if lone else values, states.coordinates)
+        if shape is None or len(shape) != 2 or shape[0] != len(states) or not shape[1]:
             raise InputError(
                 f"features.function: should return one real array of shape "
-                f"({len(sites.coordinates)}, features), not {shape or 'what it does'}"
+                f"({len(states)}, features), not {shape or 'what it does'}"
             )
         check_size(shape[0], shape[1], "features.function")
         try:
@@ -91,9 +92,9 @@ class Custom(Evolvable):
         except Exception as error:
             raise InputError(f"features.function: cannot be sent to workers: {error}") from error
         groups = {name: _group(value) for name, value in values.items()}
-        return Code(formula, sites.coordinates, groups, shape[1], digest=digest)
+        return Parametric(formula, states.coordinates, groups, shape[1], digest=digest)
 
-    def matrix(self, sites: Sites) -> Floats:
+    def matrix(self, states: States) -> Floats:
         raise InputError(
             "features.type: 'custom' is for evolutions; in a sweep, give the function's "
             "result as type = 'matrix'"

@@ -8,7 +8,8 @@ import numpy as np
 
 from tdray.core.arrays import Floats, Ints
 from tdray.core.errors import InputError
-from tdray.features.base import FeatureSettings, Sites
+from tdray.features.base import FeatureSettings
+from tdray.tasks.states import States
 
 
 class Parameter(NamedTuple):
@@ -20,8 +21,8 @@ class Parameter(NamedTuple):
     high: Floats | float
 
 
-class Code(NamedTuple):
-    """A population of cells: `formula(layout, values by name)` is Psi, [state, feature].
+class Parametric(NamedTuple):
+    """Features with parameters: `formula(layout, values by name)` is Psi, [state, feature].
 
     The formula takes NumPy or JAX arrays, and can be differentiated in the values.
     """
@@ -30,11 +31,12 @@ class Code(NamedTuple):
     layout: Any  # arrays, in tuples, that never evolve
     parameters: Mapping[str, Parameter]
     features: int
-    owners: Ints | None = None  # [field]: its feature. None for a code that has no fields
+    owners: Ints | None = None  # [field]: its feature. None for features without fields
     digest: str | None = None  # of a formula that the settings do not determine
 
     @property
     def values(self) -> dict[str, Floats]:
+        """Return each group's first values."""
         return {name: parameter.value for name, parameter in self.parameters.items()}
 
 
@@ -42,20 +44,20 @@ class Evolvable(FeatureSettings):
     """A `[features]` section that `kind = "evolve"` accepts."""
 
     @abstractmethod
-    def code(self, sites: Sites, seed: int | None = None) -> Code:
-        """The starting point of an evolution's seed, or without one the features of a sweep."""
+    def parametric(self, states: States, seed: int | None = None) -> Parametric:
+        """Return the features from which a seed's evolution starts, or without one a sweep's."""
 
     def variants(self) -> Sequence[tuple[float | None, Self]]:
-        """Each field width of a grid of evolutions, with the section that has it alone."""
+        """Return each field width of a grid of evolutions, with the section that has it alone."""
         return [(None, self)]
 
-    def matrix(self, sites: Sites) -> Floats:
+    def matrix(self, states: States) -> Floats:
         if len(self.variants()) > 1:
             raise InputError(
                 "features.width: only an evolution takes a list; in a sweep, give each width "
                 "its own [[features]] section and name"
             )
-        return self._matrix_of(self.code(sites), len(sites.bins))
+        return self._matrix_of(self.parametric(states), len(states))
 
-    def _matrix_of(self, code: Code, states: int) -> Floats:
-        return np.asarray(code.formula(code.layout, code.values), np.float64)
+    def _matrix_of(self, parametric: Parametric, states: int) -> Floats:
+        return np.asarray(parametric.formula(parametric.layout, parametric.values), np.float64)

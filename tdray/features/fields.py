@@ -8,24 +8,25 @@ from pydantic import Field, PositiveFloat
 
 from tdray.core.arrays import Floats, Ints
 from tdray.core.settings import Axis
-from tdray.features.base import Sites
 from tdray.features.evolvable import Evolvable, Parameter
+from tdray.tasks.states import States
 
 WIDTH_RANGE = (0.25, 4.0)  # times the first width
 AMPLITUDE_RANGE = (0.05, 4.0)
 RELATIVE_SPREAD = 0.25  # of widths and amplitudes
 
 
-class Lattice(NamedTuple):
-    """States by axis. A field is then evaluated along each axis once, not at every state."""
+class Ticks(NamedTuple):
+    """The states' coordinates by axis, so that a field is evaluated once along each axis."""
 
-    ticks: tuple[Floats, ...]  # for each axis, its distinct coordinates
+    values: tuple[Floats, ...]  # for each axis, its distinct coordinates
     places: tuple[Ints, ...]  # for each axis, [state]: the index into its ticks
     stretch: Floats  # [axis]: a field's extent along it, in widths
 
     @classmethod
-    def of(cls, sites: Sites, stretch: Sequence[float] | None = None) -> Self:
-        axes = [np.unique(axis, return_inverse=True) for axis in sites.coordinates.T]
+    def of(cls, states: States, stretch: Sequence[float] | None = None) -> Self:
+        """Return the ticks of the `states`."""
+        axes = [np.unique(axis, return_inverse=True) for axis in states.coordinates.T]
         return cls(
             tuple(ticks for ticks, _ in axes),
             tuple(places.astype(np.int32) for _, places in axes),
@@ -33,37 +34,37 @@ class Lattice(NamedTuple):
         )
 
 
-def squared_offsets(lattice: Lattice, values: Mapping[str, Any]) -> list[Any]:
-    """For each axis, [tick, field]: the squared offset from the field's centre, in widths."""
+def squared_offsets(ticks: Ticks, values: Mapping[str, Any]) -> list[Any]:
+    """Return, for each axis, [tick, field]: the squared offset from the centre, in widths."""
     centres, widths = values["centres"], values["widths"]
     return [
-        ((ticks[:, None] - centres[:, axis]) / (widths * lattice.stretch[axis])) ** 2
-        for axis, ticks in enumerate(lattice.ticks)
+        ((along[:, None] - centres[:, axis]) / (widths * ticks.stretch[axis])) ** 2
+        for axis, along in enumerate(ticks.values)
     ]
 
 
-def gaussian_factors(lattice: Lattice, values: Mapping[str, Any]) -> list[Any]:
-    """For each axis, [tick, field]. Their product is a Gaussian whose peak is the amplitude."""
+def gaussian_factors(ticks: Ticks, values: Mapping[str, Any]) -> list[Any]:
+    """Return a factor [tick, field] for each axis. Their product is the Gaussian field."""
     xp = values["centres"].__array_namespace__()
-    first, *others = (xp.exp(-0.5 * squares) for squares in squared_offsets(lattice, values))
+    first, *others = (xp.exp(-0.5 * squares) for squares in squared_offsets(ticks, values))
     return [first * values["amplitudes"], *others]
 
 
-def bin_sizes(sites: Sites) -> Floats:
-    """[axis]. An axis on which all states share a bin counts as having bins of 1."""
-    spanned = np.ptp(np.unravel_index(sites.bins, sites.shape), axis=1)
-    sizes = np.ptp(sites.coordinates, axis=0) / np.maximum(spanned, 1)
+def bin_sizes(states: States) -> Floats:
+    """Return the bins' size along each axis; 1 where all states share a bin."""
+    spanned = np.ptp(np.unravel_index(states.bins, states.shape), axis=1)
+    sizes = np.ptp(states.coordinates, axis=0) / np.maximum(spanned, 1)
     return np.where(sizes > 0, sizes, 1.0)
 
 
-def walls(sites: Sites) -> tuple[Floats, Floats]:
-    """The corners of the smallest box that holds the states' bins."""
-    half = bin_sizes(sites) / 2
-    return sites.coordinates.min(axis=0) - half, sites.coordinates.max(axis=0) + half
+def bounds(states: States) -> tuple[Floats, Floats]:
+    """Return the corners of the smallest box that holds the states' bins."""
+    half = bin_sizes(states) / 2
+    return states.coordinates.min(axis=0) - half, states.coordinates.max(axis=0) + half
 
 
 def field_parameters(centres: Parameter, widths: Floats) -> dict[str, Parameter]:
-    """Fields of peak 1."""
+    """Return the parameters of fields whose peaks start at 1."""
     return {
         "centres": centres,
         "widths": Parameter(
@@ -85,4 +86,5 @@ class FieldFamily(Evolvable):
         return [(width, self.model_copy(update={"width": [width]})) for width in self.width]
 
     def generator(self, seed: int | None) -> np.random.Generator:
+        """Return the random stream that lays out a seed's fields."""
         return np.random.default_rng([self.seed] if seed is None else [self.seed, seed, 1])

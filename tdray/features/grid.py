@@ -8,9 +8,10 @@ from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_v
 
 from tdray.core.arrays import Bools, Floats, Ints
 from tdray.core.errors import InputError
-from tdray.features.base import Sites, check_size
-from tdray.features.evolvable import Code, Parameter
-from tdray.features.fields import FieldFamily, Lattice, field_parameters, gaussian_factors, walls
+from tdray.features.base import check_size
+from tdray.features.evolvable import Parameter, Parametric
+from tdray.features.fields import FieldFamily, Ticks, bounds, field_parameters, gaussian_factors
+from tdray.tasks.states import States
 
 WIDTHS_PER_SPACING = 6
 MARGIN = 3.5  # in widths: a field further beyond the walls is left out
@@ -18,18 +19,21 @@ SPREAD = 1 / 12  # in spacings
 MAX_FIELDS = 200_000
 
 
-class Layout(NamedTuple):
-    lattice: Lattice
+class CellFields(NamedTuple):
+    """Which fields make up each grid cell."""
+
+    ticks: Ticks
     slots: Ints  # [cell, slot]: the cell's fields, padded to one length
     filled: Bools  # [cell, slot]
 
 
-def summed_fields(layout: Layout, values: Mapping[str, Any]) -> Any:
+def summed_fields(layout: CellFields, values: Mapping[str, Any]) -> Any:
+    """Return Psi for cells that are each a sum of Gaussian fields."""
     xp = values["centres"].__array_namespace__()
-    along_x, along_y = (f.T[layout.slots] for f in gaussian_factors(layout.lattice, values))
+    along_x, along_y = (f.T[layout.slots] for f in gaussian_factors(layout.ticks, values))
     along_x = xp.where(layout.filled[..., None], along_x, 0)
     maps = xp.einsum("csx,csy->xyc", along_x, along_y, **_exact(xp))
-    return maps[layout.lattice.places]
+    return maps[layout.ticks.places]
 
 
 def _exact(xp: Any) -> dict[str, Any]:
@@ -65,7 +69,10 @@ _ONE_OR_MANY = BeforeValidator(lambda given: [given] if np.isscalar(given) else 
 
 
 class Grid(FieldFamily):
-    """`count` cells in each module. `width` is the first module's; the others' are to scale."""
+    """The `[features]` section of grid cells, `count` in each module.
+
+    `width` is the first module's, and the others' are to scale.
+    """
 
     type: Literal["grid"] = "grid"
     spacing: Annotated[list[PositiveFloat], Field(min_length=1), _ONE_OR_MANY] = [40.0, 56.0, 80.0]
@@ -86,13 +93,13 @@ class Grid(FieldFamily):
             )
         return self
 
-    def code(self, sites: Sites, seed: int | None = None) -> Code:
-        if len(sites.shape) != 2:
+    def parametric(self, states: States, seed: int | None = None) -> Parametric:
+        if len(states.shape) != 2:
             raise InputError("features.type: grid cells need a task with two coordinates in bins")
         spacings, cells = np.array(self.spacing), len(self.spacing) * self.count
         ratio = self.width[0] / spacings[0] if self.width else 1 / WIDTHS_PER_SPACING
-        check_size(sites.shape[0] * sites.shape[1], cells, "features.count")
-        low, high = walls(sites)
+        check_size(states.shape[0] * states.shape[1], cells, "features.count")
+        low, high = bounds(states)
         if self.count * ((max(high - low) / spacings + 2 * MARGIN * ratio) ** 2).sum() > MAX_FIELDS:
             raise InputError(
                 f"features.spacing: {cells:,} cells with a spacing from {spacings.min():g} cm "
@@ -119,5 +126,5 @@ class Grid(FieldFamily):
         reach = self.reach * scale
         movable = Parameter(centres, SPREAD * scale, centres - reach, centres + reach)
         parameters = field_parameters(movable, ratio * scale[:, 0])
-        layout = Layout(Lattice.of(sites), slots, filled)
-        return Code(summed_fields, layout, parameters, cells, owners)
+        layout = CellFields(Ticks.of(states), slots, filled)
+        return Parametric(summed_fields, layout, parameters, cells, owners)

@@ -21,7 +21,7 @@ def _pearson(n: Floats, x: Floats, y: Floats, xx: Floats, yy: Floats, xy: Floats
 
 
 def autocorrelogram(image: Floats) -> Floats:
-    """The correlation of a map with itself at each lag, over the bins that are not NaN in both.
+    """Return a map's correlation with itself at each lag, over bins that are not NaN in both.
 
     Lag 0 is in the middle. Lags with too little overlap or no variance are NaN.
     """
@@ -46,7 +46,7 @@ def _central_radius(correlogram: Floats, rings: Ints) -> int:
 
 
 def grid_score(image: Floats) -> float:
-    """min(r60, r120) - max(r30, r90, r150), on the best annulus around the central peak.
+    """Return min(r60, r120) - max(r30, r90, r150), on the best annulus round the central peak.
 
     `image` has square bins, NaN where unvisited. The score is NaN for a map that is flat, or so
     smooth that its central peak leaves no annulus.

@@ -5,11 +5,14 @@ from typing import Literal
 from scipy import sparse
 
 from tdray.core.arrays import Sparse
-from tdray.features.base import FeatureSettings, Sites
+from tdray.features.base import FeatureSettings
+from tdray.tasks.states import States
 
 
 class Tabular(FeatureSettings):
+    """The `[features]` section of a lookup table."""
+
     type: Literal["tabular"] = "tabular"
 
-    def matrix(self, sites: Sites) -> Sparse:
-        return sparse.eye_array(len(sites.bins), format="csr")
+    def matrix(self, states: States) -> Sparse:
+        return sparse.eye_array(len(states), format="csr")

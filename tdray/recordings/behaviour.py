@@ -1,68 +1,44 @@
-"""The animal's behaviour as a Markov chain over bins: eight neighbours, no self-transitions."""
+"""The animal's behaviour as a Markov chain over bins, which moves to a neighbour at each step."""
 
 import math
 
 import numpy as np
-from scipy import ndimage, sparse
+from scipy import sparse
 
-from tdray.core.arrays import Bools, Floats, Ints, Sparse
-from tdray.recordings import kernel
+from tdray.core.arrays import Bools, Floats, Sparse
+from tdray.geometry import kernel
+from tdray.geometry.open_field import MOVES, OpenField
 from tdray.recordings.frames import Frames
-from tdray.tasks.gridworld import EIGHT_MOVES, walk
+from tdray.tasks.gridworld import walk
 from tdray.tasks.states import States
-
-Subset = Bools | Ints | slice | None
 
 UNSEEN_MOVE = 0.02  # of the mean weight of a move: what any move gets, so that none is impossible
 BALANCING_ROUNDS = 200
 
 
-def move_weights(frames: Frames, subset: Subset = None) -> Floats:
-    """[bin, move of EIGHT_MOVES]: the evidence in the steps that start in `subset`. It adds up."""
+def move_weights(frames: Frames, subset: Bools | None = None) -> Floats:
+    """Return [bin, move]: the evidence in the steps that start in `subset`. It adds up."""
     if frames.settings.estimator == "triweight":
         return _triweight(frames, subset)
-    reach = kernel.REACH * frames.settings.chain_sigma
-    offsets = np.arange(1 - math.ceil(reach), math.ceil(reach)) / reach
-    stencil = kernel.triweight(1 - offsets[:, None] ** 2 - offsets**2)
-    counts = crossings(frames, subset).reshape(*frames.arena.lattice, len(EIGHT_MOVES))
-    smoothed = ndimage.correlate(counts, stencil[..., None], mode="constant")
-    return np.asarray(smoothed.reshape(-1, len(EIGHT_MOVES)))
+    return frames.geometry.smooth_moves(crossings(frames, subset), frames.settings.chain_sigma)
 
 
-def crossings(frames: Frames, subset: Subset = None) -> Floats:
-    """[bin, move]: how often the running animal left each bin for each neighbour.
-
-    At rest, jitter across a border would count as moves. A step longer than a bin is followed
-    in a straight line through the bins between.
-    """
-    arena, kept = frames.arena, frames.kept
-    steps = frames.chosen(frames.linked & kept & np.roll(kept, -1), subset)
-    start, end = (kernel.in_bins(frames.position[at], arena) for at in (steps, steps + 1))
-    pieces = np.abs(end - start).max(axis=1).astype(np.int64) + 1
-    step = np.repeat(np.arange(len(steps)), pieces)
-    piece = np.arange(len(step)) - np.repeat(np.cumsum(pieces) - pieces, pieces)
-
-    def place(done: Ints) -> Ints:
-        share = (done / pieces[step])[:, None]
-        point = (1 - share) * start[step] + share * end[step]
-        return np.asarray(np.minimum(point + 0.5, np.array(arena.lattice) - 1), np.int64)
-
-    here = place(piece)
-    move = np.clip(place(piece + 1) - here, -1, 1) + 1
-    entry = ((here[:, 0] * arena.lattice[1] + here[:, 1]) * 3 + move[:, 0]) * 3 + move[:, 1]
-    counts = np.bincount(entry, minlength=9 * math.prod(arena.lattice)).reshape(-1, 3, 3)
-    return counts[:, EIGHT_MOVES[:, 0] + 1, EIGHT_MOVES[:, 1] + 1].astype(np.float64)
+def crossings(frames: Frames, subset: Bools | None = None) -> Floats:
+    """Return [bin, move]: how often the animal left each bin for each neighbour."""
+    subset = np.ones_like(frames.linked) if subset is None else subset
+    return frames.geometry.count_moves(frames.place, frames.linked, frames.kept, subset)
 
 
-def _triweight(frames: Frames, subset: Subset) -> Floats:
+def _triweight(frames: Frames, subset: Bools | None) -> Floats:
     """Eq. 2.8 summed over all usable steps. P(s) of eq. 2.7 cancels when rows are normalised."""
-    arena, sigma = frames.arena, frames.settings.chain_sigma
+    field, sigma = frames.geometry, frames.settings.chain_sigma
+    assert isinstance(field, OpenField)
     steps = frames.chosen(frames.linked, subset)
-    start, end = (kernel.in_bins(frames.position[at], arena) for at in (steps, steps + 1))
+    start, end = (field.in_bins(frames.place[at]) for at in (steps, steps + 1))
     reach = kernel.REACH * sigma
-    weights = np.zeros((*arena.lattice, len(EIGHT_MOVES)))
+    weights = np.zeros((*field.shape, len(MOVES)))
     # A step's midpoint is within reach / sqrt(2) of a move's, which is half a bin from its bin.
-    nearby = kernel.tiles((start + end) / 2, arena.lattice, reach / math.sqrt(2) + 0.5, side=2)
+    nearby = kernel.tiles((start + end) / 2, field.shape, reach / math.sqrt(2) + 0.5, side=2)
     for samples, window in nearby:
         # The squared distance is a sum over the two axes, each with three kinds of move.
         across, up = (
@@ -73,21 +49,18 @@ def _triweight(frames: Frames, subset: Subset) -> Floats:
             / reach**2
             for axis, places in enumerate(np.r_[side][:, None] for side in window)
         )
-        for move, (x, y) in enumerate(EIGHT_MOVES + 1):
+        for move, (x, y) in enumerate(MOVES + 1):
             closeness = (1 - across[x])[:, None] - up[y]
             weights[(*window, move)] += kernel.triweight(closeness).sum(axis=-1)
-    return kernel.peak(sigma, 4) * weights.reshape(-1, len(EIGHT_MOVES))
+    return kernel.peak(sigma, 4) * weights.reshape(-1, len(MOVES))
 
 
 def move_chances(weights: Floats, states: States) -> Floats:
-    """[state, move]: `weights` [bin, move] over the moves that stay on the states, summing to 1.
+    """Return [state, move]: `weights` [bin, move] as chances of the moves between states.
 
     A state without evidence takes those moves evenly; one without neighbours has a row of 0.
     """
-    present = np.zeros(states.shape, bool)
-    present.flat[states.bins] = True
-    ahead = np.column_stack(np.unravel_index(states.bins, states.shape))[:, None] + EIGHT_MOVES + 1
-    possible = np.pad(present, 1)[ahead[..., 0], ahead[..., 1]]
+    possible = states.neighbours() >= 0
     evidence = weights[states.bins] * possible
     evidence = np.where(evidence.any(axis=1, keepdims=True), evidence, possible)
     total = evidence.sum(axis=1, keepdims=True)
@@ -95,13 +68,13 @@ def move_chances(weights: Floats, states: States) -> Floats:
 
 
 def behaviour_chain(weights: Floats, states: States) -> Sparse:
-    """The transition matrix. Only a state without any neighbour stays put."""
+    """Return the transition matrix. Only a state without any neighbour stays put."""
     chances = move_chances(weights, states)
-    return walk(states, EIGHT_MOVES, np.where(chances.any(axis=1, keepdims=True), chances, 1))
+    return walk(states, np.where(chances.any(axis=1, keepdims=True), chances, 1))
 
 
 def balanced_chain(weights: Floats, states: States) -> Sparse:
-    """The transition matrix of `behaviour_chain`, adjusted to go where the animal went as often.
+    """Return `behaviour_chain`, adjusted to go where the animal went, and as often.
 
     A path leaves each bin as often as it enters it. A chain from little data does not: it has
     traps, where it lingers a hundred times too long. Sinkhorn's scaling evens out the flows.

@@ -9,6 +9,8 @@ from tdray.core.arrays import Sparse
 
 
 class Connectivity(NamedTuple):
+    """The components of a chain's graph."""
+
     strong_components: int
     weak_components: int
     closed_classes: int  # strong components that the chain never leaves
@@ -16,6 +18,7 @@ class Connectivity(NamedTuple):
 
 
 def connectivity(transitions: Sparse, targets: Sequence[int] = ()) -> Connectivity:
+    """Return the components of a chain, and how much of it can reach each of the `targets`."""
     graph = nx.DiGraph()
     graph.add_nodes_from(range(transitions.shape[0]))
     graph.add_edges_from(zip(*(ends.tolist() for ends in transitions.nonzero()), strict=True))

@@ -36,7 +36,7 @@ class _Edges:
 
 
 def count_spikes(trains: Sequence[Floats], start: Floats, end: Floats) -> tuple[Ints, Ints]:
-    """Spikes in [start, end) by frame and cell, in the smallest type that will do, and by frame."""
+    """Return the spikes in [start, end) as [frame, cell], in the least type, and as [frame]."""
     frames = len(start)
     # Slots are the frames, the gaps between them, and the times before and after all of them.
     before_gap = np.flatnonzero(np.r_[end[:-1] < start[1:], True])

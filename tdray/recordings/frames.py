@@ -1,6 +1,5 @@
 """Cleaning: which frames to trust, how long each lasts, and which spikes fall in it."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,11 +8,11 @@ import numpy as np
 
 from tdray.core.arrays import Bools, Complexes, Floats, Ints
 from tdray.core.errors import InputError
+from tdray.geometry.base import Geometry
 from tdray.recordings.counting import count_spikes
 from tdray.recordings.recording import EmptyEpochError, Recording, cell_order
 from tdray.recordings.settings import MapSettings
 from tdray.recordings.units import check_positions
-from tdray.tasks.arena import Arena
 
 FATES = ("kept", "slow", "lost", "outside", "frozen", "jump")
 KEPT, SLOW, LOST, OUTSIDE, FROZEN, JUMP = range(len(FATES))
@@ -28,11 +27,12 @@ MAX_SIGMA = 30  # bins
 class Frames:
     """Every frame of an epoch, with what became of it."""
 
-    arena: Arena
+    geometry: Geometry
     settings: MapSettings
     cells: tuple[str, ...]
     time: Floats  # [frame]
     position: Floats  # [frame, xy]; only the usable frames' can be trusted
+    place: Floats  # [frame, axis]: where the geometry located it. Maps and chains rest on this
     duration: Floats  # [frame]: halfway to each neighbour, and never across a gap
     fate: Ints  # [frame]: an index into FATES
     linked: Bools  # [frame]: the animal really went from this frame to the next
@@ -41,20 +41,25 @@ class Frames:
 
     @property
     def kept(self) -> Bools:
-        """Usable and fast enough: the frames of the rate maps."""
+        """Return [frame]: whether it is usable and fast enough for the rate maps."""
         return np.asarray(self.fate == KEPT)
 
     @property
     def usable(self) -> Bools:
+        """Return [frame]: whether its position can be trusted."""
         return np.asarray(self.fate <= SLOW)
 
     def position_at(self, times: Floats) -> Floats:
-        """[time, xy]: on the straight line between the usable frames on either side."""
+        """Return [time, xy]: on the straight line between the usable frames on either side."""
         time, position = self.time[self.usable], self.position[self.usable]
         return np.column_stack([np.interp(times, time, axis) for axis in position.T])
 
+    def place_at(self, times: Floats) -> Floats:
+        """Return the place at each of `times`, between the usable frames on either side."""
+        return self.geometry.places_at(times, self.time[self.usable], self.place[self.usable])
+
     def chosen(self, among: Bools, subset: Bools | Ints | slice | None) -> Ints:
-        """The numbers of the frames in `subset` (all of them if None) for which `among` holds."""
+        """Return the numbers of the frames in `subset` (all, if None) for which `among` holds."""
         numbers = np.arange(len(among))[slice(None) if subset is None else subset]
         return numbers[among[numbers]]
 
@@ -69,15 +74,18 @@ class _Spans(NamedTuple):
 
 
 def clean(
-    recording: Recording, arena: Arena, settings: MapSettings, cells: Sequence[str] | None = None
+    recording: Recording,
+    geometry: Geometry,
+    settings: MapSettings,
+    cells: Sequence[str] | None = None,
 ) -> Frames:
-    """Sort the frames and count their spikes. One of `cells` that the epoch lacks is silent."""
+    """Return the frames, judged and with their spikes. Any of `cells` that it lacks is silent."""
     cells = cell_order(recording.spikes) if cells is None else tuple(cells)
-    _check_size(recording, len(cells), arena, settings)
+    _check_size(recording, len(cells), geometry, settings)
     time, position = recording.time, recording.position
     spans = _spans(time, settings.max_gap)
     duration = spans.end - spans.start
-    fate, linked = _judge(recording, spans, arena, settings)
+    fate, linked = _judge(recording, spans, geometry, settings)
     if settings.min_speed > 0:
         speed = _speed(time, position, linked, settings.speed_window)
         fate[(fate == KEPT) & ~(speed > settings.min_speed)] = SLOW
@@ -105,7 +113,10 @@ def clean(
     spikes_by_fate = np.bincount(fate, per_frame, len(FATES))
     for name, frames, spikes in zip(FATES, frames_by_fate, spikes_by_fate, strict=True):
         tally |= {f"frames_{name}": int(frames), f"spikes_{name}": int(spikes)}
-    return Frames(arena, settings, cells, time, position, duration, fate, linked, counts, tally)
+    place = geometry.locate(time, position, fate <= SLOW)
+    return Frames(
+        geometry, settings, cells, time, position, place, duration, fate, linked, counts, tally
+    )
 
 
 def _spans(time: Floats, max_gap: float) -> _Spans:
@@ -125,33 +136,20 @@ def _stretches(joined: Bools) -> tuple[Ints, Ints]:
     return np.repeat(first, length), np.repeat(first + length - 1, length)
 
 
-def _distance(x: Floats, y: Floats) -> Floats:
-    return np.asarray(np.sqrt(x * x + y * y))
-
-
-def _off_arena(x: Floats, y: Floats, arena: Arena) -> Bools:
-    off = (x < arena.x[0]) | (x > arena.x[1]) | (y < arena.y[0]) | (y > arena.y[1])
-    if arena.shape == "circle":
-        # A bin's slack, since the rim's bins reach past the circle.
-        centre, radius = (arena.low + arena.high) / 2, (arena.high - arena.low) / 2 + arena.bin
-        off |= _distance((x - centre[0]) / radius[0], (y - centre[1]) / radius[1]) > 1
-    return np.asarray(off)
-
-
 def _judge(
-    recording: Recording, spans: _Spans, arena: Arena, settings: MapSettings
+    recording: Recording, spans: _Spans, geometry: Geometry, settings: MapSettings
 ) -> tuple[Ints, Bools]:
     """Each frame's fate, speed apart, and whether it is linked to the next."""
     time, (x, y) = recording.time, recording.position.T
-    step = _distance(np.diff(x), np.diff(y))
+    step = np.sqrt(np.diff(x) ** 2 + np.diff(y) ** 2)
     fate = np.zeros(len(time), np.int8)
-    fate[_off_arena(x, y, arena)] = OUTSIDE
+    fate[geometry.outside(recording.position)] = OUTSIDE
     first, last = _stretches((step == 0) & ~spans.gap)
     fate[time[last] - time[first] > settings.max_frozen + 1e-4] = FROZEN
     fate[np.isnan(x) | np.isnan(y)] = LOST
     tracked = (fate == KEPT) | (fate == OUTSIDE)
     outside = int((fate == OUTSIDE).sum()) / max(1, int(tracked.sum()))
-    check_positions(recording.name, x[tracked], y[tracked], arena, outside, settings.max_outside)
+    check_positions(recording.name, x[tracked], y[tracked], geometry, outside, settings.max_outside)
 
     joined = (fate[:-1] == KEPT) & (fate[1:] == KEPT) & ~spans.gap
     jump = joined & (step > np.maximum(settings.max_speed * np.diff(time), MIN_JUMP))
@@ -162,7 +160,7 @@ def _judge(
 
 
 def velocities(time: Floats, position: Floats, linked: Bools, window: float) -> list[Complexes]:
-    """[frame]: the velocity, as x + iy, over `window` seconds before it and over the same after it.
+    """Return the velocities [frame], as x + iy, over the `window` seconds before and after.
 
     Neither reaches across a break in the path, and each is NaN where the frame is its last.
     """
@@ -185,8 +183,10 @@ def _speed(time: Floats, position: Floats, linked: Bools, window: float) -> Floa
     return np.asarray(np.fmin(np.abs(before), np.abs(after)))
 
 
-def _check_size(recording: Recording, cells: int, arena: Arena, settings: MapSettings) -> None:
-    frames, bins = len(recording.time), math.prod(arena.lattice)
+def _check_size(
+    recording: Recording, cells: int, geometry: Geometry, settings: MapSettings
+) -> None:
+    frames, bins = len(recording.time), len(geometry.centres)
     if frames * cells > MAX_COUNTS:
         raise InputError(
             f"{recording.name}: {frames:,} frames of {cells:,} cells are more than "
@@ -197,7 +197,7 @@ def _check_size(recording: Recording, cells: int, arena: Arena, settings: MapSet
             f"{recording.name}: {bins:,} bins of {cells:,} cells are more than {MAX_RATES:,} "
             "rates; raise arena.bin or set `cells`"
         )
-    if settings.sigma > MAX_SIGMA * arena.bin:
+    if settings.sigma > MAX_SIGMA * (size := geometry.bin):
         raise InputError(
-            f"maps.sigma: {settings.sigma:g} cm is more than {MAX_SIGMA} bins of {arena.bin:g} cm"
+            f"maps.sigma: {settings.sigma:g} cm is more than {MAX_SIGMA} bins of {size:g} cm"
         )

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage, sparse, special
+from scipy import sparse, special
 from scipy.interpolate import CubicSpline
 
 from tdray.core.arrays import Floats
@@ -34,7 +34,7 @@ class Lags(NamedTuple):
 
 
 def spike_lags(first: Frames, second: Frames) -> Lags:
-    """The shifts of two epochs' paths at which their spikes say most about place."""
+    """Return the shifts of two epochs' paths at which their spikes say most about place."""
     fine = np.arange(100 * LAGS[0], 100 * LAGS[-1] + 1) / 100
     gain, scores, far = MovementGain([first, second]), [], []
     for epoch, frames in enumerate((first, second)):
@@ -54,15 +54,13 @@ def _information(frames: Frames, gain: MovementGain, epoch: int) -> tuple[Floats
 
     It is taken beyond the `gain`: by a wall, a cell's tuning to heading tells where the animal was.
     """
-    arena, kept = frames.arena, np.flatnonzero(frames.kept)
-    side = max(SQUARE, (arena.high - arena.low).max() / MAX_SQUARES)
-    shape = tuple(((arena.high - arena.low) // side + 1).astype(int))
+    geometry, kept = frames.geometry, np.flatnonzero(frames.kept)
+    squares = geometry.rebinned(max(SQUARE, (geometry.high - geometry.low).max() / MAX_SQUARES))
     sums = []
     for lag in (*LAGS, *FAR_LAGS):
-        corners = ((frames.position_at(frames.time[kept] - lag) - arena.low) // side).astype(int)
-        squares = np.ravel_multi_index(tuple(corners.T), shape, mode="clip")
-        entries = np.ones(len(kept), np.float32), squares, np.arange(len(kept) + 1)
-        sums.append(sparse.csc_array(entries, shape=(np.prod(shape), len(kept))))
+        square = squares.bin_of(frames.place_at(frames.time[kept] - lag)).clip(0)
+        entries = np.ones(len(kept), np.float32), square, np.arange(len(kept) + 1)
+        sums.append(sparse.csc_array(entries, shape=(len(squares.centres), len(kept))))
 
     information, events = np.zeros((len(sums), len(frames.cells))), np.zeros(len(frames.cells))
     for first in range(0, len(frames.cells), CELLS_AT_ONCE):
@@ -71,9 +69,7 @@ def _information(frames: Frames, gain: MovementGain, epoch: int) -> tuple[Floats
         values = np.hstack([spike_events(frames.counts[kept, some]), exposure], dtype=np.float32)
         events[some] = np.count_nonzero(frames.counts[kept, some], axis=0)
         for number, by_square in enumerate(sums):
-            binned = (by_square @ values).reshape(*shape, -1)
-            smoothed = ndimage.gaussian_filter(binned, 1, mode="constant", radius=2, axes=(0, 1))
-            spikes, time = np.split(smoothed.reshape(-1, values.shape[1]), 2, axis=1)
+            spikes, time = np.split(squares.blur(by_square @ values), 2, axis=1)
             overall = special.rel_entr(
                 spikes.sum(axis=0, dtype=float), time.sum(axis=0, dtype=float)
             )
@@ -84,13 +80,14 @@ def _information(frames: Frames, gain: MovementGain, epoch: int) -> tuple[Floats
 
 
 def aligned(frames: Frames, lag: float) -> Frames:
-    """The frames with the same spikes, and the path as it was `lag` seconds earlier."""
+    """Return the frames with the same spikes, and the path as it was `lag` seconds earlier."""
     time, earlier = frames.time, frames.time - lag
     source = np.searchsorted((time[1:] + time[:-1]) / 2, earlier)  # the nearest frame
     known = (np.abs(time[source] - earlier) <= frames.duration[source]) & (frames.fate != LOST)
     return replace(
         frames,
         position=frames.position_at(earlier),
+        place=frames.place_at(earlier),
         fate=np.where(known, frames.fate[source], LOST),
         linked=frames.linked[source] & frames.linked & known & np.r_[known[1:], False],
     )

@@ -16,7 +16,7 @@ NEAR_REWARD = 15.0  # cm
 
 
 class Movement(NamedTuple):
-    """By kept frame."""
+    """The animal's movement in each kept frame."""
 
     speed: Floats  # cm/s
     heading: Floats  # radians: the direction of travel
@@ -24,6 +24,7 @@ class Movement(NamedTuple):
 
     @classmethod
     def of(cls, frames: Frames) -> "Movement":
+        """Return the movement in the kept `frames`."""
         sides = np.array(velocities(frames.time, frames.position, frames.linked, WINDOW))
         sides = sides[:, frames.kept]
         # Beside a gap in the tracking, the side that is known stands for both.
@@ -35,7 +36,7 @@ class Movement(NamedTuple):
 
 
 def without_stops(frames: Frames, distance: float) -> Frames:
-    """The same frames, of which those in a stop count as slow.
+    """Return the same frames, of which those in a stop count as slow.
 
     A stop is any STOP_SECONDS that the animal ends within `distance` cm of where it began them.
     A test of speed alone passes the head of an animal that stands and feeds.
@@ -47,11 +48,10 @@ def without_stops(frames: Frames, distance: float) -> Frames:
 
 
 def speeds_by_rewards(frames: Frames, rewards: Sequence[Point]) -> tuple[float, float]:
-    """The mean running speed within NEAR_REWARD of a reward, and elsewhere. NaN for no frames."""
+    """Return the mean running speed within NEAR_REWARD of a reward, and elsewhere, or NaN."""
     speed, duration = Movement.of(frames).speed, frames.duration[frames.kept]
-    position, near = frames.position[frames.kept], np.zeros(len(speed), np.intp)
-    for site in rewards:
-        near |= np.linalg.norm(position - site, axis=1) <= NEAR_REWARD
+    geometry, sites = frames.geometry, np.array(rewards, float).reshape(-1, 2)
+    near = (geometry.distance(frames.position[frames.kept], sites) <= NEAR_REWARD).any(axis=1)
     with np.errstate(invalid="ignore"):
         elsewhere, close = np.bincount(near, speed * duration, 2) / np.bincount(near, duration, 2)
     return float(close), float(elsewhere)

@@ -45,7 +45,7 @@ class MovementGain:
             by_frame[at] = np.column_stack([part, np.ones(len(at))])
 
     def at(self, epoch: int, frames: Ints, cells: slice = slice(None)) -> Floats:
-        """[frame, cell]: the gain in some kept `frames`, given by number, of an epoch."""
+        """Return [frame, cell]: the gain in some kept `frames`, given by number, of an epoch."""
         return np.asarray(np.exp(self._terms[epoch][frames] @ self.coefficients[:, cells]))
 
 
@@ -62,14 +62,14 @@ def _terms(movement: Movement) -> Floats:
 
 def _squares(epochs: Sequence[Frames]) -> Ints:
     """[kept frame of any epoch]: a number for each square of each epoch."""
-    corners = [(f.position[f.kept] - f.arena.low) // SQUARE for f in epochs]
-    side = max(each.max() for each in corners) + 1
-    names = [(epoch * side + x) * side + y for epoch, (x, y) in enumerate(c.T for c in corners)]
+    squares = epochs[0].geometry.rebinned(SQUARE)
+    count = len(squares.centres)
+    names = [epoch * count + squares.bin_of(f.place[f.kept]) for epoch, f in enumerate(epochs)]
     return np.unique(np.concatenate(names), return_inverse=True)[1]
 
 
 def spike_events(counts: Ints) -> Floats:
-    """`counts` [frame, cell], scaled so that each cell's sum is its number of frames with spikes.
+    """Return `counts` [frame, cell], each cell's scaled to sum to its frames with spikes.
 
     A burst is then one piece of evidence, and an epoch's overall gain changes nothing.
     """

@@ -8,6 +8,8 @@ from tdray.core.settings import Settings
 
 
 class MapSettings(Settings):
+    """How frames are cleaned, and how maps and chains are made of them."""
+
     sigma: PositiveFloat = 3.0  # cm, eq. 2.6
     min_speed: NonNegativeFloat = 3.0  # cm/s; 0 keeps every frame
     speed_window: NonNegativeFloat = 0.25  # s; 0 measures speed from frame to frame

@@ -15,7 +15,7 @@ MULTIPLIERS = np.random.default_rng(0).integers(2**63, size=RUN, dtype=np.uint64
 
 
 def spike_marks(trains: Iterable[Floats], frames: Frames) -> Ints:
-    """A hash of each irregular run of spikes that begins with its longest interval.
+    """Return a hash of each irregular run of spikes that begins with its longest interval.
 
     Only spikes in usable frames count, since two epochs may take theirs from one file.
     """

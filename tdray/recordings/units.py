@@ -7,8 +7,8 @@ import numpy as np
 
 from tdray.core.arrays import Floats
 from tdray.core.errors import InputError
+from tdray.geometry.base import Geometry
 from tdray.recordings.recording import EmptyEpochError
-from tdray.tasks.arena import Arena
 
 TICKS = {1e3: "milliseconds", 1e6: "microseconds", 1e9: "nanoseconds"}
 SAMPLING_RATES = (20_000, 24_000, 25_000, 30_000, 32_000, 40_000, 48_000)
@@ -98,7 +98,7 @@ def check_spikes_cover(name: str, spikes: Mapping[str, Floats], time: Floats) ->
 
 
 def check_positions(
-    name: str, x: Floats, y: Floats, arena: Arena, outside: float, max_outside: float
+    name: str, x: Floats, y: Floats, arena: Geometry, outside: float, max_outside: float
 ) -> None:
     """`x` and `y` are the tracked frames, of which the share `outside` is off the arena."""
     if not len(x):
@@ -108,7 +108,7 @@ def check_positions(
     extent = float(((high - low) / (arena.high - arena.low)).max())
     spans = (
         f"x spans {low[0]:.4g} to {high[0]:.4g} and y {low[1]:.4g} to {high[1]:.4g} in an arena of "
-        f"x = [{arena.x[0]:g}, {arena.x[1]:g}], y = [{arena.y[0]:g}, {arena.y[1]:g}] cm"
+        f"x = [{arena.low[0]:g}, {arena.high[0]:g}], y = [{arena.low[1]:g}, {arena.high[1]:g}] cm"
     )
     if 0 < extent < MIN_EXTENT:
         raise InputError(

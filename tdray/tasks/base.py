@@ -32,7 +32,7 @@ class Flow(NamedTuple):
 
     @property
     def reached(self) -> Bools:
-        """[state]: whether some episode is there at some step, the last included."""
+        """Return [state]: whether some episode is there at some step, the last included."""
         return np.asarray((self.occupancy > 0) | (self.moves.sum(axis=0) > 0))
 
 
@@ -62,27 +62,27 @@ class Process(ABC):
 
     @property
     def visits(self) -> Floats:
-        """[state]: the share of steps spent there, which weighs `value_error`."""
+        """Return [state]: the share of steps spent there, which weighs `value_error`."""
         return np.asarray(self.flow.occupancy / self.flow.occupancy.sum())
 
     @abstractmethod
     def true_value(self, discount: float) -> Floats:
-        """[state]. It means nothing where the state is not `valid`."""
+        """Return each state's value. It means nothing where the state is not `valid`."""
 
     @abstractmethod
     def sample(self, seed: int, first: int, count: int, stream: int = 0) -> Episodes:
-        """Episodes `first` onward of a seed's stream. Each depends on its own number alone."""
+        """Return episodes `first` onward of a seed's stream. Each depends on its number alone."""
 
     def value_uncertainty(self, discount: float) -> float | None:
-        """The split-half `value_error` of a true value that is estimated; None if it is exact."""
+        """Return the split-half `value_error` of an estimated true value; None if it is exact."""
         return None
 
     def reference(self) -> tuple[Episodes, Floats]:
-        """Episodes and their probabilities, for second moments where the states are not Markov."""
+        """Return episodes and their probabilities, for moments where states are not Markov."""
         raise NotImplementedError
 
     def scales(self, discount: float) -> Scales:
-        """The sizes of values, TD errors and returns. They are kept, and pickle with the rest."""
+        """Return the sizes of values, TD errors and returns. They are kept, and pickle too."""
         if discount not in self._scales:
             values, visits = self.true_value(discount), self.visits
             squares = self._squared_td_errors(values, discount)
@@ -119,7 +119,8 @@ class Task(ABC):
         """Refuse, on the driver, a length that `process` cannot afford."""
 
     @abstractmethod
-    def process(self, episode_length: int) -> Process: ...
+    def process(self, episode_length: int) -> Process:
+        """Return the distribution of episodes of this length."""
 
 
 class TaskSettings(Settings):
@@ -132,7 +133,7 @@ class TaskSettings(Settings):
 
     @abstractmethod
     def build(self, arena: Arena | None) -> Task:
-        """Read and check the inputs, on the driver and without JAX. Raises InputError."""
+        """Return the task, read and checked on the driver without JAX. Raises InputError."""
 
     def _refuse(self, arena: Arena | None) -> None:
         if arena is not None:
@@ -140,7 +141,7 @@ class TaskSettings(Settings):
 
 
 def flow_of(episodes: Episodes, probability: Floats, state_count: int) -> Flow:
-    """The flow of `episodes`, each of which has the given probability."""
+    """Return the flow of `episodes`, each of which has the given probability."""
     episode, step = np.nonzero(episodes.live)
     source, target = episodes.states[episode, step], episodes.states[episode, step + 1]
     weight = probability[episode] / episodes.live.shape[1]
@@ -150,13 +151,26 @@ def flow_of(episodes: Episodes, probability: Floats, state_count: int) -> Flow:
     return Flow(occupancy.astype(float), moves[:, :state_count], reward.astype(float))
 
 
+def chain_flow(
+    transitions: Sparse, rewards: Floats, start: Floats, steps: int, episode_length: int
+) -> Flow:
+    """Return the exact flow of a Markov chain whose episodes are truncated after `steps`."""
+    forward = sparse.csr_array(transitions.T)
+    now, occupancy = start, np.zeros(len(start))
+    for _ in range(steps):
+        occupancy += now / episode_length
+        now = forward @ now
+    moves = sparse.csr_array(sparse.diags_array(occupancy) @ transitions)
+    return Flow(occupancy, moves, occupancy * rewards)
+
+
 def solve_values(transitions: Sparse, rewards: Floats, discount: float) -> Floats:
-    """Eq. 2.9. Rows may sum to less than 1, where episodes terminate."""
+    """Return the values of eq. 2.9. Rows may sum to less than 1, where episodes terminate."""
     return solve_sparse(sparse.eye_array(len(rewards)) - discount * transitions, rewards)
 
 
 def values_from_flow(flow: Flow, discount: float) -> Floats:
-    """The solution of the Bellman equation on transition counts: tabular TD's fixed point."""
+    """Return the Bellman equation's solution on transition counts: tabular TD's fixed point."""
     seen = flow.occupancy > 0
     per_visit = np.divide(1, flow.occupancy, out=np.zeros(len(seen)), where=seen)
     return solve_values(

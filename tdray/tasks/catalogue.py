@@ -11,6 +11,8 @@ from tdray.tasks.states import States
 
 
 class CatalogueProcess(Process):
+    """A process whose `episodes` are all listed, each with its `probability`."""
+
     step_seconds = 1e-10
     on_device = True
 
@@ -29,7 +31,7 @@ class CatalogueProcess(Process):
         return self.episodes, self.probability
 
     def pick(self, seeds: list[int], stream: int, first: int, shape: tuple[int, int]) -> Any:
-        """Which of `episodes` are episodes `first` onward: [seed, *shape], on the device."""
+        """Return [seed, *shape], on the device: which of `episodes` come `first` onward."""
         from tdray.tasks import sampling
 
         return sampling.pick(*sampling.position(seeds, stream, first), self._choices, shape)

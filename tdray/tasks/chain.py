@@ -7,13 +7,15 @@ import numpy as np
 from scipy import sparse
 
 from tdray.core.arrays import Floats, Ints, Sparse
-from tdray.tasks.base import Episodes, Flow, Process, Task, solve_values
+from tdray.tasks.base import Episodes, Process, Task, chain_flow, solve_values
 from tdray.tasks.choices import choices_of, rounded_up
 from tdray.tasks.states import States
 
 
 @dataclass(eq=False)
 class Chain(Task):
+    """A task that is a Markov chain, with a reward in each state."""
+
     states: States
     transitions: Sparse  # [state, next state], rows summing to 1
     rewards: Floats  # [state]: r_t = R(s_t)
@@ -21,7 +23,7 @@ class Chain(Task):
 
     @classmethod
     def in_arena(cls, states: States, transitions: Sparse) -> "Chain":
-        """A reward of 1 at each of the states' reward sites, and a uniform start."""
+        """Return the chain with a reward of 1 at each reward site, and a uniform start."""
         uniform = np.full(len(states), 1 / len(states))
         return cls(states, sparse.csr_array(transitions), states.rewarded.astype(float), uniform)
 
@@ -30,6 +32,8 @@ class Chain(Task):
 
 
 class ChainProcess(Process):
+    """The episodes of a Markov chain, with exact values and flow."""
+
     step_seconds = 5e-9
     on_device = True
 
@@ -39,14 +43,9 @@ class ChainProcess(Process):
         self.episode_length = episode_length
         self._values: dict[float, Floats] = {}
         self._on_device: dict[bool, Any] = {}  # by whether JAX is in float64
-
-        forward = sparse.csr_array(chain.transitions.T)
-        now, occupancy = chain.start, np.zeros(len(chain.states))
-        for _ in range(episode_length):
-            occupancy += now / episode_length
-            now = forward @ now
-        moves = sparse.csr_array(sparse.diags_array(occupancy) @ chain.transitions)
-        self.flow = Flow(occupancy, moves, occupancy * chain.rewards)
+        self.flow = chain_flow(
+            chain.transitions, chain.rewards, chain.start, episode_length, episode_length
+        )
         self.valid = self.flow.reached
 
     def true_value(self, discount: float) -> Floats:
@@ -76,7 +75,7 @@ class ChainProcess(Process):
     def walk(
         self, seeds: list[int], stream: int, first: int, shape: tuple[int, int]
     ) -> tuple[Any, Any]:
-        """States and rewards of episodes `first` onward, [seed, *shape, step], on the device."""
+        """Return the states and rewards [seed, *shape, step] of episodes `first` onward."""
         from tdray.tasks import sampling
 
         position = sampling.position(seeds, stream, first)
@@ -90,7 +89,7 @@ class ChainProcess(Process):
 
 
 def short_walks(transitions: Sparse, starts: Ints, draws: Floats) -> Ints:
-    """The states [walk, step] from `starts`, given uniform `draws` [step, walk].
+    """Return the states [walk, step] from `starts`, given uniform `draws` [step, walk].
 
     This needs no JAX. `ChainProcess.sample` compiles for each new chain, which a few steps never
     repay.

@@ -9,7 +9,7 @@ from tdray.core.arrays import Matrix
 
 
 class Choices(NamedTuple):
-    """A word gives the outcome of the row's last entry whose threshold it reaches."""
+    """Tables in which a word gives the outcome of a row's last entry whose threshold it reaches."""
 
     first: Any  # [row]: its first entry
     last: Any  # [row]
@@ -19,6 +19,7 @@ class Choices(NamedTuple):
 
 
 def choices_of(probabilities: Matrix) -> Choices:
+    """Return the tables that draw from each row of `probabilities`."""
     rows = sparse.csr_array(probabilities, copy=True)
     rows.sum_duplicates()
     rows.eliminate_zeros()
@@ -36,5 +37,5 @@ def choices_of(probabilities: Matrix) -> Choices:
 
 
 def rounded_up(table: np.ndarray) -> np.ndarray:
-    """Padded to a power of two, so that chains of about one size share a compiled sampler."""
+    """Return `table` padded to a power of two, so that similar chains share a compiled sampler."""
     return np.pad(table, (0, (1 << (len(table) - 1).bit_length()) - len(table)))

@@ -5,33 +5,23 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 from scipy import sparse
-from scipy.spatial import KDTree
 
-from tdray.core.arrays import Floats, Ints, Sparse
+from tdray.core.arrays import Floats, Sparse
 from tdray.core.errors import InputError
 from tdray.tasks.arena import Arena, Point
 from tdray.tasks.base import TaskSettings
 from tdray.tasks.chain import Chain
 from tdray.tasks.states import States
 
-FOUR_MOVES = np.array([(1, 0), (-1, 0), (0, 1), (0, -1)])
-EIGHT_MOVES = np.array([(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1) if x or y])
-GOAL_PULL = 0.5  # per bin of distance gained
+GOAL_BIAS = 0.5  # the log of a move's weight, for each bin of distance that it gains
 
 
-def _places(states: States) -> Ints:
-    return np.column_stack(np.unravel_index(states.bins, states.shape))
-
-
-def walk(states: States, moves: Ints, weights: Floats) -> Sparse:
-    """Transitions that take `moves` in proportion to `weights` [state, move].
+def walk(states: States, weights: Floats) -> Sparse:
+    """Return the transitions that take the geometry's moves by their `weights` [state, move].
 
     A move off the states stays put.
     """
-    numbers = np.full(states.shape, -1)
-    numbers.flat[states.bins] = np.arange(len(states))
-    ahead = _places(states)[:, None] + moves + 1
-    targets = np.pad(numbers, 1, constant_values=-1)[ahead[..., 0], ahead[..., 1]]
+    targets = states.neighbours()
     sources = np.broadcast_to(np.arange(len(states))[:, None], targets.shape)
     chances = weights / weights.sum(axis=1, keepdims=True)
     entries = (sources.ravel(), np.where(targets < 0, sources, targets).ravel())
@@ -41,17 +31,23 @@ def walk(states: States, moves: Ints, weights: Floats) -> Sparse:
 
 
 def random_policy(states: States) -> Sparse:
-    return walk(states, FOUR_MOVES, np.ones((len(states), 4)))
+    """Return the transitions of a random walker."""
+    return walk(states, states.in_arena.random_moves(states.bins))
 
 
-def goal_seeking_policy(states: States, bin_size: float) -> Sparse:
-    rewards = KDTree(states.reward_sites)
-    here = rewards.query(states.coordinates)[0]
-    ahead = rewards.query(states.coordinates[:, None] + bin_size * EIGHT_MOVES)[0]
-    return walk(states, EIGHT_MOVES, np.exp(-GOAL_PULL * (ahead - here[:, None]) / bin_size))
+def goal_seeking_policy(states: States) -> Sparse:
+    """Return the transitions of a walker that prefers moves toward the nearest reward."""
+    geometry, here = states.in_arena, states.reward_distance(states.coordinates)
+    ahead = states.reward_distance(geometry.destinations(states.bins))
+    return walk(states, np.exp(-GOAL_BIAS * (ahead - here[:, None]) / geometry.bin))
+
+
+POLICIES = {"random": random_policy, "goal_seeking": goal_seeking_policy}
 
 
 class Gridworld(TaskSettings):
+    """The `[task]` section of a walker on all the bins of the arena."""
+
     type: Literal["gridworld"] = "gridworld"
     rewards: list[Point] = Field(min_length=1)
     policy: Literal["random", "goal_seeking"] = "random"
@@ -59,7 +55,5 @@ class Gridworld(TaskSettings):
     def build(self, arena: Arena | None) -> Chain:
         if arena is None:
             raise InputError("a gridworld needs an [arena] section")
-        states = arena.states(arena.inside, self.rewards)
-        if self.policy == "random":
-            return Chain.in_arena(states, random_policy(states))
-        return Chain.in_arena(states, goal_seeking_policy(states, arena.bin))
+        states = arena.states(rewards=self.rewards)
+        return Chain.in_arena(states, POLICIES[self.policy](states))

@@ -16,7 +16,7 @@ EXACT, NEARLY_EXACT = 2e-16, 1e-13  # residuals, beside the terms that they are 
 
 
 def solve_sparse(matrix: Sparse, target: Floats) -> Floats:
-    """x with `matrix` x = `target`, to rounding. Where there are many, one of them.
+    """Return x with `matrix` x = `target`, to rounding. Where there are many, one of them.
 
     LU suits a chain in a plane, but fills in for a well-mixed one, and iteration the reverse. So
     iteration gets about as long as LU would take, by a count of operations and not by a clock.

@@ -17,12 +17,14 @@ ROUNDED = 0.05  # and within this lie those that were typed with two decimals
 
 
 class PolicyTable(NamedTuple):
+    """A policy, as a number for each state and action."""
+
     entries: Floats  # [state, action]
     stochastic: bool  # they are probabilities; otherwise the largest is taken
 
 
 def read_q_table(source: Input, shape: tuple[int, ...]) -> Floats:
-    """A finite table of `shape`: the bins, then the actions. Its bins may come as one flat axis."""
+    """Return a finite table of `shape`: bins, then actions. The bins may come as one axis."""
     table = source.array()
     if table.shape not in (shape, (math.prod(shape[:-1]), shape[-1])):
         raise InputError(
@@ -33,7 +35,7 @@ def read_q_table(source: Input, shape: tuple[int, ...]) -> Floats:
 
 
 def read_policy_table(source: Input, shape: tuple[int, ...], kind: TableKind | None) -> PolicyTable:
-    """The table of `read_q_table`, as what `kind` or else its rows show it to be.
+    """Return the table of `read_q_table`, as what `kind` or else its rows show it to be.
 
     A table that might be either is refused, since a guess would evaluate another policy.
     """

@@ -27,7 +27,7 @@ def _words(
 
 
 def position(seeds: list[int], stream: int, first: int) -> tuple[np.ndarray, ...]:
-    """The first three arguments of the samplers."""
+    """Return the samplers' first three arguments: the seeds, the stream and the first episode."""
     return tuple(np.array(part, np.uint32) for part in (seeds, stream, divmod(first, 2**32)))
 
 
@@ -51,7 +51,7 @@ def _choose(choices: Choices, row: jax.Array, word: jax.Array) -> jax.Array:
 def pick(
     seeds: jax.Array, stream: jax.Array, first: jax.Array, choices: Choices, shape: tuple[int, int]
 ) -> jax.Array:
-    """[seed, *shape]: one draw for each episode, from a single distribution."""
+    """Return [seed, *shape]: one draw for each episode, from a single distribution."""
     (word,) = _words(seeds, stream, first, shape[0] * shape[1], 1)
     return _choose(choices, jnp.zeros(word.shape, jnp.int32), word).reshape(-1, *shape)
 
@@ -65,7 +65,7 @@ def walk(
     shape: tuple[int, int],
     length: int,
 ) -> tuple[jax.Array, jax.Array]:
-    """States [seed, *shape, length + 1] and rewards [seed, *shape, length] of a chain."""
+    """Return a chain's states [seed, *shape, length + 1] and rewards [seed, *shape, length]."""
     start, transitions, rewards = tables
     words = _words(seeds, stream, first, shape[0] * shape[1], length + 1).reshape(length + 1, -1)
 

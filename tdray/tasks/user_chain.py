@@ -22,6 +22,8 @@ REWARD_RANGE = 1e-12, 1e12  # squared errors have to fit in float32
 
 
 class UserChain(TaskSettings):
+    """The `[task]` section of a Markov chain in a file."""
+
     type: Literal["chain"] = "chain"
     file: Input
 
@@ -31,7 +33,7 @@ class UserChain(TaskSettings):
 
 
 def checked_chain(given: Mapping[str, Any], name: str) -> Chain:
-    """The chain of the `given` ARRAYS. Raises InputError, with `name` for where they come from."""
+    """Return the chain of the `given` ARRAYS. Raises InputError, which calls them `name`."""
     for key in ARRAYS[:2]:
         if key not in given:
             raise InputError(f"{name}: no array named {key!r}; it holds {sorted(given)}")

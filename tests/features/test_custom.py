@@ -12,7 +12,7 @@ STATES = States.numbered(6)
 
 def code(function, parameters=None):
     parameters = np.ones(3) if parameters is None else parameters
-    return Custom(function=function, parameters=parameters).code(STATES)
+    return Custom(function=function, parameters=parameters).parametric(STATES)
 
 
 def test_the_function_gets_its_parameters_as_they_were_given():

@@ -11,7 +11,7 @@ from tdray.tasks.arena import Arena
 from tdray.tasks.states import States
 
 ARENA = Arena(x=(200, 350), y=(-40, 50), bin=6)
-STATES = ARENA.states(ARENA.inside)
+STATES = ARENA.states()
 
 
 def endless_lattice(spacing, degrees, phase, width):
@@ -36,7 +36,7 @@ def test_cells_equal_endless_lattices(spacing, degrees, x, y):
 
 
 def test_one_field_moves_alone_and_jax_agrees():
-    code = Grid(count=2, width=4).code(STATES, seed=0)
+    code = Grid(count=2, width=4).parametric(STATES, seed=0)
     centres = code.values["centres"].copy()
     field = np.linalg.norm(centres - [275, 5], axis=1).argmin()
     centres[field] += 3
@@ -50,7 +50,7 @@ def test_one_field_moves_alone_and_jax_agrees():
 
 
 def test_every_seed_has_as_many_fields():
-    assert len({len(Grid().code(STATES, seed).owners) for seed in range(10)}) == 1
+    assert len({len(Grid().parametric(STATES, seed).owners) for seed in range(10)}) == 1
 
 
 def test_bad_settings_are_named():

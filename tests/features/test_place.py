@@ -8,7 +8,7 @@ from tdray.tasks.arena import Arena
 from tdray.tasks.states import States
 
 ARENA = Arena(x=(0, 150), y=(0, 90), bin=6, shape="circle")
-STATES = ARENA.states(ARENA.inside)
+STATES = ARENA.states()
 PROFILES = {"gaussian": lambda r: np.exp(-(r**2) / 2), "exponential": lambda r: np.exp(-r)}
 
 
@@ -23,7 +23,7 @@ PROFILES = {"gaussian": lambda r: np.exp(-(r**2) / 2), "exponential": lambda r: 
 )
 def test_numpy_and_jax_equal_the_formula(profile, states, stretch):
     place = Place(count=4, width=7, profile=profile, stretch=stretch)
-    code = place.code(states)
+    code = place.parametric(states)
     offsets = (states.coordinates[:, None] - code.values["centres"]) / (stretch or 1)
     expected = PROFILES[profile](np.linalg.norm(offsets, axis=2) / 7)
     np.testing.assert_allclose(place.matrix(states), expected, atol=1e-12)
@@ -31,7 +31,9 @@ def test_numpy_and_jax_equal_the_formula(profile, states, stretch):
 
 
 def test_centres_start_on_distinct_states_with_a_spread_of_a_tenth():
-    first, again, other = (Place().code(STATES, seed).parameters["centres"] for seed in (0, 0, 1))
+    first, again, other = (
+        Place().parametric(STATES, seed).parameters["centres"] for seed in (0, 0, 1)
+    )
     assert len({tuple(c) for c in first.value} & {tuple(c) for c in STATES.coordinates}) == 50
     assert (first.value == again.value).all()
     assert (first.value != other.value).any()
@@ -69,6 +71,6 @@ def test_a_chain_with_two_coordinates_takes_centres_and_a_stretch_with_two():
     place = Place(centres=[[1, 1]], width=1, stretch=[1, 2])
     expected = np.exp(-(((places - 1) / [1, 2]) ** 2).sum(axis=1, keepdims=True) / 2)
     np.testing.assert_allclose(place.matrix(states), expected)
-    assert (place.code(states).parameters["centres"].spread > 0).all()
+    assert (place.parametric(states).parameters["centres"].spread > 0).all()
     with pytest.raises(InputError, match="rows of 2 coordinates"):
         Place(centres=[[1]]).matrix(states)

@@ -8,7 +8,7 @@ from tdray.tasks.arena import Arena
 from tdray.tasks.states import States
 
 ARENA = Arena(x=(0, 21), y=(0, 15), shape="circle")
-SITES = ARENA.states(ARENA.inside)
+SITES = ARENA.states()
 
 
 def test_the_fourier_factor_has_the_basis_kernel_on_part_of_a_lattice():

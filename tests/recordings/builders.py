@@ -38,16 +38,18 @@ def recording(time, position, **spikes):
 
 def rates(recording, arena=BOX, **settings):
     """[bin, cell], NaN where not valid."""
-    frames = clean(recording, arena, MapSettings(**settings))
+    frames = clean(recording, arena.geometry, MapSettings(**settings))
     sums = map_sums(frames)
-    valid = sums.valid(arena, frames.settings)
+    valid = sums.valid(frames)
     result = np.full(sums.spikes.shape, np.nan)
     result[valid] = sums.rates(valid)
     return result
 
 
 def evidence(recording, estimator, arena=BOX, **settings):
-    return move_weights(clean(recording, arena, MapSettings(estimator=estimator, **settings)))
+    return move_weights(
+        clean(recording, arena.geometry, MapSettings(estimator=estimator, **settings))
+    )
 
 
 def read(position, spikes=None, **options):

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from tdray.geometry.open_field import MOVES
 from tdray.recordings.behaviour import (
     balanced_chain,
     behaviour_chain,
@@ -12,12 +13,11 @@ from tdray.recordings.rate_maps import valid_bins
 from tdray.recordings.settings import MapSettings
 from tdray.tasks.arena import Arena
 from tdray.tasks.chain import short_walks
-from tdray.tasks.gridworld import EIGHT_MOVES
 from tests.recordings.builders import BOX, evidence, recording, sweep
 
 
 def chain(made, estimator="crossings"):
-    frames = clean(made, BOX, MapSettings(estimator=estimator))
+    frames = clean(made, BOX.geometry, MapSettings(estimator=estimator))
     states = BOX.states(valid_bins(frames))
     return states, behaviour_chain(move_weights(frames), states)
 
@@ -39,7 +39,7 @@ def test_the_triweight_chain_equals_the_equations(sigma, frame):
     arena, time = Arena(x=(0, 45), y=(0, 60)), np.arange(400) * frame
     position = sweep(2 * time, high=(45, 60))
     steps = np.column_stack([position[:-1], position[1:]]) / 3
-    centres, joint = arena.centres / 3, np.zeros((300, 300))
+    centres, joint = arena.geometry.centres / 3, np.zeros((300, 300))
     for here, there in np.argwhere(np.linalg.norm(centres[:, None] - centres, axis=2) < 1.5):
         squared = ((np.r_[centres[here], centres[there]] - steps) ** 2).sum(axis=1)
         near = squared[squared < 9 * sigma**2]
@@ -50,22 +50,20 @@ def test_the_triweight_chain_equals_the_equations(sigma, frame):
     seen = joint.any(axis=1)
 
     weights = evidence(recording(time, position), "triweight", arena, chain_sigma=sigma)
-    found = behaviour_chain(weights, arena.states(arena.inside)).toarray()[seen]
+    found = behaviour_chain(weights, arena.states()).toarray()[seen]
     np.testing.assert_allclose(found, joint[seen] / joint[seen].sum(1, keepdims=True), atol=1e-9)
     inner = 7 * 20 + 10
-    np.testing.assert_allclose(
-        weights[inner], joint[inner, inner + EIGHT_MOVES @ [20, 1]], atol=1e-12
-    )
+    np.testing.assert_allclose(weights[inner], joint[inner, inner + MOVES @ [20, 1]], atol=1e-12)
 
 
 def test_crossings_equal_a_count_by_hand_and_are_smoothed_by_the_kernel():
     time = np.arange(3000) * 0.02
-    frames = clean(recording(time, sweep(time)), BOX, MapSettings(min_speed=0))
+    frames = clean(recording(time, sweep(time)), BOX.geometry, MapSettings(min_speed=0))
     expected, places = np.zeros((2500, 8)), (frames.position // 3).astype(int).clip(max=49)
     for here, move in zip(places, np.diff(places, axis=0), strict=False):
-        expected[here @ [50, 1]] += (move == EIGHT_MOVES).all(axis=1)
+        expected[here @ [50, 1]] += (move == MOVES).all(axis=1)
     np.testing.assert_array_equal(crossings(frames), expected)
-    squared = ((BOX.centres[::9, None] - BOX.centres) ** 2).sum(axis=2) / 18**2
+    squared = ((BOX.geometry.centres[::9, None] - BOX.geometry.centres) ** 2).sum(axis=2) / 18**2
     np.testing.assert_allclose(move_weights(frames)[::9], (1 - squared).clip(0) ** 3 @ expected)
     early = time < 31
     np.testing.assert_array_equal(crossings(frames, early) + crossings(frames, ~early), expected)
@@ -108,9 +106,9 @@ def test_states_without_evidence_move_evenly_and_lone_ones_stay():
 
 def test_a_balanced_chain_has_no_trap_and_keeps_a_one_way_loop():
     arena = Arena(x=(0, 30), y=(0, 30))
-    states = arena.states(arena.inside)
+    states = arena.states()
     offsets = (states.coordinates - 15) @ [1, 1j]
-    moves = EIGHT_MOVES @ [1, 1j]
+    moves = MOVES @ [1, 1j]
     # Round the centre, and inward: the plain chain spirals in and stays there.
     weights = np.exp(2 * np.cos(np.angle(moves / offsets[:, None]) - 0.7 * np.pi))
     plain, balanced = (

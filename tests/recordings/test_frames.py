@@ -14,7 +14,7 @@ SPIKES = field(TIME, PATH, (70, 70), width=25)
 
 
 def tally(made, arena=BOX):
-    return clean(made, arena, MapSettings()).tally
+    return clean(made, arena.geometry, MapSettings()).tally
 
 
 def assert_same_maps_and_chains(found, expected, tolerance=1e-5, **settings):
@@ -77,7 +77,7 @@ def test_a_hole_in_time_leaves_no_trace_and_is_counted():
     assert_same_maps_and_chains(found, without(hole))
     assert tally(found)["spikes_untracked"] == 300
     assert tally(found)["gap_time"] == pytest.approx(10)
-    assert not clean(found, BOX, MapSettings()).linked[2499]
+    assert not clean(found, BOX.geometry, MapSettings()).linked[2499]
 
 
 @pytest.mark.parametrize("min_speed", [0, 3])
@@ -109,7 +109,7 @@ def test_spikes_beyond_the_frames_are_counted_and_left_out():
 
 def test_frames_off_a_round_arena_are_dropped():
     arena = Arena(x=(0, 150), y=(0, 150), shape="circle")
-    frames = clean(recording(TIME, PATH), arena, MapSettings(max_outside=0.5))
+    frames = clean(recording(TIME, PATH), arena.geometry, MapSettings(max_outside=0.5))
     np.testing.assert_array_equal(frames.usable, np.linalg.norm(PATH - 75, axis=1) <= 78)
 
 
@@ -135,6 +135,6 @@ def test_an_animal_that_never_runs_is_named():
 def test_sizes_past_the_limits_are_refused():
     fine, made = Arena(x=(0, 150), y=(0, 150), bin=0.1), recording(TIME, PATH)
     with pytest.raises(InputError, match="2,250,000 bins of 50 cells"):
-        clean(made, fine, MapSettings(), [str(cell) for cell in range(50)])
+        clean(made, fine.geometry, MapSettings(), [str(cell) for cell in range(50)])
     with pytest.raises(InputError, match="more than 30 bins"):
-        clean(made, fine, MapSettings(sigma=4))
+        clean(made, fine.geometry, MapSettings(sigma=4))

@@ -16,12 +16,12 @@ TIME = np.arange(1000) * 0.02
 
 def along_x(x):
     path = np.column_stack([x, np.full(len(x), 50.0)])
-    return clean(recording(TIME, path), BOX, MapSettings())
+    return clean(recording(TIME, path), BOX.geometry, MapSettings())
 
 
 def simulated(**settings):
     epochs = simulate(Rat(**NO_NUISANCES | settings), 0).epochs.values()
-    return [clean(each, CHEESEBOARD, MapSettings()) for each in epochs]
+    return [clean(each, CHEESEBOARD.geometry, MapSettings()) for each in epochs]
 
 
 def test_speed_heading_and_acceleration_of_a_known_run():

@@ -4,14 +4,13 @@ import numpy as np
 
 from tdray.analysis.remapping.pair import FOLDS, Pair
 from tdray.core.arrays import Floats, Ints
-from tdray.recordings import kernel
 from tdray.recordings.movement_gain import MovementGain
 
 LEAST_WEIGHT = 1e-4  # so that there are features even if no cell has a field
 
 
 class CellMaps:
-    """Arrays run over [epoch, fold, state, cell].
+    """Both epochs' maps, as arrays over [epoch, fold, state, cell].
 
     A rate is spikes over exposure: time, weighted by the cell's gain for the way the animal moved.
     Each cell then has one scale for both epochs, and each epoch one for all cells.
@@ -20,19 +19,19 @@ class CellMaps:
     def __init__(self, pair: Pair) -> None:
         self.pair = pair
         self.movement_gain = MovementGain(pair.travelling)
-        shape = len(pair.travelling), len(FOLDS), len(pair.ground)
-        # Over the whole lattice, as the null reads rates between the bins' centres.
+        shape = len(pair.travelling), len(FOLDS), len(pair.common)
+        # Over all bins, as the null reads rates between the bins' centres.
         self.counted, self.exposure = np.empty((2, *shape, pair.cells), np.float32)
         time = np.empty(shape, np.float32)
         for at in np.ndindex(shape[:2]):
             sums = self._sums(*at)
             self.counted[at], self.exposure[at] = np.split(sums[:, :-1], 2, axis=1)
             time[at] = sums[:, -1]
-        self.time = time[:, :, pair.ground]  # [epoch, fold, state]
+        self.time = time[:, :, pair.common]  # [epoch, fold, state]
         self.own = self.time > pair.settings.min_time  # where a fold has data enough
 
         # The spikes that each fold's time would have held at a gain of 1.
-        spikes = self.counted[:, :, pair.ground] * self.time_over_exposure()
+        spikes = self.counted[:, :, pair.common] * self.time_over_exposure()
         rates = self.rates(spikes)
         reliable = self._reliable_variance(rates)
         power = np.square(rates).mean(axis=(1, 2), dtype=float)  # [epoch, cell]
@@ -58,20 +57,20 @@ class CellMaps:
             exposure = duration * self.movement_gain.at(epoch, at)
             return np.hstack([frames.counts[at], exposure, duration], dtype=np.float32)
 
-        width = 2 * pair.cells + 1
-        return kernel.smooth(
-            frames.position[chosen], values, width, pair.arena, pair.settings.sigma
+        return pair.geometry.smooth(
+            frames.place[chosen], values, 2 * pair.cells + 1, pair.settings.sigma
         )
 
     def time_over_exposure(self) -> Floats:
-        exposure = self.exposure[:, :, self.pair.ground]
+        """Return the factor that brings counted spikes to a movement gain of 1."""
+        exposure = self.exposure[:, :, self.pair.common]
         return np.asarray(self.time[..., None] / np.maximum(exposure, np.float32(1e-20)))
 
     def rates(self, spikes: Floats) -> Floats:
-        """The maps, from a version of `spikes`.
+        """Return the maps that a version of `spikes` gives.
 
         Where a fold has no data of its own it takes its whole epoch's. To drop every bin that one
-        of the four lacks would leave little of the ground in a recording of ordinary length.
+        of the four lacks would leave few bins in a recording of ordinary length.
         """
         time = self.time + ~self.own * self.time[:, ::-1]
         rates = spikes / time[..., None]

@@ -13,52 +13,56 @@ from tdray.analysis.remapping.exchange import exchanged_maps, exchanges
 from tdray.analysis.remapping.map_change import map_change
 from tdray.analysis.remapping.null import Null
 from tdray.analysis.remapping.pair import FOLDS, Pair
-from tdray.analysis.remapping.settings import EPOCHS, POLICIES, Controls, Learning, Policy
+from tdray.analysis.remapping.settings import EPOCHS, POLICIES, Controls, Learning, PolicyName
 from tdray.analysis.remapping.shams import sham_sites
-from tdray.core.arrays import Bools
+from tdray.core.arrays import Bools, Floats
 
 BASELINE_DRAWS, FLOOR_DRAWS = 6, 3  # each gives two versions of the maps
 ITEM_DRAWS = {"few cells": 120, "many cells": 40}  # about a second, and up to about 15
 
-RowsByTable: TypeAlias = dict[str, list[dict[str, Any]]]  # by table
-Item: TypeAlias = tuple[
-    Callable[..., RowsByTable], tuple[Any, ...]
-]  # the first argument is left out
+RowsByTable: TypeAlias = dict[str, list[dict[str, Any]]]
+Item: TypeAlias = tuple[Callable[..., RowsByTable], tuple[Any, ...]]  # arguments after the case
 
 
 @dataclass(eq=False)
 class Case:
-    """What all of a recording's items need. An actor keeps it, with whatever it has derived."""
+    """One recording's comparison. An actor keeps it, with whatever it has derived."""
 
     pair: Pair
     learning: Learning = field(default_factory=Learning)
     controls: Controls = field(default_factory=Controls)
-    _endpoints: dict[Policy, Endpoint] = field(default_factory=dict, init=False)
+    _endpoints: dict[PolicyName, Endpoint] = field(default_factory=dict, init=False)
 
     @cached_property
     def cells(self) -> CellMaps:
+        """Return the maps that are compared."""
         return CellMaps(self.pair)
 
     @cached_property
     def null(self) -> Null:
+        """Return the draws of those maps had no cell changed."""
         return Null(self.cells, self.controls.seed)
 
-    def endpoint(self, policy: Policy) -> Endpoint:
+    def endpoint(self, policy: PolicyName) -> Endpoint:
+        """Return the scorer of maps under a policy."""
         if policy not in self._endpoints:
             chains = [self.pair.transitions(policy, fold) for fold in FOLDS]
             seed = self.controls.seed
             self._endpoints[policy] = Endpoint(self.pair.states, chains, self.learning, seed)
         return self._endpoints[policy]
 
-    def draws(self, policy: Policy) -> int:
+    def draws(self, policy: PolicyName) -> int:
+        """Return the number of draws that each test takes under a policy."""
         return self.controls.draws if policy == POLICIES[0] else self.controls.secondary_draws
 
-    def exchanges(self, policy: Policy) -> Bools:
+    def exchanges(self, policy: PolicyName) -> Bools:
+        """Return [draw, cell]: whether the cell's two maps change places."""
         cells = self.cells
         return exchanges(cells.maps, cells.weights, self.draws(policy), self.controls.seed)
 
 
-def items(case: Case, policies: Sequence[Policy] = POLICIES) -> Iterator[Item]:
+def items(case: Case, policies: Sequence[PolicyName] = POLICIES) -> Iterator[Item]:
+    """Yield the work of one comparison, as functions and their arguments."""
     size = ITEM_DRAWS["few cells" if case.pair.cells <= MANY_CELLS else "many cells"]
 
     def pieces(count: int, size: int) -> Iterator[range]:
@@ -72,12 +76,21 @@ def items(case: Case, policies: Sequence[Policy] = POLICIES) -> Iterator[Item]:
     yield from ((try_shams, (numbers,)) for numbers in pieces(case.controls.shams, size // 3))
 
 
-def observe(case: Case, policy: Policy) -> RowsByTable:
-    """The effect on the real maps, what the two paths alone give, and the expected curves."""
+def observe(case: Case, policy: PolicyName) -> RowsByTable:
+    """Return the real maps' effect, what the two paths alone give, and the expected curves."""
     endpoint, maps = case.endpoint(policy), case.cells.maps
     tuned = endpoint.tune([maps])
     areas, floors = endpoint.areas(tuned)[0], endpoint.floors(maps)
     by_floor, by_speed = split(areas, floors)
+    unchanged: list[Floats] = []
+
+    def baselines() -> Iterator[Floats]:
+        """Each is drawn once and not kept, so its floors are taken as it passes."""
+        for version in case.null.baseline_maps(range(BASELINE_DRAWS)):
+            if policy == POLICIES[0] and len(unchanged) < 2 * FLOOR_DRAWS:
+                unchanged.append(endpoint.floors(version))
+            yield version
+
     effect = {
         "protocol": "controlled",
         "policy": policy,
@@ -85,11 +98,10 @@ def observe(case: Case, policy: Policy) -> RowsByTable:
         "effect": float(log_ratio(areas)),
         "floor_effect": by_floor,
         "speed_effect": by_speed,
-        "null_mean": endpoint.effects(case.null.baseline_maps(range(BASELINE_DRAWS))).mean(),
+        "null_mean": endpoint.effects(baselines()).mean(),
     }
-    if policy == POLICIES[0]:
-        unchanged = map(endpoint.floors, case.null.baseline_maps(range(FLOOR_DRAWS)))
-        effect["net_floor_effect"] = split(areas, floors - np.mean([*unchanged], axis=0))[0]
+    if unchanged:
+        effect["net_floor_effect"] = split(areas, floors - np.mean(unchanged, axis=0))[0]
     rates, total, noise = (
         part.mean(axis=0)[0].tolist() for part in (tuned.rates, tuned.total, tuned.noise)
     )
@@ -110,7 +122,7 @@ def observe(case: Case, policy: Policy) -> RowsByTable:
 
 
 def describe_cells(case: Case) -> RowsByTable:
-    """Each cell's part in the features, and how far the maps changed."""
+    """Return each cell's part in the features, and how far the maps changed."""
     weights = case.cells.weights
     shares = zip(case.pair.frames[0].cells, (weights / weights.sum()).tolist(), strict=True)
     return {
@@ -119,14 +131,15 @@ def describe_cells(case: Case) -> RowsByTable:
     }
 
 
-def draw_nulls(case: Case, policy: Policy, draws: range) -> RowsByTable:
+def draw_nulls(case: Case, policy: PolicyName, draws: range) -> RowsByTable:
+    """Return the effects of some `draws` in which no cell changed."""
     effects = case.endpoint(policy).effects(case.null.maps(draws)).tolist()
     rows = zip(draws, effects, strict=True)
     return {"null_draws": [{"policy": policy, "draw": n, "effect": effect} for n, effect in rows]}
 
 
-def draw_exchanges(case: Case, policy: Policy, draws: range) -> RowsByTable:
-    """Few cells have fewer exchanges than `draws`."""
+def draw_exchanges(case: Case, policy: PolicyName, draws: range) -> RowsByTable:
+    """Return the effects of some `draws` of exchanges. Few cells have fewer than that."""
     cells, chosen = case.cells, case.exchanges(policy)[draws.start : draws.stop]
     effects = case.endpoint(policy).effects(exchanged_maps(cells.maps, each) for each in chosen)
     shares = chosen @ cells.weights / cells.weights.sum()
@@ -140,7 +153,7 @@ def draw_exchanges(case: Case, policy: Policy, draws: range) -> RowsByTable:
 
 
 def try_shams(case: Case, numbers: range) -> RowsByTable:
-    """The same maps and chains, with only the rewards elsewhere."""
+    """Return the effects of the same maps and chains, with only the rewards elsewhere."""
     pair, controls = case.pair, case.controls
     processes = [fold.process for fold in case.endpoint(POLICIES[0]).folds]
     chains = [process.chain.transitions for process in processes]
@@ -168,7 +181,7 @@ def try_shams(case: Case, numbers: range) -> RowsByTable:
 
 
 def judged(effect: Mapping[str, Any], rows: RowsByTable) -> dict[str, Any]:
-    """The row of `observe`, with what the recording's other `rows` say of it."""
+    """Return the row of `observe`, with the p-values that the recording's other `rows` give."""
     policy = effect["policy"]
 
     def column(table: str, name: str) -> Any:

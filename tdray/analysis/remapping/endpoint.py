@@ -23,7 +23,7 @@ TIE = 1e-6  # float32 rounding in the noise term stays well below this
 
 
 class Endpoint:
-    """One ground, target and pair of chains, on which any version of the maps can be scored."""
+    """One set of states and pair of chains, on which any version of the maps can be scored."""
 
     def __init__(
         self, states: States, transitions: Sequence[Sparse], learning: Learning, seed: int
@@ -36,11 +36,11 @@ class Endpoint:
         ]
 
     def features(self, maps: Floats, fold: int) -> Floats:
-        """[epoch, state, cell]: one fold of `maps` [epoch, fold, ...], at matched power."""
+        """Return [epoch, state, cell]: one fold of `maps` [epoch, fold, ...], at a power of 1."""
         return power_scaled(maps[:, fold], self.folds[fold].process.visits)
 
     def tune(self, versions: Sequence[Floats]) -> Expected:
-        """[fold, version, epoch, ...]: each fold's learners, at the rates tuned on the other."""
+        """Return each fold's curves [fold, version, epoch, ...], at rates tuned on the other."""
         grids = []
         for fold, forecaster in enumerate(self.folds):
             features = [self.features(maps, fold) for maps in versions]
@@ -53,16 +53,16 @@ class Endpoint:
         return Expected(*(part.reshape(*shape, *part.shape[2:]) for part in parts))
 
     def areas(self, tuned: Expected) -> Floats:
-        """[version, epoch]"""
+        """Return the areas [version, epoch] under the curves, as means over the folds."""
         return np.asarray(self.folds[0].area(tuned.total).mean(axis=0))
 
     def floors(self, maps: Floats) -> Floats:
-        """[epoch]: the error of TD's fixed point."""
+        """Return [epoch]: the error of TD's fixed point."""
         floors = [fold.floors(self.features(maps, n)) for n, fold in enumerate(self.folds)]
         return np.asarray(np.mean(floors, axis=0))
 
     def effects(self, versions: Iterable[Floats]) -> Floats:
-        """[version]: the effect of each version of the maps."""
+        """Return the effect of each version of the maps."""
         effects: list[Floats] = [np.zeros(0)]
         remaining = iter(versions)
         for first in remaining:
@@ -72,7 +72,7 @@ class Endpoint:
 
 
 def slowest_good_rate(areas: Floats) -> Floats:
-    """The slowest rate within TOLERANCE of the best, as weights over the grid [..., rate].
+    """Return the slowest rate within TOLERANCE of the best, as weights [..., rate].
 
     Interpolating between two grid points keeps the grid's steps out of the effect.
     """
@@ -84,12 +84,12 @@ def slowest_good_rate(areas: Floats) -> Floats:
 
 
 def log_ratio(areas: Floats) -> Floats:
-    """The effect, from `areas` [..., epoch]."""
+    """Return the effect, from `areas` [..., epoch]."""
     return np.asarray(np.log(areas[..., 0] / areas[..., 1]))
 
 
 def split(areas: Floats, floors: Floats) -> tuple[float, float]:
-    """The parts of the effect that are due to the floor and to the area above it.
+    """Return the parts of the effect that are due to the floor and to the area above it.
 
     Dividing both differences by the logarithmic mean of the areas makes them add up to the effect,
     and keeps them finite when many cells bring the floor to 0.
@@ -101,5 +101,5 @@ def split(areas: Floats, floors: Floats) -> tuple[float, float]:
 
 
 def p_value(effect: float, null_effects: Floats) -> float:
-    """One-sided, with the data counted as one of the draws. Ties count against the effect."""
+    """Return the one-sided p-value, with the data as one of the draws. Ties count against."""
     return (1 + int(np.count_nonzero(~(null_effects < effect - TIE)))) / (1 + len(null_effects))

@@ -12,7 +12,7 @@ EXCHANGE_STREAM = 8
 
 
 def exchanges(maps: Floats, weights: Floats, draws: int, seed: int) -> Bools:
-    """[draw, cell]: the cells that exchange their maps, in each of at most `draws` draws.
+    """Return [draw, cell]: the cells that exchange their maps, in at most `draws` draws.
 
     With few cells these are all the ways but the real one. The tosses go to the cells in order of
     their `weights`, so that their names and their order do not matter.
@@ -32,5 +32,5 @@ def exchanges(maps: Floats, weights: Floats, draws: int, seed: int) -> Bools:
 
 
 def exchanged_maps(maps: Floats, exchanged: Bools) -> Floats:
-    """`maps` [epoch, fold, state, cell], with the epochs swapped for the `exchanged` cells."""
+    """Return `maps` [epoch, fold, state, cell], with the `exchanged` cells' epochs swapped."""
     return np.where(exchanged, maps[::-1], maps)

@@ -13,7 +13,7 @@ DRAWS = 12  # each gives two versions of the maps
 
 
 def correlations(cells: CellMaps, maps: Floats) -> tuple[float, float]:
-    """The cells' weighted mean correlation between two folds' maps: across epochs, and within one.
+    """Return the cells' weighted mean correlation of two folds: across epochs, and within one.
 
     Both rest on folds, and so on equal amounts of data. A flat map correlates at 0.
     """
@@ -27,7 +27,7 @@ def correlations(cells: CellMaps, maps: Floats) -> tuple[float, float]:
 
 
 def map_change(null: Null) -> dict[str, float]:
-    """The columns of `comparisons` that say how far the maps changed."""
+    """Return the columns of `comparisons` that say how far the maps changed."""
     between, within = correlations(null.cells, null.cells.maps)
     # Each path tilts its own maps, which lowers the correlation between epochs with no change.
     drawn = np.array([correlations(null.cells, maps) for maps in null.baseline_maps(range(DRAWS))])

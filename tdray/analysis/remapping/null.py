@@ -19,8 +19,7 @@ from scipy import sparse
 
 from tdray.analysis.remapping.cell_maps import CellMaps
 from tdray.analysis.remapping.pair import BLOCKS
-from tdray.core.arrays import Floats, Ints, Sparse
-from tdray.recordings import kernel
+from tdray.core.arrays import Floats, Ints
 
 MAX_RATIO = 4.0
 # A power of 1/2 undoes a fit's lean if noise grows with time. Where one block holds most of a bin's
@@ -55,13 +54,13 @@ class _Residuals(NamedTuple):
 class _Centring(NamedTuple):
     """The fit about which residuals are taken."""
 
-    surplus: (
-        Floats  # [epoch or 1, 1, state, cell]: its rates beyond those that were first taken off
-    )
+    surplus: Floats  # [epoch or 1, 1, state, cell]: its rates beyond those first taken off
     stretch: Floats  # [row]: a fit leans toward each block, which shrinks that block's residual
 
 
 class Null:
+    """Draws of both epochs' maps under the hypothesis that no cell changed."""
+
     def __init__(self, cells: CellMaps, seed: int) -> None:
         self.cells, self._seed = cells, seed
         self._residuals = residuals = _residuals(cells)
@@ -96,12 +95,12 @@ class Null:
         return spikes
 
     def maps(self, draws: Iterable[int]) -> Iterator[Floats]:
-        """The maps [epoch, fold, state, cell] of each draw for the test of no change."""
+        """Yield the maps [epoch, fold, state, cell] of each draw for the test of no change."""
         for draw in draws:
             yield self.cells.rates(self._fitted + self._noise(draw, self._about_both))
 
     def baseline_maps(self, draws: Iterable[int]) -> Iterator[Floats]:
-        """Two versions of the maps for each draw, to estimate what the paths and the noise give.
+        """Yield two versions of the maps for each draw, to estimate what paths and noise give.
 
         The second has all signs turned round, so their mean is far more precise than two draws'.
         """
@@ -143,7 +142,7 @@ def _residuals(cells: CellMaps) -> _Residuals:
     rows, filled = [], 0
     for number, (epoch, fold, block) in enumerate(np.ndindex(*shape[:2], BLOCKS // 2)):
         smoothed = _surplus(cells, pooled, epoch, 2 * block + fold)
-        states = np.flatnonzero(smoothed[pair.ground, -1])
+        states = np.flatnonzero(smoothed[pair.common, -1])
         near = smoothed[pair.states.bins[states]]
         surplus[filled : filled + len(near)] = near[:, :-1] * at_gain_one[epoch, fold, states]
         filled += len(near)
@@ -161,27 +160,13 @@ def _surplus(cells: CellMaps, pooled: Floats, epoch: int, block: int) -> Floats:
     """
     pair, frames = cells.pair, cells.pair.travelling[epoch]
     chosen = frames.chosen(frames.kept, pair.blocks[epoch] == block)
-    position, duration = frames.position[chosen], frames.duration[chosen, None].astype(np.float32)
-    between = _bilinear(kernel.in_bins(position, pair.arena), pair.arena.lattice)
-    spikes, exposure = np.split(between @ pooled, 2, axis=1)
+    place, duration = frames.place[chosen], frames.duration[chosen, None].astype(np.float32)
+    spikes, exposure = np.split(pair.geometry.interpolation(place) @ pooled, 2, axis=1)
     expected = (
         spikes / np.maximum(exposure, TINY) * cells.movement_gain.at(epoch, chosen) * duration
     )
     values = np.hstack([frames.counts[chosen] * cells.scales[epoch] - expected, duration])
-
-    def some(samples: Ints) -> Floats:
-        return values[samples]
-
-    return kernel.smooth(position, some, pair.cells + 1, pair.arena, pair.settings.sigma)
-
-
-def _bilinear(points: Floats, lattice: tuple[int, int]) -> Sparse:
-    """[point, bin]: the weights that interpolate between bin centres."""
-    corners = np.floor(points)[:, None] + np.array([(0, 0), (0, 1), (1, 0), (1, 1)])
-    weights = (1 - np.abs(points[:, None] - corners)).prod(axis=2).astype(np.float32)
-    bins = np.ravel_multi_index(tuple(corners.astype(np.int64).T), lattice, mode="clip").T
-    rows = (weights.ravel(), bins.ravel(), 4 * np.arange(len(points) + 1))
-    return sparse.csr_array(rows, shape=(len(points), lattice[0] * lattice[1]))
+    return pair.geometry.smooth(place, values.__getitem__, pair.cells + 1, pair.settings.sigma)
 
 
 def _scatter(residuals: _Residuals, own: Floats, time: Floats) -> Floats:

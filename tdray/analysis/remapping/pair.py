@@ -1,14 +1,13 @@
-"""Two epochs on the ground that they share, each cut into blocks of time and two folds."""
+"""Two epochs on the bins that they share, each cut into blocks of time and two folds."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial import KDTree
 
-from tdray.analysis.remapping.settings import EPOCHS, Controls, Policy
+from tdray.analysis.remapping.settings import EPOCHS, Controls, PolicyName
 from tdray.core.arrays import Bools, Ints, Sparse
-from tdray.recordings import kernel
+from tdray.geometry import kernel
 from tdray.recordings.behaviour import balanced_chain, move_weights
 from tdray.recordings.frames import Frames
 from tdray.recordings.lag import aligned, spike_lags
@@ -22,7 +21,7 @@ BLOCKS = 24  # of each epoch. Long ones hold slow changes of excitability whole.
 FOLDS = (0, 1)  # the even blocks and the odd ones
 MIN_TRAVEL = 10.0  # s
 MIN_BINS = 25
-MIN_SHARE = 0.2  # of the ground of the epoch that covers less
+MIN_SHARE = 0.2  # of the bins of the epoch that covers less
 
 
 class IncomparableError(Exception):
@@ -30,13 +29,13 @@ class IncomparableError(Exception):
 
 
 def time_blocks(frames: Frames) -> Ints:
-    """[frame]: consecutive blocks that hold equal shares of the running time."""
+    """Return [frame]: its block, of BLOCKS that hold equal shares of the running time."""
     elapsed = np.cumsum(frames.duration * frames.kept)
     return np.asarray(np.minimum(elapsed / elapsed[-1] * BLOCKS, BLOCKS - 1), np.int64)
 
 
 class Pair:
-    """Lists run over EPOCHS. Raises IncomparableError.
+    """Two epochs and their `common` bins. Lists run over EPOCHS. Raises IncomparableError.
 
     `frames` are as recorded, and give the behaviour. `travelling` give the controlled protocol's
     maps: the path is aligned with the spikes, and only frames between stops are kept.
@@ -46,7 +45,7 @@ class Pair:
         self, epochs: Mapping[str, Frames], rewards: Sequence[Point], controls: Controls
     ) -> None:
         self.frames = [epochs[epoch] for epoch in EPOCHS]
-        self.arena, self.settings = self.frames[0].arena, self.frames[0].settings
+        self.geometry, self.settings = self.frames[0].geometry, self.frames[0].settings
         self.cells = len(self.frames[0].cells)
         moving = [without_stops(frames, controls.stop_distance) for frames in self.frames]
         for epoch, frames in zip(EPOCHS, moving, strict=True):
@@ -64,37 +63,37 @@ class Pair:
                 )
         self.travelling = list(map(aligned, moving, self.lags))
         self.blocks = [time_blocks(frames) for frames in self.travelling]
-        self.ground = self._common_ground()
-        firing = [self._fires_on_ground(frames) for frames in self.travelling]
+        self.common = self._common_bins()
+        firing = [self._fires_in_common(frames) for frames in self.travelling]
         self.common_cells = int(np.count_nonzero(firing[0] & firing[1]))
         if not self.common_cells:
             raise IncomparableError(
                 "no cell fires in both epochs on their common ground; cells are matched by id"
             )
         self.rewards = rewards
-        self.states, self.reward_shift = rewarded_states(rewards, self.ground, self.frames[0])
+        self.states, self.reward_shift = rewarded_states(rewards, self.common, self.frames[0])
 
-    def _common_ground(self) -> Bools:
+    def _common_bins(self) -> Bools:
         pre, post = (
             valid_bins(frames) & (time_sums(travelling).time > self.settings.min_time)
             for frames, travelling in zip(self.frames, self.travelling, strict=True)
         )
-        ground = pre & post
+        common = pre & post
         needed = max(MIN_BINS, int(np.ceil(MIN_SHARE * min(pre.sum(), post.sum()))))
-        if ground.sum() < needed:
+        if common.sum() < needed:
             raise IncomparableError(
                 f"too little ground in common: pre covers {pre.sum():,} bins and post "
-                f"{post.sum():,}, but they share {ground.sum():,}, and {needed:,} are needed"
+                f"{post.sum():,}, but they share {common.sum():,}, and {needed:,} are needed"
             )
-        return ground
+        return common
 
-    def _fires_on_ground(self, frames: Frames) -> Bools:
+    def _fires_in_common(self, frames: Frames) -> Bools:
         kept = np.flatnonzero(frames.kept)
-        on_ground = kept[self.ground[self.arena.bin_of(frames.position[kept])]]
-        return np.asarray(frames.counts[on_ground].max(axis=0, initial=0) > 0)
+        there = kept[self.common[self.geometry.bin_of(frames.place[kept])]]
+        return np.asarray(frames.counts[there].max(axis=0, initial=0) > 0)
 
-    def transitions(self, policy: Policy, fold: int) -> Sparse:
-        """The chain on which the maps of `fold` are tried. It comes from the other fold's path."""
+    def transitions(self, policy: PolicyName, fold: int) -> Sparse:
+        """Return the chain on which `fold`'s maps are tried, from the other fold's path."""
         if policy == "random":
             return random_policy(self.states)
         epoch = EPOCHS.index(policy)
@@ -102,15 +101,13 @@ class Pair:
         return balanced_chain(weights, self.states)
 
 
-def rewarded_states(
-    rewards: Sequence[Point], ground: Bools, frames: Frames
-) -> tuple[States, float]:
-    """The `ground` as states, with any reward just off it moved on, and the longest such move."""
-    arena, sites = frames.arena, np.array(rewards, float)
-    states, bins = arena.states(ground), arena.bin_of(sites)
-    distances, nearest = KDTree(states.coordinates).query(sites)
-    on = ground[bins]
-    distances[on], nearest[on] = 0, np.searchsorted(states.bins, bins[on])
+def rewarded_states(rewards: Sequence[Point], valid: Bools, frames: Frames) -> tuple[States, float]:
+    """Return the `valid` bins as states, with rewards just off them moved on, and how far."""
+    geometry, sites = frames.geometry, np.array(rewards, float)
+    states, bins = States.of(geometry, valid), geometry.bin_of(sites)
+    ways, on = geometry.distance(sites, states.coordinates), valid[bins]
+    distances = np.where(on, 0, ways.min(axis=1))
+    nearest = np.where(on, np.searchsorted(states.bins, bins), ways.argmin(axis=1))
     if distances.max() > kernel.REACH * frames.settings.sigma:
         x, y = rewards[int(distances.argmax())]
         raise IncomparableError(

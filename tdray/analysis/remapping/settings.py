@@ -7,9 +7,9 @@ from pydantic import Field
 from tdray.core.settings import Settings
 from tdray.tasks.base import TaskSettings
 
-Policy: TypeAlias = Literal["random", "pre", "post"]
+PolicyName: TypeAlias = Literal["random", "pre", "post"]
 EPOCHS = ("pre", "post")
-POLICIES: tuple[Policy, ...] = ("post", "pre", "random")  # the first is the declared one
+POLICIES: tuple[PolicyName, ...] = ("post", "pre", "random")  # the first is the declared one
 
 
 class Learning(Settings):

@@ -13,16 +13,17 @@ SHAM_STREAM = 7
 def sham_sites(
     states: States, visits: Floats, distance: float, seed: int, number: int
 ) -> Ints | None:
-    """A state for each rewarded one, `distance` from all of those and from one another.
+    """Return a state for each rewarded one, `distance` from all of those and from one another.
 
-    None if the ground has no room for them.
+    None if there is no room for them.
     """
     random = np.random.default_rng([seed, SHAM_STREAM, number])
     rewarded = np.flatnonzero(states.rewarded)
     sites: list[int] = []
     for reward in random.permutation(rewarded):
-        offsets = states.coordinates[:, None] - states.coordinates[[*rewarded, *sites]]
-        free = np.flatnonzero(np.linalg.norm(offsets, axis=2).min(axis=1) >= distance)
+        taken = states.coordinates[[*rewarded, *sites]]
+        clearance = states.in_arena.distance(states.coordinates, taken).min(axis=1)
+        free = np.flatnonzero(clearance >= distance)
         if not len(free):
             return None
         mismatch = np.abs(np.log(visits[free] / visits[reward]))

@@ -1,8 +1,9 @@
-"""The thesis's protocol, faults included: pre's ground, no cross-fitting and one learning rate."""
+"""The thesis's protocol, faults included: pre's bins, no cross-fitting and one learning rate."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,19 +12,20 @@ from scipy import sparse
 from tdray.analysis.curves import area, final_level
 from tdray.analysis.remapping.controlled import Case, Item, RowsByTable
 from tdray.analysis.remapping.pair import Pair, rewarded_states
-from tdray.analysis.remapping.settings import EPOCHS, POLICIES, Policy
+from tdray.analysis.remapping.settings import EPOCHS, POLICIES, PolicyName
 from tdray.core.arrays import Bools, Floats, Ints
 from tdray.recordings.behaviour import behaviour_chain, move_weights
+from tdray.recordings.frames import Frames
 from tdray.recordings.rate_maps import (
-    MapSums,
     Normalisation,
     map_sums,
     peak_scaled,
     power,
     valid_bins,
 )
-from tdray.tasks.chain import Chain
+from tdray.tasks.chain import Chain, ChainProcess
 from tdray.tasks.gridworld import random_policy
+from tdray.tasks.states import States
 from tdray.theory.dynamics import Dynamics
 from tdray.theory.spectrum import Spectrum
 
@@ -35,55 +37,62 @@ RECORDS = 41
 
 
 def items(seeds: Sequence[int]) -> Iterator[Item]:
+    """Yield the work of one comparison, as functions and their arguments."""
     for policy in POLICIES:
         yield simulate, (policy, seeds)
 
 
-def chain_on_pre(pair: Pair, policy: Policy) -> Chain:
-    """The chain on pre's ground, within the whole lattice, whose other bins are never entered.
+def chain_on_pre(pair: Pair, policy: PolicyName) -> Chain:
+    """Return the chain on pre's valid bins. The arena's others are states that it never enters.
 
     Every recording then has the same shape, and so shares the compiled learners.
     """
-    arena = pair.arena
-    ground = valid_bins(pair.frames[0])
-    states = rewarded_states(pair.rewards, ground, pair.frames[0])[0]
+    valid = valid_bins(pair.frames[0])
+    states = rewarded_states(pair.rewards, valid, pair.frames[0])[0]
     if policy == "random":
         transitions = random_policy(states)
     else:
         transitions = behaviour_chain(move_weights(pair.frames[EPOCHS.index(policy)]), states)
-    embed = sparse.eye_array(len(ground), format="csr")[states.bins]
-    whole = embed.T @ transitions @ embed + sparse.diags_array(1.0 * ~ground)
-    lattice = replace(arena.states(np.ones_like(ground)), reward_sites=states.reward_sites)
-    return Chain(lattice, sparse.csr_array(whole), 1.0 * lattice.rewarded, ground / ground.sum())
+    embed = sparse.eye_array(len(valid), format="csr")[states.bins]
+    whole = embed.T @ transitions @ embed + sparse.diags_array(1.0 * ~valid)
+    lattice = replace(
+        States.of(pair.geometry, np.ones_like(valid)), reward_sites=states.reward_sites
+    )
+    return Chain(lattice, sparse.csr_array(whole), 1.0 * lattice.rewarded, valid / valid.sum())
 
 
-def zero_filled(pair: Pair, sums: MapSums, ground: Bools) -> tuple[Floats, Bools]:
-    """An epoch's rates [bin, cell] on `ground`, 0 where it has none, and its well-sampled bins."""
-    known = ground & sums.valid(pair.arena, pair.settings)
-    rates, well_sampled = np.zeros((len(ground), pair.cells)), np.zeros_like(ground)
-    rates[known], well_sampled[known] = sums.rates(known), sums.well_sampled(known)
-    return rates, well_sampled
-
-
-def rate_scale(case: Case, rates: Floats) -> float:
-    """The one factor on both epochs' `rates` [epoch, bin, cell], under every policy.
+@lru_cache(maxsize=1)
+def shared_by_policies(
+    case: Case,
+) -> tuple[dict[PolicyName, ChainProcess], list[tuple[Floats, Bools]], float]:
+    """Return each policy's process, each epoch's `zero_filled` maps, and the factor on all rates.
 
     Rates in Hz diverge at the thesis's learning rate of 1. By default they are scaled so that the
     features' greatest power, over the epochs and the policies, is 1.
     """
-    if case.controls.rate_scale is not None:
-        return case.controls.rate_scale
-    length = case.learning.episode_length
-    visits = (chain_on_pre(case.pair, policy).process(length).visits for policy in POLICIES)
-    return float(max(power(rates, each).max() for each in visits) ** -0.5)
+    pair, length = case.pair, case.learning.episode_length
+    processes = {policy: chain_on_pre(pair, policy).process(length) for policy in POLICIES}
+    maps = [zero_filled(frames, processes["pre"].chain.start > 0) for frames in pair.frames]
+    greatest = max(power(rates, each.visits) for rates, _ in maps for each in processes.values())
+    return processes, maps, case.controls.rate_scale or float(greatest**-0.5)
 
 
-def simulate(case: Case, policy: Policy, seeds: Sequence[int]) -> RowsByTable:
+def zero_filled(frames: Frames, valid: Bools) -> tuple[Floats, Bools]:
+    """Return an epoch's rates [bin, cell] where `valid`, or 0, and its well-sampled bins."""
+    sums = map_sums(frames)
+    known = valid & sums.valid(frames)
+    rates, well_sampled = np.zeros(sums.spikes.shape), np.zeros_like(valid)
+    rates[known], well_sampled[known] = sums.rates(known), sums.well_sampled(known)
+    return rates, well_sampled
+
+
+def simulate(case: Case, policy: PolicyName, seeds: Sequence[int]) -> RowsByTable:
+    """Return the rows of the learners that run under one policy."""
     from tdray.td.learners import Curves, SharedEpisodes  # JAX stays off the driver
 
-    pair, td = case.pair, case.learning
-    process = chain_on_pre(pair, policy).process(td.episode_length)
-    ground = process.chain.start > 0
+    processes, maps, scale = shared_by_policies(case)
+    process, td = processes[policy], case.learning
+    valid = process.chain.start > 0
     updates = np.unique(np.linspace(0, td.updates, RECORDS).round().astype(int))
     by_seed = [
         SharedEpisodes(
@@ -96,12 +105,10 @@ def simulate(case: Case, policy: Policy, seeds: Sequence[int]) -> RowsByTable:
         )
         for seed in seeds
     ]
-    x, y = process.states.coordinates[ground].T
-    maps = [zero_filled(pair, map_sums(frames), ground) for frames in pair.frames]
-    scale = rate_scale(case, np.array([rates for rates, _ in maps]))
+    x, y = process.states.coordinates[valid].T
     rows: RowsByTable = defaultdict(list, comparisons=[{"rate_scale": scale}])
     rows["thesis_true_values"] = _rows(
-        {"policy": policy}, x=x, y=y, true_value=process.true_value(td.discount)[ground]
+        {"policy": policy}, x=x, y=y, true_value=process.true_value(td.discount)[valid]
     )
     for how in NORMALISATIONS:
         errors = []
@@ -115,7 +122,7 @@ def simulate(case: Case, policy: Policy, seeds: Sequence[int]) -> RowsByTable:
 
             stable = curves.diverged_at < 0
             if policy == POLICIES[0] and stable.any():
-                learned = curves.values[stable].mean(axis=0)[ground]
+                learned = curves.values[stable].mean(axis=0)[valid]
                 rows["thesis_learned_values"] += _rows(key, x=x, y=y, learned=learned)
             spectrum = Spectrum(Dynamics(process, features, td.discount))
             share = spectrum.alignment(td.learning_rate).alignment
@@ -126,7 +133,7 @@ def simulate(case: Case, policy: Policy, seeds: Sequence[int]) -> RowsByTable:
 
 
 def read_by_eye(errors: Floats, updates: Ints) -> dict[str, Any]:
-    """The thesis's verdict on mean curves [epoch, record], which are NaN after a divergence."""
+    """Return the thesis's verdict on mean curves [epoch, record], NaN after a divergence."""
     measures = np.array([area(errors, updates), final_level(errors, updates)])
     effect = float(np.log(measures[0, 0] / measures[0, 1]))
     if np.isnan(measures).all():

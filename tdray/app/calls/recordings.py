@@ -83,12 +83,12 @@ def rate_maps(epoch: Section, *, arena: Section, maps: Section | None = None) ->
     given = validate_arguments(_MapArguments, dict(locals()), "rate_maps")
     recording = RecordingSettings(name="rate_maps", pre=given.epoch)
     frames = load(recording, given.arena, given.maps).epochs["pre"]
-    sums, lattice = map_sums(frames), given.arena.lattice
-    valid = sums.valid(given.arena, given.maps)
+    sums, lattice = map_sums(frames), given.arena.geometry.shape
+    valid = sums.valid(frames)
     rates = np.full(sums.spikes.shape, np.nan)
     rates[valid] = sums.rates(valid)
     peaks = rates[valid][sums.well_sampled(valid)].max(axis=0)
-    x, y = map(np.unique, given.arena.centres.T)
+    x, y = map(np.unique, given.arena.geometry.centres.T)
     return RateMaps(
         frames.cells, x, y, rates.T.reshape(-1, *lattice), peaks, sums.dwell.reshape(lattice)
     )

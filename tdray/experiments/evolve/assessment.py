@@ -68,7 +68,7 @@ def assess(process: Process, evolution: Evolution, vectors: Floats, best: Floats
             errors[:, stage] += curves.value_error, curves.summed_error
     errors /= SCORING_RUNS
     value_error, summed_error = errors[..., np.searchsorted(record, shown)]
-    gridded = evolution.space.code.formula is summed_fields
+    gridded = evolution.space.parametric.formula is summed_fields
     return Assessment(
         scorer.goal.score(errors[1][..., np.searchsorted(record, scorer.goal.updates)]),
         best,

@@ -59,14 +59,14 @@ class Evolution:
 
     def candidate_seconds(self, states: int) -> float:
         """Roughly, on one core. It cuts the work into items, so it must never be a measurement."""
-        td, features = self.td, self.space.code.features
+        td, features = self.td, self.space.parametric.features
         steps = td.updates * min(td.batch_size * td.episode_length, 4 * states)
         return 2e-4 + 2e-10 * steps * (features + 10) + 1e-9 * states * features
 
     def generation_seconds(self, process: Process) -> float:
         if self.blind:
             return 1e-3
-        method, td, features = self.search.method_class, self.td, self.space.code.features
+        method, td, features = self.search.method_class, self.td, self.space.parametric.features
         states = len(process.states)
         sampling = (3e-8 + process.step_seconds) * td.updates * td.batch_size * td.episode_length
         scoring = method.population(self.search) * self.candidate_seconds(states)

@@ -38,7 +38,7 @@ class _Running:
     ) -> None:
         self._session, self._unit, self._shared = session, unit, shared
         self._states = process.states
-        space = Space.of(unit.condition.features.code(process.states, unit.seed), search)
+        space = Space.of(unit.condition.features.parametric(process.states, unit.seed), search)
         self._evolution = evolution = Evolution(
             unit.seed, unit.control, unit.condition.td, search.under(unit.control), space
         )

@@ -59,7 +59,7 @@ class EvolveJob(Job):
         binding: dict[str, object] = {"arena": self.arena, "task": self.task, "search": search}
         conditions: list[Condition] = []
         for family in families:
-            digest = family.variants()[0][1].code(task.states, self.seeds[0]).digest
+            digest = family.variants()[0][1].parametric(task.states, self.seeds[0]).digest
             kept = {name: value for name, value in family if name not in ("width", "function")}
             binding[f"features.{family.label}"] = kept | ({"function": digest} if digest else {})
             identity = fingerprint(NUMERICS_VERSION, self.arena, self.task, search, digest)
@@ -78,12 +78,12 @@ class EvolveJob(Job):
         for width, features in family.variants():
             # Only the centres differ from seed to seed.
             for seed in self.seeds if "centres" in self.search.bounds else self.seeds[:1]:
-                self._check_size(Space.of(features.code(task.states, seed), self.search))
+                self._check_size(Space.of(features.parametric(task.states, seed), self.search))
             for td in self.td.points(self.task):
                 yield Condition(fingerprint(identity, features, td), features, width, td)
 
     def _check_size(self, space: Space) -> None:
-        search, features = self.search, space.code.features
+        search, features = self.search, space.parametric.features
         stored = search.generations * search.method_class.evaluations(search) * len(space.box.start)
         if stored > MAX_STORED:
             raise InputError(

@@ -71,19 +71,19 @@ def commit_row(
 
 def _field_columns(evolution: Evolution, states: States, vectors: Floats) -> Columns:
     """[stage, field]"""
-    code = evolution.space.code
-    assert code.owners is not None
-    values, first = evolution.space.values(vectors), code.values["centres"]
+    parametric = evolution.space.parametric
+    assert parametric.owners is not None
+    values, first = evolution.space.values(vectors), parametric.values["centres"]
     sites, sizes = states.reward_sites, bin_sizes(states)
     bins_away = KDTree(states.coordinates / sizes).query(first / sizes, p=np.inf)[0]
     return {
         "stage": _STAGE,
-        "feature": code.owners,
-        "field": np.arange(len(code.owners)),
+        "feature": parametric.owners,
+        "field": np.arange(len(parametric.owners)),
         **_plane(values["centres"]),
         "width": values["widths"],
         "amplitude": values["amplitudes"],
-        "reward_distance": np.nan if sites is None else KDTree(sites).query(values["centres"])[0],
+        "reward_distance": np.nan if sites is None else states.reward_distance(values["centres"]),
         "inside": bins_away <= 0.5 + 1e-9,
     }
 
@@ -135,13 +135,13 @@ def evolution_rows(
     rows: dict[str, Any] = _search_rows(unit, history)
 
     medians: Floats | float = np.nan
-    if space.code.owners is not None:
+    if space.parametric.owners is not None:
         fields = _field_columns(evolution, states, vectors)
         rows["fields"], medians = _table(unit, fields), _median_distances(fields)
         if "centres" in space.moving:
             rows["tracks"] = _table(unit, _track_columns(evolution, history))
     if assessment.grid_scores is not None:
-        cells = {"stage": _STAGE, "feature": np.arange(space.code.features)}
+        cells = {"stage": _STAGE, "feature": np.arange(space.parametric.features)}
         rows["grid_scores"] = _table(unit, cells | {"grid_score": assessment.grid_scores})
     if assessment.reward_sites is not None:
         rows["reward_sites"] = _table(unit, _plane(assessment.reward_sites))

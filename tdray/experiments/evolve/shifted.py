@@ -4,10 +4,9 @@ from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from tdray.experiments.evolve.evolution import Evolution
-from tdray.features.fields import walls
+from tdray.features.fields import bounds
 from tdray.tasks.base import Process
 from tdray.tasks.chain import Chain, ChainProcess
 from tdray.tasks.states import States
@@ -21,12 +20,12 @@ def shifted_states(states: States, seed: int) -> States:
     The offset is one of the quarter that keep them furthest from every real reward.
     """
     assert states.reward_sites is not None
-    low, high = walls(states)
+    low, high = bounds(states)
     rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(0,)))
     offsets = rng.random((DRAWS, 1, len(low))) * (high - low)
     moved = low + (states.reward_sites - low + offsets) % (high - low)
-    sites = states.coordinates[KDTree(states.coordinates).query(moved)[1]]
-    clearance = KDTree(states.reward_sites).query(sites)[0].min(axis=1)
+    sites = states.coordinates[states.nearest(moved.reshape(-1, 2))].reshape(moved.shape)
+    clearance = states.reward_distance(sites).min(axis=1)
     return replace(states, reward_sites=sites[np.argmax(clearance >= np.quantile(clearance, 0.75))])
 
 

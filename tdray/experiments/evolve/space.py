@@ -12,7 +12,7 @@ from tdray.core.arrays import Floats
 from tdray.core.errors import InputError
 from tdray.core.settings import suggest
 from tdray.experiments.evolve.search import Search
-from tdray.features.evolvable import Code, Parameter
+from tdray.features.evolvable import Parameter, Parametric
 from tdray.search.base import Box
 
 
@@ -47,25 +47,27 @@ def _matrix(
 
 @dataclass(frozen=True, eq=False)
 class Space:
-    code: Code
+    parametric: Parametric
     moving: Mapping[str, Parameter]  # in the order of the vector
     match_power: bool
 
     @classmethod
-    def of(cls, code: Code, search: Search) -> Self:
+    def of(cls, parametric: Parametric, search: Search) -> Self:
         """Raises InputError."""
-        names = sorted(search.evolve or (code.parameters if code.owners is None else ["centres"]))
+        names = sorted(
+            search.evolve or (parametric.parameters if parametric.owners is None else ["centres"])
+        )
         for name in names:
-            if name not in code.parameters:
+            if name not in parametric.parameters:
                 raise InputError(
-                    f"search.evolve: there are no {name!r}; {suggest(name, code.parameters)}"
+                    f"search.evolve: there are no {name!r}; {suggest(name, parametric.parameters)}"
                 )
         for key, given in (("spread", search.spread), ("bounds", search.bounds)):
             for name in sorted(given.keys() - names):
                 raise InputError(f"search.{key}: {name!r} does not evolve; {suggest(name, names)}")
         moving = {}
         for name in names:
-            value, spread, low, high = code.parameters[name]
+            value, spread, low, high = parametric.parameters[name]
             low, high = search.bounds.get(name, (low, high))
             if np.any(value < low) or np.any(value > high):
                 raise InputError(
@@ -74,7 +76,7 @@ class Space:
                 )
             moving[name] = Parameter(value, search.spread.get(name, spread), low, high)
         match = names != ["centres"] if search.match_power is None else search.match_power
-        return cls(code, moving, match)
+        return cls(parametric, moving, match)
 
     @cached_property
     def box(self) -> Box:
@@ -87,7 +89,7 @@ class Space:
 
     def values(self, vector: Floats) -> dict[str, Floats]:
         """Every group by name. Those that evolve keep the leading axes of `vector`."""
-        return self.code.values | _split(vector, self._starts)
+        return self.parametric.values | _split(vector, self._starts)
 
     def mean_spread(self, spread: Floats) -> float:
         """Over the centres, or over all parameters where no centres evolve."""
@@ -98,8 +100,8 @@ class Space:
         import jax
 
         bind: Any = jax.tree_util.Partial
-        fixed = {name: v for name, v in self.code.values.items() if name not in self.moving}
-        parts = bind(self.code.formula, self.code.layout), fixed, self._starts
+        fixed = {name: v for name, v in self.parametric.values.items() if name not in self.moving}
+        parts = bind(self.parametric.formula, self.parametric.layout), fixed, self._starts
         function = bind(_matrix, *parts, None)
         if self.match_power:
             target = power(evaluate(function, self.box.start), visits)

@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 from matplotlib.collections import LineCollection
 
-from tdray.report.images import CENTIMETRES, lattice, mosaic, reward_markers, state_map
+from tdray.report.images import CENTIMETRES, mosaic, reward_markers, state_map
 from tdray.report.parts import Block, Details, Grid, Notice, Plot, Section, counted
 from tdray.report.style import BLUE, GREEN, INK, PINK, new_figure
+from tdray.tasks.arena import Arena
 
 if TYPE_CHECKING:
     from tdray.results.reader import Results
@@ -108,7 +109,7 @@ def _recordings(results: "Results") -> Iterator[Block]:
 class _Recording:
     def __init__(self, results: "Results", name: str, epochs: list[str]) -> None:
         self.results, self.name, self.epochs = results, name, epochs
-        self.arena = results.job["arena"]
+        self.geometry = Arena.model_validate(results.job["arena"]).geometry
         rewards = self.select("distinct x, y from rewards", "x, y")
         self.rewards = np.column_stack([rewards["x"], rewards["y"]])
 
@@ -126,7 +127,8 @@ class _Recording:
     def _behaviour(self) -> Plot:
         paths = self.select("epoch, source, piece, x, y from paths", "epoch, source, piece, step")
         occupancy = self.select("epoch, x, y, seconds from occupancy", "x, y")
-        aspect = np.clip(np.ptp(self.arena["y"]) / np.ptp(self.arena["x"]), 0.25, 1.6)
+        left, right, bottom, top = self.geometry.extent
+        aspect = np.clip((top - bottom) / (right - left), 0.25, 1.6)
         figure, axes = new_figure(len(self.epochs), 3, size=(2.4, 2.4 * aspect))
         for (recorded, dwell, sampled), epoch in zip(axes, self.epochs, strict=True):
             lines = (
@@ -141,12 +143,12 @@ class _Recording:
             x, y, seconds = (
                 occupancy[k][occupancy["epoch"] == epoch] for k in ("x", "y", "seconds")
             )
-            top = np.percentile(seconds, 99)
-            state_map(dwell, x, y, seconds, "seconds", step=self.arena["bin"], vmin=0, vmax=top)
+            most = np.percentile(seconds, 99)
+            state_map(dwell, x, y, seconds, "seconds", step=self.geometry.bin, vmin=0, vmax=most)
             titles = ("recorded path", "time in each bin", "paths from the chain")
             for ax, title in zip((recorded, dwell, sampled), titles, strict=True):
                 reward_markers(ax, self.rewards)
-                ax.set(xlim=self.arena["x"], ylim=self.arena["y"], aspect="equal")
+                ax.set(xlim=(left, right), ylim=(bottom, top), aspect="equal")
                 ax.set(title=f"{epoch}: {title}", xlabel=CENTIMETRES[0], ylabel=CENTIMETRES[1])
                 ax.locator_params(nbins=4)
                 ax.spines[:].set_visible(True)
@@ -168,23 +170,23 @@ class _Recording:
             "map",
         )
         count = min(len(cells["cell"]), MAX_MAPS)
-        bins = lattice(rates["x"], rates["y"], self.arena["bin"])
-        left, right, bottom, top = bins.extent
+        geometry = self.geometry
+        bins = geometry.bin_at(rates)
+        left, right, bottom, top = geometry.extent
         for first in range(0, count, MAPS_A_FIGURE):
             last = min(first + MAPS_A_FIGURE, count)
             rows = slice(*np.searchsorted(rates["map"], [first, last]))
-            images = np.full((last - first, *bins.shape), np.nan)
-            places = rates["map"][rows] - first, bins.rows[rows], bins.columns[rows]
-            images[places] = rates["rate"][rows]
+            maps = np.full((last - first, len(geometry.centres)), np.nan)
+            maps[rates["map"][rows] - first, bins[rows]] = rates["rate"][rows]
             labels = [self._label(cells, index) for index in range(first, last)]
             peaks = cells["peak_rate"][first:last, None, None]
             figure = mosaic(
-                images / np.where(peaks > 0, peaks, np.inf),
+                geometry.draw(maps) / np.where(peaks > 0, peaks, np.inf),
                 labels,
                 "rate over the map's peak",
                 limits=(0, 1),
                 rewards=self.rewards,
-                extent=bins.extent,
+                extent=geometry.extent,
             )
             span = f"{cells['cell'][first]} to {cells['cell'][last - 1]}"
             plot = Plot(

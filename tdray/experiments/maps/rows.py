@@ -17,6 +17,7 @@ from tdray.recordings.movement import speeds_by_rewards
 from tdray.recordings.rate_maps import MapSums, correlation, halves
 from tdray.tasks.arena import Point
 from tdray.tasks.chain import Chain, short_walks
+from tdray.tasks.states import States
 
 PATH_POINTS = 12_000
 SAMPLED_PATHS, SAMPLED_STEPS = 3, 1000
@@ -57,16 +58,16 @@ def _filled(schema: pa.Schema, columns: Columns) -> pa.Table:
 def _epoch_columns(
     frames: Frames, rewards: Sequence[Point], animal: str | None
 ) -> list[tuple[str, Columns]]:
-    arena = frames.arena
+    geometry = frames.geometry
     early, late = halves(frames)
     sums = early + late
-    valid = sums.valid(arena, frames.settings)
-    states = arena.states(valid)
+    valid = sums.valid(frames)
+    states = States.of(geometry, valid)
     chain = Chain.in_arena(states, behaviour_chain(move_weights(frames), states))
     x, y = states.coordinates.T
 
     sites = np.array(rewards, float).reshape(-1, 2)
-    reward_bins = arena.bin_of(sites)
+    reward_bins = geometry.bin_of(sites)
     visited, reach = valid[reward_bins], np.zeros(len(sites))
     graph = connectivity(
         chain.transitions, np.searchsorted(states.bins, reward_bins[visited]).tolist()
@@ -89,7 +90,7 @@ def _epoch_columns(
         "closed_classes": graph.closed_classes,
         "silent_cells": int((cells["spikes"] == 0).sum()),
         "valid_bins": len(states),
-        "coverage": len(states) / int(arena.inside.sum()),
+        "coverage": len(states) / int(geometry.inside.sum()),
         "speed_near_rewards": [near],
         "speed_elsewhere": [elsewhere],
     }
@@ -110,8 +111,8 @@ def _epoch_columns(
 
 
 def _reliability(frames: Frames, early: MapSums, late: MapSums) -> Floats:
-    both: Bools = early.valid(frames.arena, frames.settings)
-    both &= late.valid(frames.arena, frames.settings)
+    both: Bools = early.valid(frames)
+    both &= late.valid(frames)
     return correlation(early.rates(both), late.rates(both))
 
 

@@ -72,11 +72,11 @@ def load(
         where = ""
         check_cells(settings.epochs["pre"].cells, list(read.values()))
         cells = cell_order(cell for recording in read.values() for cell in recording.spikes)
-        epochs, marks, visited = {}, {}, np.zeros_like(arena.inside)
+        epochs, marks, visited = {}, {}, np.zeros_like(arena.geometry.inside)
         for epoch in list(read):
             where = f", {epoch}"
             recording = read.pop(epoch)
-            epochs[epoch] = clean(recording, arena, maps, cells)
+            epochs[epoch] = clean(recording, arena.geometry, maps, cells)
             if for_comparison:
                 marks[epoch] = spike_marks(recording.spikes.values(), epochs[epoch])
             visited |= valid_bins(epochs[epoch])

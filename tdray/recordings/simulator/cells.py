@@ -15,6 +15,8 @@ SPACINGS = (45.0, 63.0, 88.0)  # cm, of the grid modules
 
 @dataclass(frozen=True, eq=False)
 class Cell:
+    """A cell whose rate is a background plus Gaussian fields."""
+
     kind: str  # "place", "grid" or "interneuron"
     centres: Floats  # [field, xy]
     peaks: Floats  # [field], Hz
@@ -23,7 +25,7 @@ class Cell:
     module: int | None = None  # of a grid cell
 
     def rate(self, x: Floats, y: Floats) -> Floats:
-        """[x, y]: the mean rate, in Hz, on the lattice of these coordinates."""
+        """Return [x, y]: the mean rate, in Hz, on the lattice of these coordinates."""
         across, up = (
             np.exp(-0.5 * ((along[:, None] - centres) / self.width) ** 2)
             for along, centres in zip((x, y), self.centres.T, strict=True)
@@ -31,13 +33,15 @@ class Cell:
         return np.asarray(self.background + (across * self.peaks) @ up.T)
 
     def shifted(self, offsets: Floats) -> "Cell":
+        """Return the cell with its fields moved by `offsets` [field, xy]."""
         return replace(self, centres=self.centres + offsets)
 
     def without_fields(self) -> "Cell":
+        """Return the cell with its background alone."""
         return replace(self, peaks=0 * self.peaks)
 
     def after_learning(self, rewards: Floats, pull: float, gain: float) -> "Cell":
-        """Each field moves up to the share `pull` of the way to its nearest reward."""
+        """Return the cell with each field up to `pull` of the way to its nearest reward."""
         offsets = rewards - self.centres[:, None]
         distances = np.linalg.norm(offsets, axis=2)
         way = offsets[np.arange(len(offsets)), distances.argmin(axis=1)]
@@ -53,6 +57,7 @@ def _peak(rng: np.random.Generator) -> float:
 
 
 def place_cell(rng: np.random.Generator) -> Cell:
+    """Return a cell with one or two fields at random places."""
     fields = 1 + (rng.random() < 0.3)
     centres = (RADIUS - 5) * np.sqrt(rng.random(fields)) * np.exp(2j * np.pi * rng.random(fields))
     peaks = np.array([_peak(rng) for _ in centres])
@@ -62,7 +67,7 @@ def place_cell(rng: np.random.Generator) -> Cell:
 
 
 def grid_cell(rng: np.random.Generator, orientations: Floats) -> Cell:
-    """A cell of one of the modules, whose `orientations` are in radians."""
+    """Return a cell of one of the modules, whose `orientations` are in radians."""
     module = int(rng.integers(len(SPACINGS)))
     spacing = SPACINGS[module]
     first, second = np.mgrid[-4:5, -4:5].reshape(2, -1) + rng.random((2, 1))
@@ -76,12 +81,12 @@ def grid_cell(rng: np.random.Generator, orientations: Floats) -> Cell:
 
 
 def interneuron(rate: float) -> Cell:
-    """A cell that fires at `rate` everywhere."""
+    """Return a cell that fires at `rate` everywhere."""
     return Cell("interneuron", np.full((1, 2), RADIUS), np.zeros(1), RADIUS, background=rate)
 
 
 def drifts(rng: np.random.Generator, cells: list[Cell], distance: float) -> list[Floats]:
-    """For each cell, how far its fields drift [field, xy]: `distance` cm in root mean square.
+    """Return how far each cell's fields drift [field, xy]: `distance` cm in root mean square.
 
     Each place field goes its own way. The grid cells of a module move as one.
     """

@@ -12,7 +12,7 @@ from scipy.signal import lfilter
 
 from tdray.core.arrays import Bools, Floats
 
-RADIUS = 75.0  # cm; the board's centre is (RADIUS, RADIUS)
+RADIUS = 75.0  # cm; the arena's centre is (RADIUS, RADIUS)
 RIM = RADIUS - 1.5  # the head gets no nearer to the edge
 FRAME = 0.0256  # s
 STRIDE = 0.2  # s between steering decisions
@@ -36,13 +36,13 @@ class Run(NamedTuple):
     resting: Bools
 
     def near(self, sites: Floats) -> Bools:
-        """[frame]: whether the head is over one of the wells at `sites` [well, xy]."""
+        """Return [frame]: whether the head is over one of the wells at `sites` [well, xy]."""
         distances = np.linalg.norm(self.position[:, None] - sites, axis=2)
         return np.asarray(distances.min(axis=1) < AT_WELL)
 
 
 def slow_noise(rng: np.random.Generator, size: int, memory: float) -> Floats:
-    """Gaussian noise of variance 1 whose correlation falls by e over `memory` samples."""
+    """Return Gaussian noise of variance 1 whose correlation falls by e over `memory` samples."""
     keep = math.exp(-1 / memory)
     noise = math.sqrt(1 - keep**2) * rng.standard_normal(size)
     return np.asarray(lfilter([1], [1, -keep], noise, zi=[keep * rng.standard_normal()])[0])
@@ -56,7 +56,7 @@ def _waypoints(rng: np.random.Generator, coverage: float) -> list[complex]:
 
 
 def foraging(rng: np.random.Generator, wells: list[complex], coverage: float) -> Iterator[Leg]:
-    """The empty wells are passed now and then, so that none lies on unvisited ground."""
+    """Yield random legs, which pass the empty wells now and then so that each is visited."""
     points = itertools.cycle(_waypoints(rng, coverage))
     while True:
         for point in [*wells, *itertools.islice(points, 60)]:
@@ -64,7 +64,7 @@ def foraging(rng: np.random.Generator, wells: list[complex], coverage: float) ->
 
 
 def goal_runs(rng: np.random.Generator, wells: list[complex], coverage: float) -> Iterator[Leg]:
-    """Trials from a start box by the edge, past every reward, and back."""
+    """Yield the legs of trials from a start box by the edge, past every reward, and back."""
     points = itertools.cycle(_waypoints(rng, coverage))
     start_box = -1j * (RIM - 3)
     route = sorted(wells, key=lambda well: cmath.phase((well - start_box) / 1j))
@@ -80,7 +80,7 @@ def goal_runs(rng: np.random.Generator, wells: list[complex], coverage: float) -
 
 
 def run(rng: np.random.Generator, legs: Iterator[Leg], duration: float, sway: float) -> Run:
-    """The path along the `legs`. At rest the head wanders about the body, by `sway` cm each way."""
+    """Return the path along the `legs`. At rest the head wanders about the body by `sway` cm."""
     strides = math.ceil(duration / STRIDE) + 2
     paces = np.exp(0.35 * slow_noise(rng, strides, 1.5 / STRIDE)).tolist()
     wobbles = (WOBBLE * rng.standard_normal(strides)).tolist()
@@ -112,10 +112,10 @@ def run(rng: np.random.Generator, legs: Iterator[Leg], duration: float, sway: fl
     return Run(time, RADIUS + position, velocity, np.array(rests)[(time // STRIDE).astype(int)])
 
 
-def track(
+def tracked(
     rng: np.random.Generator, position: Floats, lost: float, at_well: Bools, lost_at_wells: float
 ) -> Floats:
-    """What a camera reports: a little noise, and NaN in bouts that fill about the share `lost`.
+    """Return what a camera reports: a little noise, and NaN in about the share `lost`.
 
     The share `lost_at_wells` of the visits to a well is lost whole, as when the head dips.
     """

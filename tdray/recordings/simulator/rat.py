@@ -11,7 +11,7 @@ from tdray.core.arrays import Floats
 from tdray.recordings.recording import Recording
 from tdray.recordings.simulator import cells, path
 from tdray.recordings.simulator.cells import Cell
-from tdray.recordings.simulator.spikes import Firing, Tuning, fire
+from tdray.recordings.simulator.spikes import Firing, MovementTuning, fire
 from tdray.tasks.arena import Arena, Point
 
 CHEESEBOARD = Arena(x=(0, 2 * path.RADIUS), y=(0, 2 * path.RADIUS), bin=3, shape="circle")
@@ -75,6 +75,8 @@ class Rat(Firing):
 
 
 class Simulated(NamedTuple):
+    """A synthetic recording, with its truth."""
+
     rewards: list[Point]
     epochs: dict[str, Recording]  # "pre" and "post"
     truth: dict[str, dict[str, Cell]]  # by epoch and cell id
@@ -120,7 +122,7 @@ def _before_and_after(
 
 
 def simulate(rat: Rat, seed: int | Sequence[int]) -> Simulated:
-    """The two epochs, with their rewards and their true fields.
+    """Return the two epochs, with their rewards and their true fields.
 
     Rewards, cells and each epoch have their own random streams, so `pull` changes nothing else.
     """
@@ -130,7 +132,7 @@ def simulate(rat: Rat, seed: int | Sequence[int]) -> Simulated:
     orientations = layout.uniform(0, np.pi / 3, len(cells.SPACINGS))
     population = _population(rat, anatomy, orientations)
     before, after = _before_and_after(rat, changes, population, rewards, orientations)
-    tunings = [Tuning.drawn(habits, rat) for _ in population]
+    tunings = [MovementTuning.drawn(habits, rat) for _ in population]
     ids = [str(number + 1) for number in range(rat.cells)]
 
     result = Simulated([(x, y) for x, y in rewards.tolist()], {}, {})
@@ -143,7 +145,7 @@ def simulate(rat: Rat, seed: int | Sequence[int]) -> Simulated:
         run = path.run(moving, behaviour(moving, wells, coverage), duration, rat.sway)
         feeding = run.near(rewards) & (epoch == "post")
         spikes = fire(firing, own, tunings, run, feeding, rat)
-        seen = path.track(camera, run.position, rat.lost_tracking, feeding, rat.lost_at_wells)
+        seen = path.tracked(camera, run.position, rat.lost_tracking, feeding, rat.lost_at_wells)
         trains = dict(zip(ids, spikes, strict=True))
         result.epochs[epoch] = Recording(f"simulated {epoch}", run.time, seen, trains)
         result.truth[epoch] = dict(zip(ids, own, strict=True))

@@ -44,7 +44,7 @@ class Firing(Settings):
     """Seconds by which the spikes come after the path."""
 
 
-class Tuning(NamedTuple):
+class MovementTuning(NamedTuple):
     """How one cell's rate depends on the way that the rat moves. It is the same in both epochs."""
 
     speed_depth: float
@@ -54,6 +54,7 @@ class Tuning(NamedTuple):
 
     @classmethod
     def drawn(cls, rng: np.random.Generator, settings: Firing) -> Self:
+        """Return a random cell's tuning."""
         return cls(
             settings.speed_tuning * rng.uniform(1 / 3, 1),
             rng.random() < settings.falling_share,
@@ -62,7 +63,7 @@ class Tuning(NamedTuple):
         )
 
     def gain(self, speed: Floats, direction: Floats) -> Floats:
-        """[frame]: the factor on the rate, given the unit vector `direction` [frame, xy]."""
+        """Return the factor on the rate in each frame, whose `direction` is a unit vector."""
         depth, angle = self.speed_depth, self.preferred_heading
         if self.falls:
             by_speed = np.exp(-depth * speed / FALLING_SPEED)
@@ -75,12 +76,12 @@ class Tuning(NamedTuple):
 def fire(
     rng: np.random.Generator,
     cells: list[Cell],
-    tunings: list[Tuning],
+    tunings: list[MovementTuning],
     run: Run,
     feeding: Bools,
     settings: Firing,
 ) -> list[Floats]:
-    """Each cell's spike times along the `run`, on which the rat is `feeding` in some frames.
+    """Return each cell's spike times along the `run`, in some frames of which it is `feeding`.
 
     Events are Poisson under a slowly drifting log-normal excitability, and each is a burst of
     1 + `burstiness` spikes on average. Neither changes the mean rate.

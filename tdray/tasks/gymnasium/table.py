@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from tdray.core.arrays import Floats, Ints, Sparse
-from tdray.tasks.base import Episodes, Flow, Process, solve_values
+from tdray.tasks.base import Episodes, Process, chain_flow, solve_values
 from tdray.tasks.gymnasium.episodes import REFERENCE_STREAM, Policy, ended_episodes, episode_draws
 from tdray.tasks.states import States
 
@@ -78,14 +78,7 @@ class TableProcess(Process):
         self.states, self.episode_length = states, episode_length
         self._table, self._steps, self.reference_size = table, steps, reference_episodes
         self._transitions, self._rewards = table.chain(len(states))
-
-        forward = sparse.csr_array(self._transitions.T)
-        now, occupancy = start, np.zeros(len(states))
-        for _ in range(steps):
-            occupancy += now / episode_length
-            now = forward @ now
-        moves = sparse.csr_array(sparse.diags_array(occupancy) @ self._transitions)
-        self.flow = Flow(occupancy, moves, occupancy * self._rewards)
+        self.flow = chain_flow(self._transitions, self._rewards, start, steps, episode_length)
         self.valid = self.flow.reached
 
         # State s owns (s, s + 1] of one cumulative axis, so one search serves all episodes.

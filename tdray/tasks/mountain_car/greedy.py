@@ -14,7 +14,7 @@ import numpy as np
 
 from tdray.core.arrays import Floats, Ints
 from tdray.core.errors import InputError
-from tdray.tasks.base import Episodes, Task
+from tdray.tasks.base import Episodes, Process, Task
 from tdray.tasks.catalogue import CatalogueProcess
 from tdray.tasks.mountain_car.q_learning import QLearning
 from tdray.tasks.states import States
@@ -37,7 +37,7 @@ MAX_STEPS_LISTED = 2**24  # an erratic policy has more pieces than fit, and gets
 
 
 class Arithmetic(NamedTuple):
-    """The dynamics run on arrays to list episodes, and on plain floats for Q-learning."""
+    """The functions by which the dynamics run: on arrays, or on floats for Q-learning."""
 
     cos: Callable[..., Any]
     clip: Callable[..., Any]
@@ -51,7 +51,7 @@ FLOATS = Arithmetic(math.cos, lambda x, low, high: low if x < low else high if x
 def step(
     position: Any, velocity: Any, action: Any, by: Arithmetic = ARRAYS
 ) -> tuple[Any, Any, Any]:
-    """The next position and velocity, and whether the car is at the goal."""
+    """Return the next position and velocity, and whether the car is at the goal."""
     push = (action - 1) * FORCE - by.cos(3 * position) * GRAVITY
     velocity = by.clip(velocity + push, -TOP_SPEED, TOP_SPEED)
     position = by.clip(position + velocity, LEFT, RIGHT)
@@ -60,13 +60,14 @@ def step(
 
 
 def state_of(position: Any, velocity: Any, by: Arithmetic = ARRAYS) -> Any:
+    """Return the number of the bin that holds a position and a velocity."""
     column = by.clip((position - LEFT) / (RIGHT - LEFT) * POSITIONS, 0, POSITIONS - 1)
     row = by.clip((velocity + TOP_SPEED) / (2 * TOP_SPEED) * VELOCITIES, 0, VELOCITIES - 1)
     return by.whole(column) * VELOCITIES + by.whole(row)
 
 
 def drive(policy: Ints, starts: Floats, length: int) -> Ints:
-    """[episode, length + 2]: the states, of which the last repeats, then the steps to the goal."""
+    """Return [episode, length + 2]: the states, of which the last repeats, then the steps taken."""
     record = np.empty((length + 2, len(starts)), np.int16)
     position, velocity = starts, np.zeros(len(starts))
     driving = np.arange(len(starts))
@@ -86,7 +87,7 @@ def drive(policy: Ints, starts: Floats, length: int) -> Ints:
 
 
 def list_episodes(policy: Ints, length: int) -> tuple[Episodes, Floats]:
-    """Every episode, in the order of its starts, and the share of starts that lead to it."""
+    """Return every episode, in the order of its starts, and the share of starts that give it."""
     most = MAX_STEPS_LISTED // length
     numbers: dict[bytes, int] = {}
 
@@ -114,6 +115,7 @@ def list_episodes(policy: Ints, length: int) -> tuple[Episodes, Floats]:
 
 
 def train(settings: QLearning) -> Floats:
+    """Return the Q table that Q-learning finds on MountainCar."""
     position = velocity = 0.0
 
     def reset(seed: int) -> int:
@@ -130,6 +132,8 @@ def train(settings: QLearning) -> Floats:
 
 
 class MountainCarTask(Task):
+    """MountainCar under the greedy policy of a Q table, given or yet to be trained."""
+
     states = STATES
 
     def __init__(self, policy: Floats | QLearning) -> None:
@@ -139,14 +143,18 @@ class MountainCarTask(Task):
         if episode_length > MAX_LENGTH:
             raise InputError(f"td.episode_length: MountainCar's is at most {MAX_LENGTH:,}")
 
-    def process(self, episode_length: int) -> CatalogueProcess:
+    def process(self, episode_length: int) -> Process:
         table = train(self._policy) if isinstance(self._policy, QLearning) else self._policy
         table = table.reshape(len(STATES), ACTIONS)
         process = CatalogueProcess(STATES, *list_episodes(table.argmax(axis=1), episode_length))
         process.q_values = table
-        late = process.probability @ (process.episodes.rewards[:, -1] != 0)
-        if late > 0.01:
-            process.remark = (
-                f"In {late:.0%} of episodes the car is still driving at step {episode_length}."
-            )
-        return process
+        return remarked_on(process)
+
+
+def remarked_on(process: Process) -> Process:
+    """Return the `process`, with a remark if the car often fails to arrive."""
+    episodes, probability = process.reference()
+    if (late := probability @ (episodes.rewards[:, -1] != 0)) > 0.01:
+        length = process.episode_length
+        process.remark = f"In {late:.0%} of episodes the car is still driving at step {length}."
+    return process

@@ -28,7 +28,7 @@ class QLearning(Settings):
         reset: Callable[[int], int],
         step: Callable[[int], tuple[int, float, bool, bool]],
     ) -> Floats:
-        """Q [state, action], from a start that is uniform on [0, 1).
+        """Return Q [state, action], learned from a start that is uniform on [0, 1).
 
         `reset` takes a seed and gives a state. `step` takes an action and gives the next state,
         the reward, and whether the episode terminated or was truncated.

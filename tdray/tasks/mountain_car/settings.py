@@ -13,6 +13,8 @@ from tdray.tasks.q_table import TableKind, read_policy_table
 
 
 class MountainCar(TaskSettings):
+    """The `[task]` section of the thesis's MountainCar."""
+
     default_discount: ClassVar[float] = 0.99
 
     type: Literal["mountain_car"] = "mountain_car"

@@ -11,6 +11,7 @@ from tdray.tasks.mountain_car.greedy import (
     START_LOW,
     STATES,
     MountainCarTask,
+    remarked_on,
     state_of,
     step,
 )
@@ -24,9 +25,11 @@ class Cars:
     in_lockstep = True
 
     def steps(self, episode_length: int) -> int:
+        """Return the steps of an episode, which no time limit cuts short."""
         return episode_length
 
     def play(self, policy: Policy, draws: Floats, episode_length: int) -> Episodes:
+        """Return an episode for each row of uniform `draws` [episode, step]."""
         states = np.empty((len(draws), episode_length + 1), np.int32)
         rewards = np.zeros((len(draws), episode_length))
         driving = np.arange(len(draws))
@@ -42,6 +45,8 @@ class Cars:
 
 
 class StochasticCarTask(MountainCarTask):
+    """MountainCar under a table of the actions' probabilities."""
+
     def __init__(self, table: PolicyTable, reference_episodes: int | None) -> None:
         self._driver, self._reference_episodes = Policy.of(table), reference_episodes
 
@@ -49,13 +54,6 @@ class StochasticCarTask(MountainCarTask):
         super().check(episode_length)
         check_reference(Cars(), self._driver, episode_length, self._reference_episodes)
 
-    def process(self, episode_length: int) -> Process:  # type: ignore[override]
-        process = SteppedProcess(
-            Cars(), self._driver, None, episode_length, self._reference_episodes
-        )
-        episodes, probability = process.reference()
-        if (late := probability @ (episodes.rewards[:, -1] != 0)) > 0.01:
-            process.remark = (
-                f"In {late:.0%} of episodes the car is still driving at step {episode_length}."
-            )
-        return process
+    def process(self, episode_length: int) -> Process:
+        references = self._reference_episodes
+        return remarked_on(SteppedProcess(Cars(), self._driver, None, episode_length, references))

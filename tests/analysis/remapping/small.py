@@ -26,7 +26,10 @@ def rat(seed=0, **settings):
 
 
 def epochs(seed=0, **settings):
-    return {name: clean(each, ARENA, MAPS) for name, each in rat(seed, **settings).epochs.items()}
+    return {
+        name: clean(each, ARENA.geometry, MAPS)
+        for name, each in rat(seed, **settings).epochs.items()
+    }
 
 
 def with_counts(frames, counts):

@@ -17,7 +17,7 @@ def test_a_fold_has_its_own_maps_and_borrows_only_where_it_never_went():
     cells.movement_gain.coefficients[:] = 0
     frames, own = pair.travelling[0], cells.own[0, 1]
     folds = [map_sums(frames, pair.blocks[0] % 2 == fold) for fold in (0, 1)]
-    spikes = np.array([[each.spikes[pair.ground] for each in folds]] * 2)
+    spikes = np.array([[each.spikes[pair.common] for each in folds]] * 2)
     maps, bins = cells.rates(spikes)[0, 1], pair.states.bins
     assert 0 < own.mean() < 1
     np.testing.assert_allclose(maps[own], folds[1].rates(bins[own]), rtol=1e-5)

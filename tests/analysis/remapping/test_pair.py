@@ -46,7 +46,7 @@ def test_epochs_whose_cells_take_turns_cannot_be_compared():
 
 
 def test_a_reward_is_moved_onto_the_ground_only_within_the_kernels_reach():
-    frames, left = small.epochs()["pre"], small.ARENA.centres[:, 0] < 75
+    frames, left = small.epochs()["pre"], small.ARENA.geometry.centres[:, 0] < 75
     states, shift = rewarded_states([(37.5, 45), (78.75, 78.75)], left, frames)
     assert (states.reward_sites.tolist(), shift) == ([[41.25, 48.75], [71.25, 78.75]], 7.5)
     with pytest.raises(IncomparableError, match=r"reward at \[120, 75\]"):
@@ -54,6 +54,6 @@ def test_a_reward_is_moved_onto_the_ground_only_within_the_kernels_reach():
 
 
 def test_a_reward_may_lie_in_a_bin_whose_centre_is_past_the_wall():
-    frames = replace(small.epochs()["pre"], arena=Arena(x=(0, 100), y=(0, 100), bin=3))
+    frames = replace(small.epochs()["pre"], geometry=Arena(x=(0, 100), y=(0, 100), bin=3).geometry)
     states, shift = rewarded_states([(99.5, 50)], np.ones(34 * 34, bool), frames)
     assert (states.coordinates[states.rewarded].tolist(), shift) == ([[100.5, 49.5]], 0)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tdray.analysis.remapping import thesis
-from tdray.recordings.rate_maps import map_sums, valid_bins
+from tdray.recordings.rate_maps import valid_bins
 from tests.analysis.remapping import small
 
 UPDATES = np.array([0, 5, 10])
@@ -24,7 +24,7 @@ def test_post_is_tried_on_all_of_pres_ground_with_zeros_where_it_never_went():
     assert ((process.visits > 0) == pre).all()
     np.testing.assert_allclose(process.chain.transitions.sum(axis=1), 1)
     assert process.chain.rewards[pre].sum() == 3
-    rates, _ = thesis.zero_filled(pair, map_sums(pair.frames[1]), pre)
+    rates, _ = thesis.zero_filled(pair.frames[1], pre)
     assert (rates.any(axis=1) == pre & post).mean() > 0.98
     assert not rates[pre & ~post].any()
 

@@ -24,7 +24,7 @@ def planned(changes=(), control="none", seed=0):
     job = tdray.load_job(JOB, changes)
     experiment = job.plan()
     _, features, _, td = experiment.grid[0]
-    space = Space.of(features.code(experiment.task.states, seed), job.search)
+    space = Space.of(features.parametric(experiment.task.states, seed), job.search)
     evolution = Evolution(seed, control, td, job.search.under(control), space)
     return experiment.task.process(td.episode_length), evolution
 

@@ -10,7 +10,7 @@ from tests.oracles import algorithm_1
 
 
 def plain_score(process, evolution, vector, stream, run, rate=0.1):
-    code = evolution.space.code
+    code = evolution.space.parametric
     matrix = code.formula(code.layout, evolution.space.values(vector))
     episodes = process.sample(evolution.seed, 40 * run, 40, stream)
     values = algorithm_1(episodes, matrix, rate, 0.9, 1)[-1]

@@ -38,7 +38,7 @@ def test_padded_rows_multiply_like_the_matrix():
 @pytest.mark.parametrize(("updates", "decay"), [(1, 0), (64, 0), (50, 0.5), (10**6 + 1, 0)])
 def test_it_is_the_theorys_mean_curve(updates, decay):
     process, evolution = planned()
-    code, rate = evolution.space.code, min(0.1, 50 / updates)
+    code, rate = evolution.space.parametric, min(0.1, 50 / updates)
     matrix, record = code.formula(code.layout, code.values), np.array([0, updates // 3, updates])
     weights = np.array([0.2, 0.3, 0.5])
     model = Model.of(process, 0.9)._replace(valid=process.visits)  # the theory weighs by visits
@@ -62,10 +62,12 @@ def test_gradients_match_finite_differences(changes):
     process, evolution = planned(EVERYTHING | changes)
     space, scorer, rng = evolution.space, Scorer(process, evolution), np.random.default_rng(0)
     (point,) = space.box.draw(space.box.start, space.box.spread / 3, 1, rng)
-    target = power(space.code.formula(space.code.layout, space.code.values), process.visits)
+    target = power(
+        space.parametric.formula(space.parametric.layout, space.parametric.values), process.visits
+    )
 
     def loss(vector):
-        matrix = space.code.formula(space.code.layout, space.values(vector))
+        matrix = space.parametric.formula(space.parametric.layout, space.values(vector))
         matrix *= np.sqrt(target / power(matrix, process.visits))
         return np.log(stepped_score(process, matrix, evolution.td, scorer.goal))
 

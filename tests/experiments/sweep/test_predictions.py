@@ -111,9 +111,7 @@ def test_the_default_does_not_depend_on_the_seeds_or_the_grid(run):
 )
 def test_the_default_is_the_table_of_the_docs(features, tabular, moves, length, left_out):
     sizes = parts.Sizes(2000, features, 1 if tabular else features, tabular, moves, length, 0, 20)
-    ranked = (
-        "gaussian curves,exact curves,exact plateau,small_rate plateau,spectrum,mean curves"
-    )
+    ranked = "gaussian curves,exact curves,exact plateau,small_rate plateau,spectrum,mean curves"
     missing = {str(part) for part in parts.PARTS if not sizes.by_default(part)}
     assert missing == set(ranked.split(",")[:left_out])
 

@@ -15,7 +15,7 @@ def plain(**settings):
 
 
 def frames(simulated, epoch):
-    return clean(simulated.epochs[epoch], CHEESEBOARD, MapSettings())
+    return clean(simulated.epochs[epoch], CHEESEBOARD.geometry, MapSettings())
 
 
 @pytest.mark.parametrize("epoch", ["pre", "post"])
@@ -54,12 +54,15 @@ def test_a_seed_fixes_everything_and_the_pull_changes_post_spikes_alone():
 
 def test_goal_runs_gather_at_the_rewards_and_coverage_narrows_foraging():
     whole, half = (simulate(Rat(cells=1, pre_coverage=share), 3) for share in (1, 0.4))
-    near = np.linalg.norm(CHEESEBOARD.centres[:, None] - whole.rewards, axis=2).min(axis=1) < 10
+    near = (
+        np.linalg.norm(CHEESEBOARD.geometry.centres[:, None] - whole.rewards, axis=2).min(axis=1)
+        < 10
+    )
     pre, post = (map_sums(frames(whole, epoch)).dwell for epoch in ("pre", "post"))
     assert post[near].sum() / post.sum() > 1.5 * pre[near].sum() / pre.sum()
     wide, narrow = (valid_bins(frames(simulated, "pre")) for simulated in (whole, half))
     assert narrow.sum() < 0.8 * wide.sum()
-    assert narrow[CHEESEBOARD.bin_of(np.array(half.rewards))].all()
+    assert narrow[CHEESEBOARD.geometry.bin_of(np.array(half.rewards))].all()
 
 
 def test_bursts_keep_the_rate_and_tracking_is_lost_in_the_stated_share():

@@ -14,9 +14,10 @@ from tdray.experiments.compare.report.parts import (
     columns,
     recording_panels,
 )
-from tdray.report.images import lattice, mosaic
+from tdray.report.images import mosaic
 from tdray.report.parts import Block, Details, Grid, Notice, Plot, Section
 from tdray.report.style import mean_band
+from tdray.tasks.arena import Arena
 
 if TYPE_CHECKING:
     from tdray.results.reader import Results
@@ -176,15 +177,18 @@ def _maps(results: "Results", names: Sequence[str], query: str, parts: list[str]
         names=list(names),
         parts=parts,
     )
-    bins = lattice(values["x"], values["y"], results.job["arena"]["bin"])
-    images = np.full((len(names) * len(parts), *bins.shape), np.nan)
-    images[values["map"], bins.rows, bins.columns] = values["value"]
+    geometry = Arena.model_validate(results.job["arena"]).geometry
+    maps = np.full((len(names) * len(parts), len(geometry.centres)), np.nan)
+    maps[values["map"], geometry.bin_at(values)] = values["value"]
     titles = [f"{recording}\n{part}" for recording in names for part in parts]
-    peaks = np.fmax.reduce(images, axis=(1, 2))
+    peaks = np.fmax.reduce(maps, axis=1)
     labels = [
         f"{title}: diverged" if np.isnan(peak) else f"{title}: {peak:.2g}"
         for title, peak in zip(titles, peaks, strict=True)
     ]
     # On a linear scale only the rewarded bins themselves would show.
-    roots, scale = np.sqrt(images.clip(0)), "square root of value over the map's highest"
+    roots, scale = (
+        np.sqrt(geometry.draw(maps).clip(0)),
+        "square root of value over the map's highest",
+    )
     return mosaic(roots, labels, scale, columns=8 // len(parts) * len(parts), tile=1.15)

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.integrate import quad
 
-from tdray.recordings import kernel
+from tdray.geometry import kernel
 from tdray.tasks.arena import Arena
 
 
@@ -26,9 +26,12 @@ def test_both_kernels_integrate_to_one(sigma, dimensions, sphere):
 )
 def test_smoothing_misses_no_bin_within_reach(sigma, size, width, seed):
     arena, rng = Arena(x=(-20, width - 20), y=(5, 45), bin=size), np.random.default_rng(seed)
-    position = np.r_[rng.uniform(arena.low, arena.high, (300, 2)), [arena.low, arena.high]]
+    position = np.r_[
+        rng.uniform(arena.geometry.low, arena.geometry.high, (300, 2)),
+        [arena.geometry.low, arena.geometry.high],
+    ]
     values = rng.normal(size=(len(position), 2))
-    squared = ((arena.centres[:, None] - position) ** 2).sum(axis=2)
+    squared = ((arena.geometry.centres[:, None] - position) ** 2).sum(axis=2)
     expected = np.maximum(1 - squared / (9 * sigma**2), 0) ** 3 @ values
-    smoothed = kernel.smooth(position, lambda samples: values[samples], 2, arena, sigma)
+    smoothed = arena.geometry.smooth(position, lambda samples: values[samples], 2, sigma)
     np.testing.assert_allclose(smoothed, expected, rtol=1e-5, atol=3e-5)

@@ -1,13 +1,12 @@
 """The triweight kernel (eq. 2.6 and 2.8), evaluated exactly between samples and nearby bins."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
 
 from tdray.core.arrays import Floats, Ints
-from tdray.tasks.arena import Arena
 
 REACH = 3  # sigmas
 BLOCK_ENTRIES = 200_000  # a block of weights stays in the cache
@@ -16,7 +15,7 @@ Window = tuple[slice, slice]
 
 
 def peak(sigma: float, dimensions: int) -> float:
-    """The kernel's value at distance 0, such that it integrates to 1.
+    """Return the kernel's value at distance 0, such that it integrates to 1.
 
     In four dimensions the constant is 20 / pi^2; the 30 / pi of eq. 2.8 integrates to 3 pi / 2.
     """
@@ -24,22 +23,16 @@ def peak(sigma: float, dimensions: int) -> float:
 
 
 def triweight(closeness: Floats) -> Floats:
-    """The kernel over its peak, from 1 - distance^2 / reach^2. Overwrites its argument."""
+    """Return the kernel over its peak, from 1 - distance^2 / reach^2. Overwrites its argument."""
     closeness.clip(0, 1, out=closeness)
     closeness *= closeness * closeness
     return closeness
 
 
-def in_bins(position: Floats, arena: Arena) -> Floats:
-    """Centimetres as bins, such that bin centres are whole numbers."""
-    # NumPy loops slowly over a last axis of two.
-    return ((position.T.copy() - arena.low[:, None]) / arena.bin - 0.5).T
-
-
 def tiles(
-    points: Floats, lattice: tuple[int, int], reach: float, side: int
+    points: Floats, lattice: tuple[int, ...], reach: float, side: int
 ) -> Iterator[tuple[Ints, Window]]:
-    """Groups of `points` (in bins) from one square of `side` bins, and the bins within `reach`."""
+    """Yield the `points` (in bins) of each square of `side` bins, and the bins within `reach`."""
     corner = np.maximum(points, 0).astype(np.int64) // side
     rows = lattice[1] // side + 1
     number = corner[:, 0] * rows + corner[:, 1]
@@ -61,38 +54,23 @@ def tiles(
 
 
 @lru_cache(maxsize=4)
-def _bin_terms(lattice: tuple[int, int], reach: float) -> Floats:
+def _bin_terms(lattice: tuple[int, ...], reach: float) -> Floats:
     """[column, row, 4]: times a sample's (x, y, 1, x^2 + y^2), they give 1 - distance^2."""
     x, y = np.indices(lattice) / reach
     return np.stack([2 * x, 2 * y, 1 - x * x - y * y, -np.ones(lattice)], axis=-1)
 
 
-def blocks(position: Floats, arena: Arena, sigma: float) -> Iterator[tuple[Ints, Window, Floats]]:
-    """Samples, a window of the lattice, and eq. 2.6 over its peak as [bin of the window, sample].
+def blocks(
+    points: Floats, lattice: tuple[int, ...], reach: float
+) -> Iterator[tuple[Ints, Window, Floats]]:
+    """Yield some `points` (in bins), a window of the lattice, and the kernel [bin, point].
 
     Dense blocks turn smoothing into matrix products, several times faster than sparse ones.
     Distances are always double, so that even the least weight is right to single precision.
     """
-    reach = REACH * sigma / arena.bin
-    points = in_bins(position, arena)
     x, y = points.T / reach
     sample_terms = np.column_stack([x, y, np.ones(len(x)), x * x + y * y])
-    bin_terms = _bin_terms(arena.lattice, reach)
-    for samples, window in tiles(points, arena.lattice, reach, side=max(4, math.ceil(reach))):
+    bin_terms = _bin_terms(lattice, reach)
+    for samples, window in tiles(points, lattice, reach, side=max(4, math.ceil(reach))):
         closeness = bin_terms[window].reshape(-1, 4) @ sample_terms.take(samples, axis=0).T
         yield samples, window, triweight(closeness.astype(np.float32))
-
-
-def smooth(
-    position: Floats, values: Callable[[Ints], Floats], width: int, arena: Arena, sigma: float
-) -> Floats:
-    """[bin, width]: the sum over samples of their values, weighted by eq. 2.6 over its peak.
-
-    `values` gives [sample, width] for some samples at a time, so that all need not fit in memory.
-    Single precision within a block, and double across them, is good to a part in a million.
-    """
-    total = np.zeros((*arena.lattice, width))
-    for samples, window, weights in blocks(position, arena, sigma):
-        part = total[window]
-        part += (weights @ values(samples).astype(np.float32, copy=False)).reshape(part.shape)
-    return total.reshape(-1, width)

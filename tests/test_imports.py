@@ -1,6 +1,7 @@
 """The directions in which packages may import one another; docs/architecture.md draws them."""
 
 import ast
+import re
 from pathlib import Path
 
 import networkx as nx
@@ -66,6 +67,12 @@ def test_imports_follow_the_design():
         if wrong := list(faults(part, file.read_text(encoding="utf-8"), draws)):
             found[str(name)] = wrong
     assert found == {}
+
+
+def test_one_module_holds_all_use_of_rays_private_api():
+    private = re.compile(r"ray\._|from ray\S* import .*\b_|_do_request|_temp_dir|\bRAY_[a-z]")
+    users = [f.name for f in PACKAGE.rglob("*.py") if private.search(f.read_text(encoding="utf-8"))]
+    assert users == ["internals.py"]
 
 
 def test_no_package_is_spelled_as_a_prefix():

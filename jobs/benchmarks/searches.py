@@ -17,7 +17,7 @@ import numpy as np
 from cmaes import SepCMA
 
 import tdray
-from tdray.cluster.threads import one_thread
+from tdray.cluster.environment import one_thread
 from tdray.experiments.evolve.assessment import assess
 from tdray.experiments.evolve.evolution import Evolution
 from tdray.experiments.evolve.generations import Scorer, method_of, run_generations

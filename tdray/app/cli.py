@@ -50,6 +50,8 @@ Wait = Annotated[
 
 
 class OutputFormat(StrEnum):
+    """How `tdray query` prints its answer."""
+
     table = "table"
     csv = "csv"
     json = "json"
@@ -196,6 +198,7 @@ def simulate(context: typer.Context) -> None:
 
 
 def main() -> None:
+    """Run the command, and turn a fault into one message and an exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         # On Windows a pipe's encoding lacks most letters, and a CSV's line ends would be doubled.
         sys.stdout.reconfigure(errors="backslashreplace", newline="\n")

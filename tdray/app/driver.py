@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from tdray.app.job import JobSource, Overrides, load_job
 from tdray.app.progress import Display, show_progress
+from tdray.cluster.environment import one_thread
 from tdray.cluster.pool import Pool, open_pool
-from tdray.cluster.threads import one_thread
 from tdray.core.errors import InputError, WorkError
 from tdray.core.settings import fingerprint
 from tdray.experiments.base import NUMERICS_VERSION, Experiment, Session

@@ -6,7 +6,7 @@ from tdray.core.errors import InputError
 
 
 def examples() -> dict[str, Path]:
-    """By name, such as "quickstart" or "thesis/figure_3_1"."""
+    """The shipped job files by name, such as "quickstart" or "thesis/figure-3.2"."""
     package = Path(__file__).parents[1]
     # A wheel carries the checkout's `jobs` inside the package.
     root = package / "jobs" if (package / "jobs").is_dir() else package.parent / "jobs"
@@ -15,11 +15,12 @@ def examples() -> dict[str, Path]:
 
 
 def description(file: Path) -> str:
-    """A shipped job's first line is a comment that says what it does."""
+    """What a shipped job does: the comment on its first line."""
     return file.read_text(encoding="utf-8").partition("\n")[0].removeprefix("# ")
 
 
 def example(name: str) -> str:
+    """The text of the shipped job called `name`."""
     known = examples()
     file = known.get(name.removeprefix("jobs/").removesuffix(".toml"))
     if file is None:

@@ -23,7 +23,7 @@ _WINDOWS_PATH = re.compile(r'(?m)^[^#\n]*?= *("[^"\n]{0,500}\\[^"\n]{0,500}\.[a-
 
 
 def load_job(source: JobSource, overrides: Overrides = ()) -> Job:
-    """Validate a job, without reading its inputs. Raises InputError.
+    """The validated job, whose inputs are not read yet. Raises InputError.
 
     `overrides` maps dotted keys to values, or lists them as `--set` takes them: "td.updates=1000".
     """

@@ -8,14 +8,12 @@ import sys
 import textwrap
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from tdray.core.terminal import escaped
 
 if TYPE_CHECKING:
     from tdray.results.reader import Results
-
-Row: TypeAlias = Sequence[Any]
 
 TABLE_ROWS = 1000
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
@@ -23,7 +21,8 @@ _NO_ADVICE = ("running", "finished", "unknown")
 _ADVICE = "run the job again to do what is missing"
 
 
-def print_table(columns: Sequence[str], rows: Iterable[Row]) -> None:
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Print the first rows in aligned columns."""
     shown = list(itertools.islice(rows, TABLE_ROWS + 1))
     more, shown = len(shown) > TABLE_ROWS, shown[:TABLE_ROWS]
     cells = [[_cell(value) for value in row] for row in (columns, *shown)]
@@ -37,7 +36,8 @@ def print_table(columns: Sequence[str], rows: Iterable[Row]) -> None:
         print(f"These are the first {TABLE_ROWS:,} rows; --format csv gives all.", file=sys.stderr)
 
 
-def print_csv(columns: Sequence[str], rows: Iterable[Row]) -> None:
+def print_csv(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Print all rows as CSV that is safe to open in a spreadsheet."""
     writer = csv.writer(sys.stdout, lineterminator="\r\n")  # so that both characters are quoted
     lines: Iterable[Iterable[Any]] = (map(_inert, row) for row in itertools.chain([columns], rows))
     if sys.stdout.isatty():  # a file gets the text as it is
@@ -45,7 +45,8 @@ def print_csv(columns: Sequence[str], rows: Iterable[Row]) -> None:
     writer.writerows(lines)
 
 
-def print_json(columns: Sequence[str], rows: Iterable[Row]) -> None:
+def print_json(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Print all rows as a JSON list of objects."""
     keys = _distinct(columns)
     opening = "["
     for row in rows:
@@ -59,6 +60,7 @@ FORMATS = {"table": print_table, "csv": print_csv, "json": print_json}
 
 
 def print_catalogue(results: "Results", form: str) -> None:
+    """Print each table's name, description and columns."""
     tables = sorted(results.manifest.tables.items())
     if form != "table":
         rows = [(name, *column) for name, table in tables for column in table["columns"].items()]
@@ -71,6 +73,7 @@ def print_catalogue(results: "Results", form: str) -> None:
 
 
 def print_status(results: "Results") -> None:
+    """Print the latest run's state, each table's number of rows, and the summary."""
     manifest, state = results.manifest, results.state
     run = manifest.runs[-1] if manifest.runs else {}
     if state in ("running", "interrupted", "killed") and (progress := run.get("progress")):
@@ -95,7 +98,7 @@ def print_status(results: "Results") -> None:
         print(f"\n{escaped(manifest.summary)}")
 
 
-def _counts(results: "Results") -> Iterable[Row]:
+def _counts(results: "Results") -> Iterable[Sequence[Any]]:
     for name, counts in results.counts().items():
         statuses = ", ".join(f"{count:,} {status}" for status, count in counts.items() if status)
         yield name, sum(counts.values()), statuses

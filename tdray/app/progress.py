@@ -18,6 +18,7 @@ LINE_SECONDS = (5.0, 60.0)  # the gap between lines doubles from the first to th
 
 
 def duration(seconds: float) -> str:
+    """A time in words, such as "2 min 5 s"."""
     minutes, whole = divmod(round(seconds), 60)
     if minutes >= 60:
         return f"{minutes // 60} h {minutes % 60} min"
@@ -26,6 +27,8 @@ def duration(seconds: float) -> str:
 
 @dataclass
 class Stage:
+    """One stage of a run, and how much of its work is done."""
+
     label: str
     total: float
     done: float = 0.0
@@ -33,16 +36,18 @@ class Stage:
     _first: tuple[float, float] | None = None  # when the first work arrived, and how much
 
     def advance(self, amount: float) -> None:
+        """Count `amount` of the work as done."""
         self.done += amount
         if self._first is None and amount > 0:
             self._first = time.monotonic(), self.done
 
     @property
     def share(self) -> float:
+        """The share of the work that is done."""
         return min(self.done / self.total, 1.0) if self.total > 0 else 1.0
 
     def seconds_left(self) -> float | None:
-        """At the pace since the first result, which leaves out start-up and compilation."""
+        """The seconds to go, if known, at the pace since start-up and compilation ended."""
         if self._first is None:
             return None
         since, first = self._first
@@ -68,12 +73,14 @@ class Display:
         self.listener: Callable[[Mapping[str, object]], None] = lambda _: None
 
     def begin(self, label: str, total: float) -> None:
+        """Start a stage of `total` units of work."""
         self.end()
         self._stage = Stage(label, total)
         self._printed, self._gap = time.monotonic(), LINE_SECONDS[0]
         self.advance(0)
 
     def advance(self, amount: float) -> None:
+        """Count `amount` of the stage's work as done."""
         if (stage := self._stage) is None:
             return
         stage.advance(amount)
@@ -85,11 +92,13 @@ class Display:
             self._printed, self._gap = time.monotonic(), min(2 * self._gap, LINE_SECONDS[1])
 
     def end(self) -> None:
+        """End the stage, and say how long it took if it is complete."""
         stage, self._stage = self._stage, None
         if stage is not None and stage.total > 0 and stage.share > 0.999:
             self.note(f"{stage.label}: done in {duration(time.monotonic() - stage.begun)}")
 
     def note(self, message: str) -> None:
+        """Print a message above the bar."""
         self._console.print(Text(escaped(message)), soft_wrap=True)
 
     def __rich__(self) -> Table:
@@ -102,6 +111,7 @@ class Display:
 
 @contextmanager
 def show_progress(quiet: bool = False) -> Iterator[Display]:
+    """A display for the length of a run, which shows nothing if `quiet`."""
     console = Console(file=sys.stderr, quiet=quiet, force_jupyter=False)
     live = console.is_interactive and not quiet
     display = Display(console, live)

@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from tdray.app.job import load_job
-from tdray.cluster.job_server import UPLOAD_LIMIT, JobServer, Parcel
+from tdray.cluster.job_server import UPLOAD_LIMIT, JobServer
+from tdray.cluster.launch import S3Variables
 from tdray.cluster.work import Note, Request
 from tdray.core.errors import InputError
 from tdray.core.inputs import Input
@@ -42,16 +43,16 @@ def submit(
     and the status is 0 once the server has accepted the job.
     """
     arguments = ["run", _JOB, f"--out={out}", *_options(Request(workers, gpus_per_worker, wait))]
-    parcel = _parcel(parse(out), send_credentials)
+    s3 = _s3_variables(parse(out), send_credentials)
     contents = stage(job)
     job.plan()
     server = JobServer(address, note)
     with tempfile.TemporaryDirectory() as folder:
         archive = Path(folder, "job.zip")
         _write_archive(archive, contents)
-        submission = server.start(archive, arguments, parcel)
+        submission = server.start(archive, arguments, s3)
     note(f"Submitted {submission} to {server.address}")
-    if parcel is not None and not send_credentials:
+    if s3 is not None and not send_credentials:
         note("It writes with the head's S3 credentials; --send-credentials lends it yours")
     if detach:
         note(server.commands(submission))
@@ -132,7 +133,7 @@ def _options(request: Request) -> list[str]:
     ]
 
 
-def _parcel(place: Path | S3Address, send_credentials: bool) -> Parcel | None:
+def _s3_variables(place: Path | S3Address, send_credentials: bool) -> S3Variables | None:
     if isinstance(place, Path):
         if not place.is_absolute():
             raise InputError(
@@ -142,7 +143,7 @@ def _parcel(place: Path | S3Address, send_credentials: bool) -> Parcel | None:
         return None
     settings = {"AWS_ENDPOINT_URL": place.endpoint, "AWS_DEFAULT_REGION": place.region}
     defaults = {name: value for name, value in settings.items() if value}
-    return Parcel(defaults, _own_credentials() if send_credentials else {})
+    return S3Variables(defaults, _own_credentials() if send_credentials else {})
 
 
 def _own_credentials() -> dict[str, str]:

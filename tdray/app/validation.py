@@ -31,7 +31,7 @@ def validate_arguments(model: type[S], given: dict[str, Any], function: str) -> 
 
 
 def copy_nesting(value: Any) -> Any:
-    """New dicts and lists, so that the caller's stay as they are. Arrays are not copied."""
+    """A copy of `value` in new dicts and lists. Arrays are not copied."""
     if isinstance(value, Mapping):
         return {key: copy_nesting(inner) for key, inner in value.items()}
     return [copy_nesting(inner) for inner in value] if isinstance(value, list | tuple) else value

@@ -9,13 +9,13 @@ from typing import Any
 import ray
 from threadpoolctl import threadpool_limits
 
-from tdray.cluster.threads import ONE_THREAD
+from tdray.cluster.environment import ONE_THREAD
 from tdray.cluster.work import Reply, Ticket
 from tdray.cluster.worker import Worker, describe_device, find_gpu, jax_settings
 
 
-class Evaluator:
-    """Lives as long as the run, so that what it has compiled and been sent is used again."""
+class RemoteWorker:
+    """A `Worker` as a Ray actor. It lives as long as the run, and keeps what it has compiled."""
 
     def __init__(self, gpus: float, variables: Mapping[str, str]) -> None:
         os.environ.update({**ONE_THREAD, **jax_settings(gpus), **variables})
@@ -24,7 +24,7 @@ class Evaluator:
         self._worker = Worker()
 
     def device(self) -> str | None:
-        """None if JAX cannot use the GPU that this actor holds.
+        """The name of this actor's device; None if JAX cannot use the GPU that it holds.
 
         This starts JAX, so the actors do that side by side and not each before its first item.
         """
@@ -32,12 +32,15 @@ class Evaluator:
         return None if self._gpus and gpu is None else describe_device(gpu)
 
     def execute(self, call: bytes, shared: Mapping[int, Any], forget: list[int]) -> Reply:
+        """The reply to a pickled call, whose `shared` arguments lie in Ray's object store."""
         self._worker.forget(forget)
         return self._worker.execute(call, lambda key: ray.get(shared[key]))
 
 
 @dataclass(eq=False)
 class Actor:
+    """The driver's record of one `RemoteWorker`."""
+
     handle: Any
     started: bool = False  # whether it has ever answered
     ticket: Ticket | None = None

@@ -13,7 +13,7 @@ from ray.exceptions import OutOfMemoryError, RayError
 
 from tdray.cluster.actor import Actor
 from tdray.cluster.placement import Placement
-from tdray.cluster.work import Note, Reply, Request, Shared, Ticket
+from tdray.cluster.work import Note, Reply, Request, Shared, Ticket, Workers
 from tdray.core.errors import WorkError
 
 ATTEMPTS = 3  # an item fails once it has lost this many actors
@@ -22,7 +22,9 @@ REVIEW_SECONDS = 120.0  # several times the length of any item
 _EAGER_ACTORS = 4  # started with the first item; the rest only when there is work for them
 
 
-class Actors:
+class Actors(Workers):
+    """Ray actors as the pool's `Workers`."""
+
     def __init__(self, request: Request, private: bool, note: Note) -> None:
         self.devices: list[str] = []
         self._placement = Placement(request, private, note)
@@ -62,6 +64,7 @@ class Actors:
         self._dispatch()
 
     def close(self) -> None:
+        """Kill every actor."""
         for actor in [*self._idle, *self._asked.values()]:
             ray.kill(actor.handle)
         self._idle.clear()

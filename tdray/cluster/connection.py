@@ -9,17 +9,18 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from urllib.parse import urlsplit
 
+from tdray.cluster import internals
 from tdray.cluster.environment import environment
-from tdray.cluster.private import private_ray, quiet_init, ray_switches
+from tdray.cluster.private import private_ray
 from tdray.cluster.work import Note, Request
 from tdray.core.errors import InputError
 
 CONNECT_SECONDS = 10
 TOKEN_ADVICE = "put the cluster's token in RAY_AUTH_TOKEN, or its file in RAY_AUTH_TOKEN_PATH"
-_SET_INSIDE_A_JOB = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 
 
 def check_address(address: str, request: Request) -> None:
+    """Raise InputError unless `address` is one at which a Ray head may answer."""
     if request.workers == 0:
         raise InputError("--workers 0 runs without Ray, so it cannot go with --address")
     if "://" in address:
@@ -32,7 +33,7 @@ def check_address(address: str, request: Request) -> None:
 
 
 def check_reachable(url: str) -> None:
-    """Ray itself would retry a dead address for minutes."""
+    """Raise InputError if nothing listens at `url`. Ray itself would retry for minutes."""
     try:
         parts = urlsplit(url)
         host, port = parts.hostname, parts.port or {"http": 80, "https": 443}.get(parts.scheme)
@@ -61,7 +62,7 @@ def connect(address: str | None, request: Request, note: Note) -> Iterator[bool]
         note(f"Using the Ray at {current}, to which this process is connected")
         yield False
         return
-    if address is None and _SET_INSIDE_A_JOB in os.environ:
+    if address is None and internals.SET_INSIDE_A_JOB in os.environ:
         address = "auto"
     with ExitStack() as stack:
         # `ray.init` points this at its own debugger, and leaves it so.
@@ -73,13 +74,13 @@ def connect(address: str | None, request: Request, note: Note) -> Iterator[bool]
 
 @contextmanager
 def _join(address: str, note: Note) -> Iterator[None]:
-    with ray_switches({"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}):
+    with internals.ray_switches(internals.NO_UV_ENVIRONMENT):
         import ray
         from ray.exceptions import AuthenticationError
 
         try:
-            with environment({"RAY_gcs_server_port_wait_time_s": "1"}):  # one try, not twenty
-                quiet_init(address=address)
+            with environment(internals.ONE_TRY_TO_JOIN):
+                internals.quiet_init(address=address)
         except AuthenticationError as error:
             raise InputError(f"the Ray at {address} refused us: {TOKEN_ADVICE}") from error
         except (ConnectionError, RuntimeError, ValueError) as error:

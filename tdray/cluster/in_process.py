@@ -6,12 +6,14 @@ from contextlib import nullcontext
 
 import jax
 
-from tdray.cluster.work import Request, Shared, Ticket
+from tdray.cluster.work import Request, Shared, Ticket, Workers
 from tdray.cluster.worker import Worker, describe_device, find_gpu
 from tdray.core.errors import InputError
 
 
-class InProcess:
+class InProcess(Workers):
+    """The calling process as the pool's only worker."""
+
     def __init__(self, request: Request) -> None:
         gpu = find_gpu()
         if request.gpus_per_worker and gpu is None:
@@ -26,7 +28,7 @@ class InProcess:
         return False  # nothing is gained by planning ahead
 
     def hold(self, value: Shared) -> None:
-        """They are there already."""
+        """Do nothing: the matrices are in this process already."""
 
     def accept(self, ticket: Ticket) -> None:
         self._waiting.append(ticket)

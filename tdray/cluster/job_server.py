@@ -5,17 +5,17 @@ import logging
 import shlex
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
 
-from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 from ray.exceptions import AuthenticationError
-from ray.job_submission import JobDetails, JobStatus, JobSubmissionClient
+from ray.job_submission import JobDetails, JobStatus
 
 from tdray.cluster.connection import CONNECT_SECONDS, TOKEN_ADVICE, check_reachable
 from tdray.cluster.environment import environment
+from tdray.cluster.internals import job_client, leave_on_head
+from tdray.cluster.launch import S3Variables
 from tdray.cluster.work import Note
 from tdray.core.errors import InputError, WorkError
 
@@ -25,28 +25,9 @@ _ANSWER_SECONDS = 60
 _COMMAND_NOT_FOUND = 127
 
 
-class Parcel(NamedTuple):
-    """Environment variables for a job's driver alone, which `launch.py` takes over."""
-
-    defaults: Mapping[str, str]  # for those that the head lacks
-    credentials: Mapping[str, str]
-
-
-class _Client(JobSubmissionClient):
-    def _do_request(self, method: str, endpoint: str, **options: Any) -> Any:
-        """Ray's client would wait for ever on a server that has stopped answering."""
-        seconds = CONNECT_SECONDS if endpoint == "/api/version" else _ANSWER_SECONDS
-        return super()._do_request(method, endpoint, timeout=seconds, **options)
-
-    def send_parcel(self, parcel: Parcel) -> str:
-        name = f"_tdray_{uuid.uuid4().hex}.zip"
-        self._package_exists(f"gcs://{name}")  # makes the head drop it after ten minutes
-        packed = json.dumps(parcel._asdict()).encode()
-        self._do_request("PUT", f"/api/packages/gcs/{name}", data=packed).raise_for_status()
-        return f"gcs://{name}"
-
-
 class JobServer:
+    """A connection to the job server at `address`. `note` is told of delays."""
+
     def __init__(self, address: str, note: Note) -> None:
         self._note = note
         self.address = (address if "://" in address else f"http://{address}").rstrip("/")
@@ -59,21 +40,21 @@ class JobServer:
             environment({"RAY_ADDRESS": None, "RAY_API_SERVER_ADDRESS": None}),
             self._naming(InputError, "does not answer as a Ray job server (usually port 8265)"),
         ):
-            # Ray's client gives up if it has no token, though the server may want none.
-            has_token = AuthenticationTokenLoader.instance().has_token(ignore_auth_mode=True)
-            self._client = _Client(self.address, headers={} if has_token else {"Authorization": ""})
+            self._client = job_client(self.address, CONNECT_SECONDS, _ANSWER_SECONDS)
 
-    def start(self, archive: Path, arguments: Sequence[str], parcel: Parcel | None) -> str:
+    def start(self, archive: Path, arguments: Sequence[str], s3: S3Variables | None) -> str:
         """Run `tdray ARGUMENTS` in the unpacked archive, and return the submission's id."""
+        module, submission = ["tdray"], f"tdray-{uuid.uuid4().hex[:12]}"
         with self._naming(WorkError, "did not accept the job"):
-            module = ["tdray"]
-            if parcel is not None:
-                module = ["tdray.cluster.launch", self._client.send_parcel(parcel)]
-            return self._client.submit_job(
+            if s3 is not None:
+                module = ["tdray.cluster.launch", name := f"_tdray_{uuid.uuid4().hex}.zip"]
+                leave_on_head(self._client, name, json.dumps(s3).encode())
+            self._client.submit_job(
                 entrypoint=shlex.join(["python", "-m", *module, *arguments]),
-                submission_id=f"tdray-{uuid.uuid4().hex[:12]}",
+                submission_id=submission,
                 runtime_env={"working_dir": str(archive)},
             )
+        return submission
 
     def follow(self, submission: str, log: Callable[[str], None]) -> int:
         """Pass the job's output on until it ends, and return its exit status."""
@@ -93,7 +74,7 @@ class JobServer:
             time.sleep(min(0.25 + (now - started) / 50, 5))
 
     def commands(self, submission: str) -> str:
-        """How to find a job again."""
+        """The commands that follow and stop a submitted job, as two lines for the user."""
         target = f"--address {self.address} {submission}"
         return f"Follow it: ray job logs --follow {target}\nStop it:   ray job stop {target}"
 

@@ -2,15 +2,14 @@
 
 import math
 import os
-import tempfile
 import time
 from pathlib import Path
 from typing import Any
 
 import ray
-from ray._private.runtime_env.py_modules import upload_py_modules_if_needed
 
-from tdray.cluster.actor import Evaluator
+from tdray.cluster.actor import RemoteWorker
+from tdray.cluster.internals import upload_modules
 from tdray.cluster.work import Note, Request
 from tdray.core.errors import InputError, WorkError
 
@@ -21,11 +20,13 @@ _NOTE_SECONDS = 30.0
 
 
 class Placement:
+    """The cluster's room for actors, and the share of a GPU that each one gets."""
+
     def __init__(self, request: Request, private: bool, note: Note) -> None:
         self._request = request
         self._private = private
         self._note = note
-        self._class: Any = ray.remote(Evaluator)
+        self._class: Any = ray.remote(RemoteWorker)
         self._looked_at = -math.inf
         self._unfit_since = self._note_at = math.inf
         self._slots = 0
@@ -41,6 +42,7 @@ class Placement:
         return self._request.workers or max(self._slots, 1)
 
     def spawn(self, count: int) -> list[Any]:
+        """The handles of `count` new actors."""
         # A private Ray was started with another HOME.
         variables = {"HOME": os.path.expanduser("~")} if self._private else {}
         placed = self._class.options(
@@ -52,6 +54,7 @@ class Placement:
         return [placed.remote(self.gpus, variables) for _ in range(count)]
 
     def give_up_gpus(self, in_use: bool) -> None:
+        """Go on with CPUs, or raise if GPUs were asked for or have already made rows."""
         problem = "Ray has a GPU that JAX cannot use; install tdray[cuda] and NVIDIA's driver there"
         if self._request.gpus_per_worker:
             raise InputError(f"--gpus-per-worker: {problem}")
@@ -62,6 +65,7 @@ class Placement:
         self._look()
 
     def working(self) -> None:
+        """Record that an actor is up, which ends any wait."""
         self._unfit_since = self._note_at = math.inf
 
     def waiting(self) -> None:
@@ -104,12 +108,7 @@ class Placement:
         return math.floor(1e4 / on_each_card) / 1e4  # Ray counts in ten-thousandths
 
 
-def _ship_package() -> dict[str, Any]:
+def _ship_package() -> Any:
     """Upload this very tdray. Each new actor renews the upload, which the cluster lets expire."""
     inherited = ray.get_runtime_context().runtime_env.get("py_modules", [])
-    with tempfile.TemporaryDirectory() as scratch:
-        return upload_py_modules_if_needed(
-            {"py_modules": [*inherited, str(_PACKAGE)], "excludes": ["__pycache__"]},
-            include_gitignore=False,
-            scratch_dir=scratch,
-        )
+    return upload_modules([*inherited, str(_PACKAGE)])

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from tdray.cluster.connection import check_address, connect
-from tdray.cluster.threads import one_thread
+from tdray.cluster.environment import one_thread
 from tdray.cluster.work import Backlog, Note, Outcome, Request, Shared, Ticket, Work, Workers
 from tdray.core.errors import InputError, WorkError
 

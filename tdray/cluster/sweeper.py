@@ -9,17 +9,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
+
+from tdray.cluster.internals import raylet_pid
+
 # `read` returns when the driver's end of the pipe closes, as it does however the driver dies.
 _SCRIPT = 'read _; folder=$1; shift; kill -9 "$@"; sleep 1; rm -rf -- "$folder"'
 
 
 @contextmanager
 def sweeper(folder: Path) -> Iterator[None]:
-    import psutil
-    from ray._private.worker import _global_node as node
-
-    assert node is not None
-    raylet = psutil.Process(node.all_processes["raylet"][0].process.pid)
+    """Keep a process that ends Ray's agents and removes `folder` if this one is killed."""
+    raylet = psutil.Process(raylet_pid())
     agents = [str(child.pid) for child in raylet.children() if _is_agent(child.cmdline())]
     with subprocess.Popen(
         ["/bin/sh", "-c", _SCRIPT, "tdray-sweeper", folder, *agents],

@@ -28,7 +28,7 @@ class Work:
 
 
 class Outcome(NamedTuple):
-    """`error` is set if the function raised, or kept killing its actor."""
+    """What became of a `Work`. `error` is set if its function raised, or kept killing its actor."""
 
     work: Work
     value: Any
@@ -43,6 +43,7 @@ class Pickled(NamedTuple):
     matrices: list[np.ndarray]
 
     def load(self) -> Any:
+        """The value."""
         return pickle.loads(self.stream, buffers=self.matrices)
 
 
@@ -99,6 +100,7 @@ class Ticket:
         batch.unanswered += 1
 
     def answer(self, reply: Reply) -> None:
+        """Hand the reply to the run that waits for it."""
         self.batch.unanswered -= 1
         self.batch.answered.append((self.work, reply))
 
@@ -108,12 +110,14 @@ class Workers(Protocol):
 
     devices: list[str]
 
-    def has_room(self) -> bool: ...
+    def has_room(self) -> bool:
+        """Whether another ticket would find a free worker."""
 
     def hold(self, value: Shared) -> None:
         """Move its matrices to where the workers read them."""
 
-    def accept(self, ticket: Ticket) -> None: ...
+    def accept(self, ticket: Ticket) -> None:
+        """Queue a ticket."""
 
     def advance(self) -> None:
         """Block until a ticket is answered, or for about a second."""

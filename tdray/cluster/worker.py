@@ -23,6 +23,7 @@ class Worker:
         self._kept: dict[int, Any] = {}
 
     def execute(self, call: bytes, fetch: Callable[[int], Pickled]) -> Reply:
+        """The reply to a pickled call. `fetch` gets a shared argument that is not kept yet."""
         start = time.perf_counter()
         try:
             function, args = pickle.loads(call)
@@ -34,6 +35,7 @@ class Worker:
             return Reply(error=_describe(error), seconds=time.perf_counter() - start)
 
     def forget(self, keys: Iterable[int]) -> None:
+        """Drop these shared arguments."""
         for key in keys:
             self._kept.pop(key, None)
 
@@ -71,6 +73,7 @@ def find_gpu() -> Any:
 
 
 def describe_device(gpu: Any) -> str:
+    """The name of `gpu`, or else of this machine's CPU."""
     if gpu is not None:
         return f"gpu: {gpu.device_kind}"
     info = Path("/proc/cpuinfo").read_text() if os.path.exists("/proc/cpuinfo") else ""

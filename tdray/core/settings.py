@@ -34,6 +34,8 @@ def suggest(word: object, known: Iterable[str]) -> str:
 
 
 class UnknownKeyError(ValueError):
+    """A `key` that its section does not have, and the one that was probably `meant`."""
+
     def __init__(self, key: Any, known: Collection[str]) -> None:
         super().__init__(f"unknown key {key!r}; {suggest(key, known)}")
         self.key, self.meant = key, nearest(key, known)

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 
 class S3Address(NamedTuple):
+    """An s3:// URI in parts, with the server that the environment names."""
+
     bucket: str
     prefix: str
     endpoint: str | None  # a URL; None for Amazon's own service

@@ -20,16 +20,20 @@ _PART = re.compile(r"tables/(\w+)/(\w+)-(\d+)-(\d+)(-failed)?\.parquet")
 
 
 class Batch(NamedTuple):
+    """The parts of one flush, or of the flushes `first` to `last` once they are merged."""
+
     commit: str  # the name of the commit table
     first: int = 0
     last: int = 0
     failed: bool = False  # failed units are kept apart, so that forgetting them rewrites nothing
 
     def part(self, table: str) -> str:
+        """The file name of its part in `table`."""
         mark = "-failed" if self.failed else ""
         return f"tables/{table}/{self.commit}-{self.first:06}-{self.last:06}{mark}.parquet"
 
     def replaces(self, other: "Batch") -> bool:
+        """Whether `other` was merged into this one."""
         same_ledger = self.commit == other.commit and not self.failed and not other.failed
         return same_ledger and self.first <= other.first and other.last <= self.last
 
@@ -63,6 +67,7 @@ class Listing:
         ]
 
     def of(self, commit: str) -> list[Batch]:
+        """The committed batches of the ledger whose commit table is `commit`."""
         return [batch for batch in self.committed if batch.commit == commit]
 
     def has_units(self) -> bool:
@@ -78,9 +83,11 @@ class Commits:
         self._write(set(batches))
 
     def of(self, commit: str) -> list[Batch]:
+        """The recorded batches of the ledger whose commit table is `commit`."""
         return sorted(batch for batch in self._batches if batch.commit == commit)
 
     def change(self, add: Iterable[Batch] = (), drop: Iterable[Batch] = ()) -> None:
+        """Record that batches were committed or removed, in one write."""
         if (changed := self._batches.difference(drop).union(add)) != self._batches:
             self._write(changed)
 

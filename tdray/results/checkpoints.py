@@ -12,6 +12,8 @@ from tdray.results.folder import Folder
 
 
 class Checkpoints:
+    """A folder's checkpoints, by key."""
+
     def __init__(self, folder: Folder, note: Callable[[str], None]) -> None:
         self._folder, self._note = folder, note
         names = folder.files("checkpoints")
@@ -19,6 +21,7 @@ class Checkpoints:
         self._spent: set[str] = set()
 
     def save(self, key: str, arrays: Mapping[str, Any]) -> None:
+        """Write a checkpoint in place of the last one of that key."""
         stream = io.BytesIO()
         np.savez(stream, allow_pickle=False, **arrays)
         # After the archive, whose own checksums leave out its table of contents.
@@ -27,6 +30,7 @@ class Checkpoints:
         self._spent.discard(key)
 
     def load(self, key: str) -> dict[str, Any] | None:
+        """The arrays saved under `key`; None if there are none, or they are damaged."""
         data = self._folder.read(_name(key)) if key in self._saved else None
         if data is None:
             return None
@@ -41,6 +45,7 @@ class Checkpoints:
         self._spent |= {key for key in self._saved if key in keys or key.partition("/")[0] in keys}
 
     def sweep(self) -> None:
+        """Delete the checkpoints that `spend` has marked."""
         for key in list(self._spent):
             self._folder.delete(_name(key))
             self._saved.discard(key)

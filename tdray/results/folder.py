@@ -33,9 +33,10 @@ class Stamp(NamedTuple):
 
 
 class Folder(ABC):
-    """Names are relative, with forward slashes. A write is atomic and durable.
+    """Where a run's files lie. Names are relative, with forward slashes.
 
-    A fault of the storage raises WorkError, and never passes for an absent file.
+    A write is atomic and durable. A fault of the storage raises WorkError, and never passes for an
+    absent file.
     """
 
     filesystem: Any = None  # a pyarrow.fs.FileSystem; None for the local disk
@@ -58,14 +59,15 @@ class Folder(ABC):
 
     @abstractmethod
     def read(self, name: str) -> bytes | None:
-        """None if there is no such file."""
+        """A file's contents; None if there is no such file."""
 
     @abstractmethod
-    def write(self, name: str, data: bytes) -> None: ...
+    def write(self, name: str, data: bytes) -> None:
+        """Write a whole file, or leave it as it was."""
 
     @abstractmethod
     def delete(self, name: str) -> None:
-        """A file that is already gone is no error."""
+        """Remove a file. One that is already gone is no error."""
 
     @abstractmethod
     def lock(self) -> AbstractContextManager[None]:
@@ -87,6 +89,8 @@ class Folder(ABC):
 
 
 class LocalFolder(Folder):
+    """A results folder on a disk."""
+
     def __init__(self, root: Path) -> None:
         self._root = root.expanduser().absolute()
         self._lease: Lease | None = None
@@ -217,6 +221,8 @@ def _sync(directory: Path) -> None:
 
 
 class DamagedPart(InputError):
+    """A Parquet part is not as it was written."""
+
     def __init__(self, folder: Folder, name: str) -> None:
         self.fault = f"{folder.location(name)} is truncated, damaged or missing"
         super().__init__(f"{self.fault}; run the job again to compute its rows anew")

@@ -1,18 +1,20 @@
 """A ledger's units on their way to the folder."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tdray.results import upkeep
 from tdray.results.batches import Batch, Commits
 from tdray.results.folder import Folder
 from tdray.results.parquet import part_size, read_part, write_part
 from tdray.results.repair import remove
 from tdray.results.schema import Ledger, Rows
+
+MERGED_VALUES = 8_000_000  # the most in a merged batch, which must fit in the driver's memory
+MERGE_FROM = 8  # fewer small batches than this are not worth rewriting
 
 
 @dataclass
@@ -27,6 +29,8 @@ class _Draft:
 
 
 class Journal:
+    """One ledger's committed ids, and its rows that wait to be written."""
+
     def __init__(self, folder: Folder, ledger: Ledger, commits: Commits) -> None:
         """Take up a ledger whose parts are whole, and forget its failed units."""
         self._folder, self.ledger, self._commits = folder, ledger, commits
@@ -53,10 +57,12 @@ class Journal:
 
     @property
     def waiting_bytes(self) -> int:
+        """The size of the rows that wait."""
         return sum(draft.bytes for draft in self._drafts)
 
     @property
     def waiting_seconds(self) -> float:
+        """How long the oldest of them has waited."""
         return time.monotonic() - self._drafts[0].begun if self._drafts else 0.0
 
     def add(self, rows: Mapping[str, Rows]) -> None:
@@ -85,6 +91,7 @@ class Journal:
                 known.update(units)
 
     def flush(self) -> None:
+        """Write and commit the rows that wait."""
         while self._drafts:
             draft = self._drafts[0]
             draft.sealed = True
@@ -100,7 +107,18 @@ class Journal:
             del self._drafts[0]
 
     def merge_small(self) -> None:
-        upkeep.merge_small(self._folder, self.ledger, self._commits, self._sizes)
+        """Join neighbouring batches, since many small files are slow to query. A kill is safe."""
+        folder, tables = self._folder, self.ledger.tables
+        groups = [group for group in _neighbours(self._sizes) if len(group) > 1]
+        for group in groups if sum(map(len, groups)) >= MERGE_FROM else ():
+            merged = Batch(self.ledger.commit.name, group[0].first, group[-1].last)
+            for table in tables:
+                rows = pa.concat_tables(read_part(folder, each.part(table.name)) for each in group)
+                write_part(folder, merged.part(table.name), rows.cast(table.schema))
+            self._commits.change(add=[merged], drop=group)
+            self._sizes[merged] = sum(self._sizes.pop(batch) for batch in group)
+            for batch in group:
+                remove(folder, batch, [table.name for table in tables])
 
     def _draft(self, failed: bool) -> _Draft:
         for draft in self._drafts:
@@ -117,3 +135,15 @@ class Journal:
             name: rows.filter(pc.is_in(rows[self.ledger.key], value_set=wanted))
             for name, rows in tables.items()
         }
+
+
+def _neighbours(sizes: dict[Batch, int]) -> Iterator[list[Batch]]:
+    group: list[Batch] = []
+    total = 0
+    for batch in sorted(sizes):
+        if total + sizes[batch] > MERGED_VALUES:
+            yield group
+            group, total = [], 0
+        group.append(batch)
+        total += sizes[batch]
+    yield group

@@ -16,6 +16,8 @@ _RENEWALS = 5  # within that time
 
 
 class Record(NamedTuple):
+    """A lease as it is stored."""
+
     body: bytes
     version: str
     age: float  # seconds
@@ -26,12 +28,14 @@ class Slot(Protocol):
 
     faults: tuple[type[Exception], ...]  # what its storage raises
 
-    def read(self) -> Record | None: ...
+    def read(self) -> Record | None:
+        """The record; None if there is none."""
 
     def swap(self, version: str | None, body: bytes) -> bool:
         """Whether `body` was written, which it is only if the record still has that version."""
 
-    def clear(self, version: str) -> None: ...
+    def clear(self, version: str) -> None:
+        """Give up the record of that version."""
 
 
 class _Holder(NamedTuple):
@@ -41,6 +45,8 @@ class _Holder(NamedTuple):
 
 
 class Lease:
+    """A hold on a folder, which lapses unless a thread of its holder renews it."""
+
     def __init__(self, slot: Slot, location: str) -> None:
         self._slot, self._location = slot, location
         self._token = uuid.uuid4().hex
@@ -56,10 +62,12 @@ class Lease:
         self.release()
 
     def is_held(self) -> bool:
+        """Whether any driver holds the lease now."""
         holder = self._holder()
         return holder is not None and holder.seconds_left > 0
 
     def take(self) -> None:
+        """Take the lease, or raise InputError at once."""
         holder = self._holder()
         if (holder is not None and holder.seconds_left > 0) or not self._put(holder):
             raise InputError(
@@ -69,12 +77,13 @@ class Lease:
         threading.Thread(target=self._keep, name="tdray-lease", daemon=True).start()
 
     def confirm(self) -> None:
-        """Before any change: a driver that was paused for long may have been replaced."""
+        """Raise WorkError if another driver has taken over, as it may have after a long pause."""
         # The wall clock, since the monotonic one stops while a laptop sleeps.
         if abs(time.time() - self._renewed) > LEASE_SECONDS / 2:
             self._renew()
 
     def release(self) -> None:
+        """Give the lease up, if it is still ours."""
         self._released.set()
         with self._renewing, suppress(*self._slot.faults):  # it lapses by itself
             holder = self._holder()

@@ -9,12 +9,14 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from tdray.results.lease import Record
+from tdray.results.lease import Record, Slot
 
 _RELEASED = b"released"  # the last file stays, so that no number is used twice
 
 
-class LeaseFiles:
+class LeaseFiles(Slot):
+    """The numbered files of one directory."""
+
     faults: tuple[type[Exception], ...] = (OSError,)
 
     def __init__(self, directory: Path) -> None:

@@ -18,7 +18,7 @@ _S3_OPTIONS = ("endpoint_override", "region", "scheme")  # as pyarrow spells the
 
 
 def parse(location: Location) -> Path | S3Address:
-    """Check a location without touching it. No message repeats what could be a credential."""
+    """The path or S3 address that `location` names. No message repeats a possible credential."""
     text = os.fspath(location)
     if not text:
         raise InputError("the name of the results folder is empty")
@@ -37,6 +37,7 @@ def parse(location: Location) -> Path | S3Address:
 
 
 def open_folder(location: Location) -> Folder:
+    """The folder at `location`, on a disk or on S3."""
     place = parse(location)
     if isinstance(place, Path):
         return LocalFolder(place)
@@ -46,6 +47,7 @@ def open_folder(location: Location) -> Folder:
 
 
 def subfolder(location: Location, name: str) -> str:
+    """The location of the folder `name` within `location`."""
     place = parse(location)
     if isinstance(place, Path):
         return str(place / name)

@@ -18,6 +18,8 @@ SPARE = "spare"  # the folder of second copies
 
 @dataclass
 class Manifest:
+    """The contents of `tdray.json`."""
+
     format: int = FORMAT_VERSION
     kind: str = ""
     summary: str = ""
@@ -41,6 +43,7 @@ class Manifest:
         return None
 
     def write(self, folder: Folder) -> None:
+        """Write it, and its spare copy."""
         write_copies(folder, MANIFEST, vars(self))
 
     @property
@@ -85,6 +88,7 @@ def read_copies(folder: Folder, name: str) -> Iterator[dict[str, Any]]:
 
 
 def write_copies(folder: Folder, name: str, value: object) -> None:
+    """Write `value` as a JSON file, and as a spare copy of it."""
     data = json.dumps(value, indent=1).encode()
     for copy in (name, f"{SPARE}/{name}"):
         folder.write(copy, data)

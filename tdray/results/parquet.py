@@ -30,10 +30,12 @@ def decoded(data: bytes, columns: list[str] | None = None) -> pa.Table | None:
 
 
 def write_part(folder: Folder, name: str, rows: pa.Table) -> None:
+    """Write `rows` as the part `name`."""
     folder.write(name, encoded(rows))
 
 
 def read_part(folder: Folder, name: str, columns: list[str] | None = None) -> pa.Table:
+    """The rows of the part `name`. Raises DamagedPart."""
     rows = decoded(folder.read(name) or b"", columns)
     if rows is None:
         raise DamagedPart(folder, name)

@@ -20,12 +20,15 @@ _SHOWN = 5
 
 @dataclass(frozen=True)
 class Provenance:
+    """A job, the hashes of its inputs, and the conditions that bind its folder."""
+
     job: dict[str, Any]  # with every default filled in
     inputs: dict[str, str]
     conditions: dict[str, Any]
 
     @classmethod
     def of(cls, job: Settings, conditions: Mapping[str, object], numerics: int) -> Self:
+        """The provenance of `job`, whose inputs this reads to hash them."""
         sources: list[Input] = []
         job.model_dump(context={"input": sources.append})
         # Hashed here, since pydantic would wrap the error of a file that cannot be read.
@@ -36,7 +39,7 @@ class Provenance:
         return cls(resolved, inputs, plain)
 
     def refuse_changes(self, stored: Mapping[str, Any], location: str) -> None:
-        """Conditions may come and go between runs, but none may take another value."""
+        """Raise InputError if a condition has another value than the `stored` one."""
         theirs, ours = stored.get(_NUMERICS), self.conditions.get(_NUMERICS)
         if theirs != ours:
             raise InputError(
@@ -57,10 +60,12 @@ class Provenance:
 
 
 def now() -> str:
+    """The time in UTC, as the manifest writes it."""
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 def new_run() -> dict[str, Any]:
+    """The manifest's entry for a run that starts now."""
     packages = {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
     return {"state": "running", "started": now(), "packages": packages, "devices": []}
 

@@ -55,6 +55,7 @@ class Results:
 
     @property
     def tables(self) -> list[str]:
+        """The names of the stored tables."""
         return sorted(self.manifest.tables)
 
     @property
@@ -66,11 +67,12 @@ class Results:
 
     @property
     def summary(self) -> str:
+        """What the latest run printed at its end."""
         return escaped(self.manifest.summary)
 
     @property
     def state(self) -> str:
-        """Of the latest run: running, finished, failed, interrupted, killed or unknown."""
+        """The latest run's state: running, finished, failed, interrupted, killed or unknown."""
         alive = self._folder.locked()
         state: str = next((run["state"] for run in reversed(self.manifest.runs)), "unknown")
         if state == "unknown" and alive:
@@ -79,6 +81,7 @@ class Results:
 
     @property
     def report(self) -> str:
+        """The location of the report's page."""
         return self._folder.location("report.html")
 
     def table(self, name: str) -> "pa.Table":

@@ -18,12 +18,14 @@ _LOOKS = 8  # damage can uncover more, in the batches that a merged one replaced
 
 
 class Damage(NamedTuple):
+    """A part that is damaged or missing, and its batch."""
+
     batch: Batch
     part: str
 
 
 def spare_of(table: str) -> str:
-    """A derived table is kept twice, since it may hold rows of jobs that will not run again."""
+    """The file name of a derived table's second copy: its jobs may never run again."""
     return f"{SPARE}/{table}.parquet"
 
 
@@ -63,6 +65,7 @@ def repair(
 
 
 def remove(folder: Folder, batch: Batch, tables: list[str]) -> None:
+    """Delete a batch's parts in these tables."""
     for table in sorted(tables, key=lambda name: name != batch.commit):  # that hides the rest
         folder.delete(batch.part(table))
 

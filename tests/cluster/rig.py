@@ -13,7 +13,8 @@ import psutil
 
 import tdray
 from tdray.cluster.environment import environment
-from tdray.cluster.private import private_folder, private_switches, ray_switches, without_services
+from tdray.cluster.internals import private_switches, ray_switches, without_services
+from tdray.cluster.private import private_folder
 
 PATIENCE = 240  # seconds; generous, since test machines are often crowded
 TDRAY = [sys.executable, "-m", "tdray"]
@@ -44,7 +45,7 @@ def actors_under(pid):
     found = []
     for child in psutil.Process(pid).children(recursive=True):
         with suppress(psutil.Error):
-            if "".join(child.cmdline()[:1]).startswith("ray::Evaluator"):
+            if "".join(child.cmdline()[:1]).startswith("ray::RemoteWorker"):
                 found.append(child)
     return found
 
@@ -53,7 +54,7 @@ def working(actors):
     found = []
     for actor in actors:
         with suppress(psutil.Error):
-            if "Evaluator.execute" in "".join(actor.cmdline()):
+            if "RemoteWorker.execute" in "".join(actor.cmdline()):
                 found.append(actor)
     return found
 

@@ -113,7 +113,8 @@ def test_the_process_is_left_as_it_was_found(monkeypatch):
 import os, signal, sys
 import jax.numpy as jnp
 from tdray.cluster.pool import open_pool
-from tdray.cluster.private import private_folder, private_switches, without_services
+from tdray.cluster.private import private_folder
+from tdray.cluster.internals import private_switches, without_services
 from tdray.cluster.environment import environment
 
 jnp.ones(3).sum().block_until_ready()  # the user's own work

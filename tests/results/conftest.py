@@ -4,13 +4,13 @@ from functools import cache
 import boto3
 import pytest
 
-from tdray.results import store, upkeep
+from tdray.results import journal, store
 
 
 @pytest.fixture
 def quick_store(monkeypatch):
     """A store that flushes only when told to, merges any two batches, and waits for no disk."""
-    monkeypatch.setattr(upkeep, "MERGE_FROM", 2)
+    monkeypatch.setattr(journal, "MERGE_FROM", 2)
     monkeypatch.setattr(store, "FLUSH_SECONDS", (1e9, 1e9))
     monkeypatch.setattr(os, "fsync", lambda _: None)
     monkeypatch.setattr(boto3, "Session", cache(boto3.Session))  # each loads S3's description

@@ -13,7 +13,7 @@ from botocore.exceptions import EndpointConnectionError
 
 import tdray
 from tdray.core.errors import InputError, WorkError
-from tdray.results import lease, upkeep
+from tdray.results import journal, lease
 from tdray.results.location import open_folder
 from tests.results.ledgers import LEDGER, TOTALS, rows, stored
 
@@ -26,7 +26,7 @@ def hold(uri, **changes):
 
 
 def test_a_run_resumes_and_is_read_on_s3(new_store, s3_uri, s3_environment, command, monkeypatch):
-    monkeypatch.setattr(upkeep, "MERGE_FROM", 2)
+    monkeypatch.setattr(journal, "MERGE_FROM", 2)
     with new_store(s3_uri) as store:
         store.add(LEDGER, rows("a", "b", failed={"b"}))
         store.save_checkpoint("b/1", {"x": np.arange(3)})

@@ -10,8 +10,8 @@ import pytest
 
 import tdray
 from tdray.core.errors import InputError
+from tdray.results import journal
 from tdray.results import store as store_module
-from tdray.results import upkeep
 from tdray.results.schema import Ledger, Table
 from tests.results.ledgers import LEDGER, POINTS, TOTALS, UNITS, rows, stored
 
@@ -135,7 +135,7 @@ def test_rows_are_flushed_by_size_and_not_one_by_one(new_store, tmp_path, monkey
 
 
 def test_small_batches_are_merged_up_to_a_size(new_store, tmp_path, monkeypatch):
-    monkeypatch.setattr(upkeep, "MERGED_VALUES", 11 * 10)  # a unit is 11 values
+    monkeypatch.setattr(journal, "MERGED_VALUES", 11 * 10)  # a unit is 11 values
     ids = [f"{number:02}" for number in range(25)]
     with new_store() as store:
         for unit in ids:

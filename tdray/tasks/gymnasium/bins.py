@@ -80,7 +80,7 @@ def bin_space(
     low: list[float] | None,
     high: list[float] | None,
 ) -> Binning:
-    """Raises InputError, to be prefixed with the environment's name."""
+    """The bins of an observation space. An InputError lacks the environment's name."""
     if counts := _counts(space):
         if low or high or (bins and not isinstance(space, spaces.Discrete)):
             raise InputError("its observations are discrete: leave out task.bins, low and high")

@@ -27,6 +27,7 @@ class Policy:
 
     @classmethod
     def of(cls, table: PolicyTable, epsilon: float = 0.0) -> Self:
+        """The policy that a table gives, with a share `epsilon` of random actions."""
         entries, actions = table.entries, table.entries.shape[1]
         chances = epsilon / actions + (1 - epsilon) * entries if table.stochastic else None
         return cls(entries.argmax(axis=1).astype(np.int32), epsilon, actions, chances)
@@ -58,6 +59,7 @@ class Policy:
         )
 
     def chance(self, states: Ints, actions: Ints) -> Floats:
+        """The probability of each action in its state."""
         if self.chances is not None:
             return self.chances[states, actions]
         chosen = self.greedy[states] == actions

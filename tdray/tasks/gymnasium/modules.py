@@ -19,7 +19,7 @@ NEVER_THE_USERS = {*sys.stdlib_module_names, "__main__", "gymnasium", "tdray"}
 
 
 @dataclass(frozen=True)
-class Source:
+class ModuleSource:
     """One module as it was read. It is also the loader of that module."""
 
     file: Path | None  # None for a package without an __init__.py
@@ -28,9 +28,11 @@ class Source:
     place: str  # "beside" the job, elsewhere but "local", or "installed"
 
     def create_module(self, _spec: ModuleSpec) -> None:
+        """None, so that Python makes an ordinary module."""
         return None
 
     def exec_module(self, module: ModuleType) -> None:
+        """Run the text that was read as the body of `module`."""
         # Not through a .pyc file, which misses an edit of the same size in the same second.
         exec(compile(self.text, str(self.file), "exec", dont_inherit=True), vars(module))
 
@@ -61,6 +63,7 @@ def _imported_by(node: ast.AST) -> list[str]:
 
 
 def top_of(name: str) -> str:
+    """The top-level package of the module `name`."""
     return name.partition(".")[0]
 
 
@@ -85,7 +88,7 @@ class Modules:
     """Modules by name. While they are `importable`, this is a finder in `sys.meta_path`."""
 
     folder: Path | None  # the job's, which is searched first
-    sources: dict[str, Source] = field(default_factory=dict)
+    sources: dict[str, ModuleSource] = field(default_factory=dict)
 
     def add(self, names: Iterable[str], follow_installed: bool = True) -> None:
         """Read these modules and those that they import, but not other installed packages."""
@@ -104,7 +107,7 @@ class Modules:
             file = Path(spec.origin) if spec.origin else None
             inside = spec.submodule_search_locations
             text = file.read_bytes() if file else b""
-            self.sources[name] = Source(file, text, inside and tuple(inside), place)  # type: ignore[arg-type]
+            self.sources[name] = ModuleSource(file, text, inside and tuple(inside), place)  # type: ignore[arg-type]
             waiting += [name.rpartition(".")[0], *self.sources[name].imports(name)]
 
     def find(self, name: str) -> tuple[ModuleSpec, str] | None:
@@ -128,7 +131,7 @@ class Modules:
                     return spec, "installed" if is_installed(name, file) else "local"
         return (beside, "beside") if beside else None
 
-    def _served(self, name: str) -> Source | None:
+    def _served(self, name: str) -> ModuleSource | None:
         """The source of a module that is run from here. A node may have its own local ones."""
         source = self.sources.get(name)
         if source is None or source.place == "installed":
@@ -139,6 +142,7 @@ class Modules:
         return source if here and source.file.suffix == ".py" else None
 
     def find_spec(self, name: str, _path: object, _target: object = None) -> ModuleSpec | None:
+        """How Python should load the module `name`; None leaves it to the other finders."""
         if (source := self._served(name)) is None:
             return None
         spec = ModuleSpec(name, source, origin=source.file and str(source.file))  # type: ignore[arg-type]
@@ -154,7 +158,9 @@ class Modules:
             if issubclass(type(module), ModuleType)  # asking a lazy module would load it
         }
         ours = {name for name in self.sources if name in loaders and self._served(name)}
-        others = {name for name, loader in loaders.items() if isinstance(loader, Source)} - ours
+        others = {
+            name for name, loader in loaders.items() if isinstance(loader, ModuleSource)
+        } - ours
         changed = others or any(loaders[name] != self.sources[name] for name in ours)
         for name in others | ours if changed else ():
             del sys.modules[name]

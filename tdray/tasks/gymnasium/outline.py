@@ -49,6 +49,7 @@ class Outline:
         return file is None or not (self._by_file or is_installed(name, file))
 
     def of(self, value: Any) -> object:
+        """Nested plain values that describe `value`."""
         if isinstance(value, (*_PLAIN, gymnasium.Space)):
             return repr(value)
         if isinstance(value, str):

@@ -153,7 +153,7 @@ class Recipe:
             ) from error
 
 
-class Code(Input):
+class EnvironmentCode(Input):
     """An environment's code as an input of its job, to be hashed and shipped like the others."""
 
     def __init__(self, setting: str, recipe: Callable[[], Recipe]) -> None:

@@ -40,10 +40,12 @@ class Simulator(Protocol):
     """What plays episodes under a policy."""
 
     @property
-    def states(self) -> States: ...
+    def states(self) -> States:
+        """The states that observations are binned into."""
 
     @property
-    def in_lockstep(self) -> bool: ...
+    def in_lockstep(self) -> bool:
+        """Whether many episodes are stepped at once."""
 
     def steps(self, episode_length: int) -> int:
         """The most live steps that an episode can have."""
@@ -63,9 +65,11 @@ class Environment:
     in_lockstep: bool
 
     def steps(self, episode_length: int) -> int:
+        """The most live steps that an episode can have."""
         return min(episode_length, self.recipe.time_limit or episode_length)
 
     def train(self, learning: QLearning) -> Floats:
+        """The Q table [state, action] that `learning` ends with."""
         with self.recipe.make() as env:
             state_of, first = self.binning.numberer(), _first_action(env)
 
@@ -80,6 +84,7 @@ class Environment:
         return table
 
     def play(self, policy: Policy, draws: Floats, episode_length: int) -> Episodes:
+        """An episode for each row of `draws`."""
         episodes = ended_episodes(len(draws), episode_length, len(self.states))
         with self.recipe.make() as env:
             if self.in_lockstep:
@@ -177,6 +182,8 @@ class _Packed(NamedTuple):
 
 
 class SteppedProcess(Process):
+    """A policy in an environment whose episodes come from `env.step`."""
+
     def __init__(
         self,
         environment: Simulator,

@@ -29,7 +29,7 @@ from tdray.tasks.gymnasium.bins import bin_space, lay_out
 from tdray.tasks.gymnasium.episodes import Policy, episode_draws
 from tdray.tasks.gymnasium.lockstep import can_play_together
 from tdray.tasks.gymnasium.modules import lies_in
-from tdray.tasks.gymnasium.recipe import Code, Recipe, is_gymnasiums
+from tdray.tasks.gymnasium.recipe import EnvironmentCode, Recipe, is_gymnasiums
 from tdray.tasks.gymnasium.stepping import (
     FIRST_EPISODES,
     MAX_REFERENCE_STEPS,
@@ -53,6 +53,8 @@ _Listed = BeforeValidator(
 
 
 class Gymnasium(TaskSettings):
+    """The `[task]` section of a Gymnasium environment."""
+
     default_discount: ClassVar[float] = 0.99
 
     type: Literal["gymnasium"] = "gymnasium"
@@ -74,7 +76,7 @@ class Gymnasium(TaskSettings):
     @field_validator("id", "module", mode="before")
     @classmethod
     def _as_written(cls, given: Any) -> Any:
-        return given.setting if isinstance(given, Code) else given
+        return given.setting if isinstance(given, EnvironmentCode) else given
 
     @field_validator("module")
     @classmethod
@@ -94,7 +96,7 @@ class Gymnasium(TaskSettings):
         owner = "module" if self.module else None if is_gymnasiums(self.id) else "id"
         if describe is None or given is None or getattr(info, "field_name", None) != owner:
             return given
-        return describe(Code(given, lambda: self._recipe or self._read()))
+        return describe(EnvironmentCode(given, lambda: self._recipe or self._read()))
 
     @model_validator(mode="after")
     def _check_keys(self) -> Self:
@@ -164,6 +166,8 @@ class Gymnasium(TaskSettings):
 
 @dataclass(eq=False)
 class GymnasiumTask(Task):
+    """An environment that has been made and checked, and its policy."""
+
     settings: Gymnasium
     environment: Environment
     states: States

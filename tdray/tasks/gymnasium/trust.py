@@ -84,6 +84,7 @@ def table_of(env: Any) -> tuple[Table | None, Floats | None]:
 
 
 def same_tables(one: Table | None, other: Table | None) -> bool:
+    """Whether two tables are equal, or both absent."""
     if one is None or other is None:
         return one is other
     return all(map(np.array_equal, one, other))
@@ -151,6 +152,7 @@ class Audit:
         self._visits, self._starts = np.zeros((2, state_count), int)
 
     def add(self, episodes: Episodes) -> None:
+        """Count the steps and the starts of these episodes."""
         states, rewards, live = episodes
         count, lengths = len(self._visits), live.sum(axis=1)
         parts = (states[:, :-1], states[:, 1:], rewards)

@@ -21,6 +21,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tdray.analysis.remapping import controlled, thesis
+from tdray.analysis.remapping.comparison import gathered
 from tdray.analysis.remapping.pair import IncomparableError, Pair
 from tdray.analysis.remapping.settings import EPOCHS, Controls
 from tdray.analysis.samples import ALPHA, over_animals
@@ -104,14 +105,13 @@ def cleaned(recordings, arena):
 def examine(epochs, rewards, seed):
     controls = Controls(seed=seed, draws=DRAWS)
     case = controlled.Case(Pair(epochs, rewards, controls), controls=controls)
-    (effect,) = controlled.observe(case, "post")["effects"]
-    rows = {"null_draws": [], "exchange_draws": []}
+    parts = [controlled.observe(case, "post")]
     for first in range(0, DRAWS, DRAWS_AT_ONCE):
         draws = range(DRAWS)[first : first + DRAWS_AT_ONCE]
-        for draw in (controlled.draw_nulls, controlled.draw_exchanges):
-            for table, more in draw(case, "post", draws).items():
-                rows[table] += more
-        row = controlled.judged(effect, rows)
+        parts += [
+            f(case, "post", draws) for f in (controlled.draw_nulls, controlled.draw_exchanges)
+        ]
+        (row,) = gathered(case, parts)["effects"]
         # p_value is never the smaller, so further draws could bring neither down to ALPHA.
         if round(row["unchanged_p_value"] * (1 + draws.stop)) > ALPHA * (1 + DRAWS):
             break

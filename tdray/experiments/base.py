@@ -2,32 +2,34 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
+from tdray.cluster.pool import Pool
 from tdray.core.settings import Settings
 from tdray.results.schema import Table
-
-if TYPE_CHECKING:
-    from tdray.cluster.pool import Pool
-    from tdray.results.store import Store
+from tdray.results.store import Store
 
 NUMERICS_VERSION = 2  # part of every id: raise it when the same job would give other numbers
 
 
 class Progress(Protocol):
+    """What shows the user how far a run has come."""
+
     def begin(self, label: str, total: float) -> None:
         """Start a stage of `total` units of work, of about equal cost."""
 
-    def advance(self, amount: float) -> None: ...
+    def advance(self, amount: float) -> None:
+        """Count `amount` of the stage as done."""
 
-    def note(self, message: str) -> None: ...
+    def note(self, message: str) -> None:
+        """Show a line of text."""
 
 
-@dataclass(frozen=True)
-class Session:
-    pool: "Pool"
-    store: "Store"
+class Session(NamedTuple):
+    """What an experiment runs with."""
+
+    pool: Pool
+    store: Store
     progress: Progress
 
 
@@ -36,7 +38,7 @@ class Experiment(ABC):
 
     @abstractmethod
     def conditions(self) -> Mapping[str, object]:
-        """Settings, by key, that a later run into the same folder may add to but not change."""
+        """Return the settings, by key, that later runs into a folder may add to but not change."""
 
     @abstractmethod
     def run(self, session: Session) -> str:
@@ -58,4 +60,4 @@ class Job(Settings):
 
     @abstractmethod
     def plan(self) -> Experiment:
-        """Read and check every input, before Ray starts and without JAX work. Raises InputError."""
+        """Return the experiment, with its inputs read and checked. No JAX work is done."""

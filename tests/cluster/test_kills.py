@@ -20,9 +20,9 @@ from tests.cluster import rig, small_jobs
 HURRIED = """
 import tdray.app.cli, tdray.app.driver, tdray.results.store as store
 import tdray.experiments.sweep.plan as plan
-import tdray.experiments.evolve.course as course, tdray.experiments.evolve.history as history
+import tdray.experiments.evolve.units as units, tdray.experiments.runner as runner
 store.FLUSH_SECONDS, plan.SEGMENT_SECONDS = (0.1, 0.5), 0.15
-course.SEGMENT_SECONDS, history.CHECKPOINT_SECONDS = 0.1, 0.2
+units.SEGMENT_SECONDS, runner.CHECKPOINT_SECONDS = 0.1, 0.2
 tdray.app.driver._report = lambda *_: None
 tdray.app.cli.main()
 """

@@ -1,12 +1,13 @@
 """`tdray.rate_maps` and `tdray.compare`: one recording, by the steps that a job takes."""
 
-from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tdray.analysis.epoch_maps import epoch_maps
 from tdray.analysis.remapping import controlled
+from tdray.analysis.remapping.comparison import gathered
 from tdray.analysis.remapping.pair import IncomparableError, Pair
 from tdray.analysis.remapping.settings import POLICIES, Controls, Learning
 from tdray.app.calls.problem import Section
@@ -16,7 +17,6 @@ from tdray.core.errors import InputError
 from tdray.core.settings import Settings
 from tdray.experiments.compare.repeats import refuse_repeats
 from tdray.experiments.maps.settings import RecordingSettings, load
-from tdray.recordings.rate_maps import map_sums
 from tdray.recordings.readers.epoch import EpochSettings
 from tdray.recordings.settings import MapSettings
 from tdray.tasks.arena import Arena, Point
@@ -29,7 +29,7 @@ class RateMaps(NamedTuple):
     x: Floats  # [x]: the bins' centres, in cm
     y: Floats  # [y]
     rates: Floats  # [cell, x, y], in Hz; NaN in a bin that is not valid
-    peak_rate: Floats  # [cell], on well-sampled ground
+    peak_rate: Floats  # [cell], over the well-sampled bins
     occupancy: Floats  # [x, y]: the seconds of running
 
 
@@ -70,7 +70,7 @@ class _CompareArguments(Settings):
 
 
 def rate_maps(epoch: Section, *, arena: Section, maps: Section | None = None) -> RateMaps:
-    """Each cell's rate map (eq. 2.5) in one epoch.
+    """Return each cell's rate map (eq. 2.5) in one epoch.
 
     Args:
         epoch: A dict like a recording's `pre`, whose `position` and `spikes` are arrays or files.
@@ -83,15 +83,12 @@ def rate_maps(epoch: Section, *, arena: Section, maps: Section | None = None) ->
     given = validate_arguments(_MapArguments, dict(locals()), "rate_maps")
     recording = RecordingSettings(name="rate_maps", pre=given.epoch)
     frames = load(recording, given.arena, given.maps).epochs["pre"]
-    sums, lattice = map_sums(frames), given.arena.geometry.shape
-    valid = sums.valid(frames)
-    rates = np.full(sums.spikes.shape, np.nan)
-    rates[valid] = sums.rates(valid)
-    peaks = rates[valid][sums.well_sampled(valid)].max(axis=0)
-    x, y = map(np.unique, given.arena.geometry.centres.T)
-    return RateMaps(
-        frames.cells, x, y, rates.T.reshape(-1, *lattice), peaks, sums.dwell.reshape(lattice)
-    )
+    found, geometry = epoch_maps(frames), frames.geometry
+    rates = np.full((len(frames.cells), len(found.valid)), np.nan)
+    rates[:, found.valid] = found.rates.T
+    x, y = map(np.unique, geometry.centres.T)
+    rates, dwell = rates.reshape(-1, *geometry.shape), found.dwell.reshape(geometry.shape)
+    return RateMaps(frames.cells, x, y, rates, found.peak_rate, dwell)
 
 
 def compare(
@@ -104,7 +101,7 @@ def compare(
     td: Section | None = None,
     compare: Section | None = None,
 ) -> Compared:
-    """How much better TD learns from one recording's later cells, with the controls and a p-value.
+    """Return how much better TD learns from a recording's later cells, with controls and a p-value.
 
     This is the declared endpoint of a comparison. A verdict takes several animals, and so a job.
 
@@ -128,10 +125,8 @@ def compare(
         pair = Pair(loaded.epochs, given.rewards, given.compare)
     except IncomparableError as error:
         raise InputError(f"compare: {error}") from error
-    case, rows = controlled.Case(pair, given.td, given.compare), defaultdict[str, list[Any]](list)
-    for function, arguments in controlled.items(case, POLICIES[:1]):
-        for table, more in function(case, *arguments).items():
-            rows[table] += more
-    found = controlled.judged(rows["effects"][0], rows) | rows["comparisons"][0]
-    found["reward_shift"] = pair.reward_shift
+    case = controlled.Case(pair, given.td, given.compare)
+    items = controlled.items(case, POLICIES[:1])
+    rows = gathered(case, (function(case, *arguments) for function, arguments in items))
+    found = rows["effects"][0] | rows["comparisons"][0]
     return Compared(*(found[name] for name in Compared._fields))

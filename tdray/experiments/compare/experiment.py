@@ -1,18 +1,17 @@
 """Fan the recordings out over the actors, store each one whole, and sum up over animals."""
 
 import textwrap
-from collections import ChainMap, defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from functools import lru_cache, partial
 from typing import Any
 
 import pyarrow as pa
 
 from tdray.analysis.remapping import controlled, thesis
-from tdray.analysis.remapping.controlled import Case, Item, RowsByTable
+from tdray.analysis.remapping.comparison import gathered
+from tdray.analysis.remapping.controlled import Case, RowsByTable
 from tdray.analysis.remapping.pair import IncomparableError, Pair
 from tdray.analysis.remapping.settings import POLICIES
-from tdray.cluster.pool import Outcome, Work
 from tdray.core.errors import InputError, WorkError
 from tdray.core.settings import fingerprint
 from tdray.experiments.base import NUMERICS_VERSION, Experiment, Session
@@ -23,38 +22,39 @@ from tdray.experiments.compare.settings import CompareSettings
 from tdray.experiments.compare.tables import ANIMALS, COHORT, LEDGER
 from tdray.experiments.maps.experiment import MapsExperiment
 from tdray.experiments.maps.settings import RecordingSettings
-from tdray.results.schema import Table
+from tdray.experiments.runner import CallError, Log, Rounds, Unit, run_units
 from tdray.results.store import Store
 
 UNNAMED = "unnamed"  # if no recording names its animal they count as one
 SUMMARY_WIDTH = 100
 
 
-@dataclass
-class _Unit:
-    """A recording whose items are under way."""
-
-    settings: RecordingSettings
-    commit: dict[str, Any]
-    parts: list[RowsByTable | None] = field(default_factory=list)  # in the order of the items
-
-
 class CompareExperiment(Experiment):
+    """A comparison whose recordings are read and cleaned."""
+
     def __init__(self, job: CompareSettings) -> None:
         self.job = job
         self.maps = MapsExperiment(job, for_comparison=True)
         refuse_repeats(self.maps.recordings)
-        self.skipped = dict(self.maps.skipped)
-        self.pairs: dict[str, Pair] = {}
-        for recording in self.maps.recordings:
-            name = recording.settings.name
-            try:
-                self.pairs[name] = Pair(recording.epochs, recording.settings.rewards, job.compare)
-            except IncomparableError as error:
-                self.skipped[name] = str(error)
-        if not self.pairs:
-            reasons = "; ".join(f"{name}: {reason}" for name, reason in self.skipped.items())
-            raise InputError(f"no recording can be compared. {reasons}")
+        self._loaded = {each.settings.name: each for each in self.maps.recordings}
+        # A pair is costly, so it is made when its unit begins. Only the first good one is made now.
+        self._pair = lru_cache(1)(self._make_pair)
+        reasons = []
+        for settings in job.recording:
+            if isinstance(reason := self._pair(settings.name), Pair):
+                return
+            reasons.append(f"{settings.name}: {reason}")
+        raise InputError(f"no recording can be compared. {'; '.join(reasons)}")
+
+    def _make_pair(self, name: str) -> Pair | str:
+        """A recording's two epochs, or the reason why they cannot be compared."""
+        if name in self.maps.skipped:
+            return self.maps.skipped[name]
+        recording = self._loaded[name]
+        try:
+            return Pair(recording.epochs, recording.settings.rewards, self.job.compare)
+        except IncomparableError as error:
+            return str(error)
 
     def conditions(self) -> Mapping[str, object]:
         job = self.job
@@ -69,88 +69,37 @@ class CompareExperiment(Experiment):
         self.maps.run(session)
         session.store.flush()
         pa.default_memory_pool().release_unused()  # the maps' rows, before the actors start
-        done = session.store.resume(LEDGER)
-        missing = [each for each in self.job.recording if self._identity(each) not in done]
-        session.progress.begin("Comparisons", len(missing))
-        for outcome in session.pool.run(self._work(session, missing)):
-            self._gather(session, outcome)
-        return _sum_up(session.store, [self._identity(each) for each in self.job.recording])
+        units = [
+            Unit(self._identity(each), each.name, partial(self._rounds, session, each))
+            for each in self.job.recording
+        ]
+        run_units(session, "Comparisons", LEDGER, units)
+        return _sum_up(session.store, [unit.key for unit in units])
 
     def _identity(self, settings: RecordingSettings) -> str:
         job = self.job
         shared = job.arena, job.maps, sorted(job.protocol), job.td, job.compare, job.seeds
         return fingerprint(NUMERICS_VERSION, settings, *shared)
 
-    def _work(self, session: Session, recordings: list[RecordingSettings]) -> Iterator[Work]:
-        job = self.job
-        for settings in recordings:
-            if reason := self.skipped.get(settings.name):
-                session.progress.note(f"Skipped {settings.name}: {reason}")
-                self._store(session.store, _Unit(settings, {"status": "skipped", "reason": reason}))
-                session.progress.advance(1)
-                continue
-            pair = self.pairs[settings.name]
+    def _rounds(self, session: Session, settings: RecordingSettings, log: Log) -> Rounds:
+        job, rows = self.job, RowsByTable()
+        outcome: dict[str, Any] = {"status": "ok"}
+        if isinstance(pair := self._pair(settings.name), str):
+            session.progress.note(f"Skipped {settings.name}: {pair}")
+            outcome = {"status": "skipped", "reason": pair}
+        else:
             case = Case(pair, job.td, job.compare)
-            items: list[Item] = []
-            if "controlled" in job.protocol:
-                items += controlled.items(case)
-            if "thesis" in job.protocol:
-                items += thesis.items(job.seeds)
-            commit = {
-                "status": "ok",
-                "common_cells": pair.common_cells,
-                "common_bins": len(pair.states),
-                "reward_shift": pair.reward_shift,
-                "seconds": 0.0,
-                "pre_lag": pair.lags[0],
-                "post_lag": pair.lags[1],
-            }
-            unit, shared = _Unit(settings, commit, [None] * len(items)), session.pool.share(case)
-            for number, (function, arguments) in enumerate(items):
-                label = f"{settings.name}, part {number + 1}"
-                yield Work(function, (shared, *arguments), label, (unit, number))
-
-    def _gather(self, session: Session, outcome: Outcome) -> None:
-        unit, number = outcome.work.tag
-        unit.parts[number] = outcome.value or {}
-        unit.commit["seconds"] += outcome.seconds
-        if outcome.error is not None:
-            unit.commit |= {"status": "failed", "reason": outcome.error}
-        session.progress.advance(1 / len(unit.parts))
-        if None not in unit.parts:
-            self._store(session.store, unit)
-
-    def _store(self, store: Store, unit: _Unit) -> None:
-        rows: RowsByTable = defaultdict(list, {LEDGER.commit.name: [unit.commit]})
-        if unit.commit["status"] == "ok":
-            for part in filter(None, unit.parts):
-                for name, some in part.items():
-                    rows[name] += some
-            # Items add columns to the recording's own row.
-            rows[LEDGER.commit.name] = [dict(ChainMap(*rows[LEDGER.commit.name]))]
-        # The controlled protocol's rows come first, and in each protocol the declared policy's.
-        rows["effects"] = [
-            (controlled.judged(row, rows) if row["protocol"] == "controlled" else row)
-            | {"primary": number == 0}
-            for number, row in enumerate(rows["effects"])
-        ]
-        settings = unit.settings
-        key = {
-            LEDGER.key: self._identity(settings),
-            "recording": settings.name,
-            "animal": settings.animal or UNNAMED,
-        }
-        tables = {t.name: _table(t, [key | row for row in rows[t.name]]) for t in LEDGER.tables}
-        store.add(LEDGER, tables)
-
-
-def _table(table: Table, rows: list[dict[str, Any]]) -> pa.Table:
-    """A value that is absent or NaN is stored as null."""
-    columns = [
-        pa.array([row.get(column.name) for row in rows], column.type, from_pandas=True)
-        for column in table.schema
-    ]
-    return pa.table(columns, schema=table.schema)
+            protocols = {"controlled": controlled.items(case), "thesis": thesis.items(job.seeds)}
+            items = [item for name in protocols if name in job.protocol for item in protocols[name]]
+            shared = session.pool.share(case)
+            try:
+                rows = gathered(case, (yield [(f, shared, *arguments) for f, arguments in items]))
+            except CallError as error:
+                outcome = {"status": "failed", "reason": str(error)}
+            outcome["seconds"] = log.seconds
+        rows["comparisons"] = [rows.get("comparisons", [{}])[0] | outcome]
+        key = {"recording": settings.name, "animal": settings.animal or UNNAMED}
+        return LEDGER.build(rows, comparison_id=self._identity(settings), **key)
 
 
 def _sum_up(store: Store, ids: list[str]) -> str:
@@ -164,7 +113,7 @@ def _sum_up(store: Store, ids: list[str]) -> str:
     animals = results.sql(ANIMAL_MEANS, {"ids": ids})
     cohort = list(cohort_rows(animals.to_pylist()))
     store.replace(ANIMALS, animals)
-    store.replace(COHORT, _table(COHORT, cohort))
+    store.replace(COHORT, COHORT.build(cohort))
     comparisons = own("comparisons")
     if failed := [row for row in comparisons if row["status"] == "failed"]:
         reasons = "; ".join(f"{row['recording']}: {row['reason']}" for row in failed)

@@ -30,13 +30,6 @@ class Condition(NamedTuple):
     td: TDSetting
 
 
-class Unit(NamedTuple):
-    evolution_id: str
-    condition: Condition
-    control: str
-    seed: int
-
-
 @dataclass(frozen=True, eq=False)
 class Evolution:
     """What a worker needs to know. Controls start from their seed's own features."""
@@ -53,17 +46,21 @@ class Evolution:
         return self.control == "random_scores" or self.search.score == "random"
 
     def generator(self, generation: int, scores: bool = False) -> np.random.Generator:
-        """Keyed by the generation, so a checkpoint needs no generator's state."""
+        """Return a generation's random stream, which no checkpoint needs to hold."""
         key = ((NO_CONTROL, *CONTROLS).index(self.control), generation, int(scores))
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=key))
 
     def candidate_seconds(self, states: int) -> float:
-        """Roughly, on one core. It cuts the work into items, so it must never be a measurement."""
+        """Return the rough cost of scoring one candidate on one core.
+
+        It cuts the work into calls, so it must never be a measurement.
+        """
         td, features = self.td, self.space.parametric.features
         steps = td.updates * min(td.batch_size * td.episode_length, 4 * states)
         return 2e-4 + 2e-10 * steps * (features + 10) + 1e-9 * states * features
 
     def generation_seconds(self, process: Process) -> float:
+        """Return the rough cost of a whole generation."""
         if self.blind:
             return 1e-3
         method, td, features = self.search.method_class, self.td, self.space.parametric.features

@@ -1,13 +1,13 @@
 """Generations of a search. Workers score candidates, and for small populations do the rest too."""
 
+from collections.abc import Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from tdray.core.arrays import Floats, Ints
+from tdray.core.arrays import Bools, Floats, Ints
 from tdray.experiments.evolve.evolution import Evolution, Stream
-from tdray.experiments.evolve.history import History
 from tdray.experiments.evolve.objective import objective
 from tdray.experiments.evolve.shifted import process_of
 from tdray.search.base import Method, Slope, State
@@ -17,10 +17,25 @@ if TYPE_CHECKING:
     from tdray.td.learners import SharedEpisodes
 
 
+class History(NamedTuple):
+    """Consecutive generations."""
+
+    candidates: Floats  # [generation, candidate, parameter], float32 as they were scored
+    scores: Floats  # [generation, candidate]: NaN where it diverged
+    elite: Bools  # [generation, candidate]
+    spread: Floats  # [generation]: with which its candidates were made
+    solutions: Floats  # [generation, parameter]: after it
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Return the `parts` as one."""
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+
 def episodes_for(
     process: Process, evolution: Evolution, record: Ints, stream: Stream, number: int
 ) -> "SharedEpisodes":
-    """A stream's learning run `number`. No two share an episode."""
+    """Return the episodes of a stream's learning run `number`. No two runs share one."""
     from tdray.td.learners import SharedEpisodes
 
     td = evolution.td
@@ -47,10 +62,14 @@ class Scorer:
 
     @cached_property
     def function(self) -> Any:
+        """The map from a vector to its feature matrix."""
         return self.evolution.space.function(self.process.visits)
 
     def scores(self, generation: int, candidates: Floats) -> Floats:
-        """Each generation has new episodes, unless they only check steps along a gradient."""
+        """Return each candidate's score.
+
+        Each generation has new episodes, unless they only check steps along a gradient.
+        """
         evolution, td = self.evolution, self.evolution.td
         if evolution.blind:
             return 1 + evolution.generator(generation, scores=True).random(len(candidates))
@@ -63,6 +82,7 @@ class Scorer:
         return self.goal.score(curves.summed_error)
 
     def slope(self, rng: np.random.Generator) -> Slope | None:
+        """Return the gradient of the predicted score, if the search method uses one."""
         if not self.evolution.search.method_class.uses_slope:
             return None
         if self.evolution.blind:
@@ -73,12 +93,14 @@ class Scorer:
 
 
 def method_of(evolution: Evolution) -> Method:
+    """Return the evolution's search method."""
     return evolution.search.method_class(evolution.search, evolution.space.box)
 
 
 def tell(
     evolution: Evolution, asked: State, candidates: Floats, scores: Floats
 ) -> tuple[State, History]:
+    """Return the search's next state, and the record of this generation."""
     state, elite = method_of(evolution).tell(asked, candidates, scores)
     spread = evolution.space.mean_spread(asked["spread"])
     parts = candidates.astype(np.float32), scores, elite, spread, state["solution"]
@@ -88,6 +110,7 @@ def tell(
 def run_generations(
     process: Process, evolution: Evolution, state: State, generations: range
 ) -> tuple[State, History]:
+    """Return the state after some `generations`, and their record."""
     scorer, method, parts = Scorer(process, evolution), method_of(evolution), []
     for generation in generations:
         rng = evolution.generator(generation)
@@ -100,4 +123,5 @@ def run_generations(
 def score_candidates(
     process: Process, evolution: Evolution, generation: int, candidates: Floats
 ) -> Floats:
+    """Return the scores of some of a generation's candidates."""
     return Scorer(process, evolution).scores(generation, candidates)

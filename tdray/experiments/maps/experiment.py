@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Literal
 
 from pydantic import Field, field_validator
@@ -10,6 +11,7 @@ from tdray.experiments.base import Experiment, Job, Session
 from tdray.experiments.maps.rows import recording_rows
 from tdray.experiments.maps.settings import Loaded, RecordingSettings, load
 from tdray.experiments.maps.tables import LEDGER
+from tdray.experiments.runner import Log, Rounds, Unit, run_units
 from tdray.recordings.recording import EmptyEpochError
 from tdray.recordings.settings import MapSettings
 from tdray.tasks.arena import Arena
@@ -47,7 +49,7 @@ class MapsJob(Job):
 
 
 class MapsExperiment(Experiment):
-    """It runs on the driver: an epoch's maps take less time than reading its files."""
+    """A maps job whose recordings are read and cleaned."""
 
     def __init__(self, job: MapsJob, for_comparison: bool = False) -> None:
         """A comparison skips an empty recording, and judges the rewards' places itself."""
@@ -67,17 +69,19 @@ class MapsExperiment(Experiment):
         return {"arena": self.job.arena, "maps": self.job.maps, **recordings}
 
     def run(self, session: Session) -> str:
-        done = session.store.resume(LEDGER)
-        missing = [recording for recording in self.recordings if recording.identity not in done]
-        session.progress.begin("Rate maps", len(missing))
-        for recording in missing:
-            session.store.add(LEDGER, recording_rows(recording))
-            session.progress.advance(1)
+        units = (Unit(r.identity, r.settings.name, partial(_rounds, r)) for r in self.recordings)
+        run_units(session, "Rate maps", LEDGER, units)
         epochs = session.store.results().table("epochs").to_pylist()
         lines = [_summary(row) for row in epochs[:SUMMARY_ROWS]]
         if len(epochs) > SUMMARY_ROWS:
             lines.append(f"... and {len(epochs) - SUMMARY_ROWS:,} more in the table `epochs`")
         return "\n".join(lines)
+
+
+def _rounds(recording: Loaded, _log: Log) -> Rounds:
+    """No calls: an epoch's maps take less time than sending its frames to a worker."""
+    yield []
+    return recording_rows(recording)
 
 
 def _summary(row: Mapping[str, Any]) -> str:

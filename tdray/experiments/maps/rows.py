@@ -1,4 +1,4 @@
-"""A recording's rows, for each table of `results.tables.maps`."""
+"""A recording's rows, for each table of a maps job."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tdray.core.arrays import Bools, Floats
+from tdray.analysis.epoch_maps import EpochMaps, epoch_maps
+from tdray.core.arrays import Floats
 from tdray.experiments.maps.settings import Loaded
 from tdray.experiments.maps.tables import LEDGER
 from tdray.recordings.behaviour import behaviour_chain, move_weights
 from tdray.recordings.connectivity import connectivity
 from tdray.recordings.frames import Frames
 from tdray.recordings.movement import speeds_by_rewards
-from tdray.recordings.rate_maps import MapSums, correlation, halves
 from tdray.tasks.arena import Point
 from tdray.tasks.chain import Chain, short_walks
 from tdray.tasks.states import States
@@ -26,42 +26,22 @@ Columns = dict[str, Any]  # a lone value stands for a whole column
 
 
 def recording_rows(recording: Loaded) -> dict[str, pa.Table]:
+    """Return the recording's rows, by table."""
     settings = recording.settings
     unit = {"recording_id": recording.identity, "recording": settings.name}
     cells = len(recording.epochs["pre"].cells)
-    parts = defaultdict(list, recordings=[unit | {"animal": [settings.animal], "cells": cells}])
+    parts = defaultdict(list, recordings=[{"animal": settings.animal, "cells": cells}])
     for epoch, frames in recording.epochs.items():
         for table, columns in _epoch_columns(frames, settings.rewards, settings.animal):
-            parts[table].append(unit | {"epoch": epoch} | columns)
-    return {
-        table.name: pa.concat_tables([_filled(table.schema, part) for part in parts[table.name]])
-        for table in LEDGER.tables
-    }
-
-
-def _filled(schema: pa.Schema, columns: Columns) -> pa.Table:
-    lone = {
-        name
-        for name, value in columns.items()
-        if not isinstance(value, list | np.ndarray | pa.Array)
-    }
-    size = next(len(value) for name, value in columns.items() if name not in lone)
-    arrays = [
-        pa.repeat(pa.scalar(columns[field.name], field.type), size)
-        if field.name in lone
-        else pa.array(columns[field.name], field.type, from_pandas=True)  # NaN becomes null
-        for field in schema
-    ]
-    return pa.table(arrays, schema=schema)
+            parts[table].append({"epoch": epoch} | columns)
+    return {table.name: table.build(*parts[table.name], **unit) for table in LEDGER.tables}
 
 
 def _epoch_columns(
     frames: Frames, rewards: Sequence[Point], animal: str | None
 ) -> list[tuple[str, Columns]]:
-    geometry = frames.geometry
-    early, late = halves(frames)
-    sums = early + late
-    valid = sums.valid(frames)
+    geometry, maps = frames.geometry, epoch_maps(frames)
+    valid, dwell = maps.valid, maps.dwell[maps.valid]
     states = States.of(geometry, valid)
     chain = Chain.in_arena(states, behaviour_chain(move_weights(frames), states))
     x, y = states.coordinates.T
@@ -74,13 +54,10 @@ def _epoch_columns(
     )
     reach[visited] = graph.reach
 
-    rates = sums.rates(valid)
-    firm = sums.well_sampled(valid)
-    reliability = _reliability(frames, early, late)
-    cells = _cell_columns(frames, rates[firm], states.coordinates[firm], reliability)
+    cells = _cell_columns(frames, maps, states.coordinates)
     near, elsewhere = speeds_by_rewards(frames, rewards)
     summary = {
-        "animal": [animal],
+        "animal": animal,
         "data_points": int(frames.usable.sum()),
         "filtered_data_points": int(frames.kept.sum()),
         "cells": len(frames.cells),
@@ -91,45 +68,37 @@ def _epoch_columns(
         "silent_cells": int((cells["spikes"] == 0).sum()),
         "valid_bins": len(states),
         "coverage": len(states) / int(geometry.inside.sum()),
-        "speed_near_rewards": [near],
-        "speed_elsewhere": [elsewhere],
+        "speed_near_rewards": near,
+        "speed_elsewhere": elsewhere,
     }
-    cell, state = np.divmod(np.arange(rates.size), len(states))
-    maps = {"cell": pa.array(frames.cells).take(cell), "x": x[state], "y": y[state]}
+    names = np.array(frames.cells, object)[:, None]
     moves = chain.transitions.tocoo()
     ends = {"x": x[moves.row], "y": y[moves.row], "next_x": x[moves.col], "next_y": y[moves.col]}
     return [
         ("epochs", summary | frames.tally),
-        ("rate_maps", maps | {"rate": rates.T.ravel()}),
+        ("rate_maps", {"cell": names, "x": x, "y": y, "rate": maps.rates.T}),
         ("cells", cells),
-        ("occupancy", {"x": x, "y": y, "seconds": sums.dwell[valid], "well_sampled": firm}),
+        ("occupancy", {"x": x, "y": y, "seconds": dwell, "well_sampled": maps.well_sampled}),
         ("transitions", ends | {"probability": moves.data}),
         ("rewards", {"x": sites[:, 0], "y": sites[:, 1], "visited": visited, "reach": reach}),
         ("paths", _recorded_path(frames)),
-        ("paths", _sampled_paths(chain, sums.dwell[valid])),
+        ("paths", _sampled_paths(chain, dwell)),
     ]
 
 
-def _reliability(frames: Frames, early: MapSums, late: MapSums) -> Floats:
-    both: Bools = early.valid(frames)
-    both &= late.valid(frames)
-    return correlation(early.rates(both), late.rates(both))
-
-
-def _cell_columns(frames: Frames, rates: Floats, centres: Floats, reliability: Floats) -> Columns:
-    """`rates` and `centres` are those of the bins in which a peak may lie."""
+def _cell_columns(frames: Frames, maps: EpochMaps, centres: Floats) -> Columns:
     spikes = frames.counts.sum(axis=0, dtype=np.int64, where=frames.kept[:, None])
-    peak = rates.max(axis=0)
-    x, y = np.where(peak > 0, centres[rates.argmax(axis=0)].T, np.nan)
+    highest = maps.rates[maps.well_sampled].argmax(axis=0)
+    x, y = np.where(maps.peak_rate > 0, centres[maps.well_sampled][highest].T, np.nan)
     return {
         "cell": list(frames.cells),
         "number": np.arange(len(frames.cells)),
         "spikes": spikes,
         "mean_rate": spikes / frames.tally["kept_time"],
-        "peak_rate": peak,
+        "peak_rate": maps.peak_rate,
         "peak_x": x,
         "peak_y": y,
-        "reliability": reliability,
+        "reliability": maps.reliability,
     }
 
 

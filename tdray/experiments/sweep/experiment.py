@@ -1,27 +1,29 @@
 """A sweep on the driver: run the learners and the theory that the store lacks, then fit."""
 
-import itertools
 from collections.abc import Iterator, Mapping
 
 from tdray.core.arrays import Matrix
 from tdray.core.errors import WorkError
 from tdray.core.settings import fingerprint
 from tdray.experiments.base import NUMERICS_VERSION, Experiment, Session
+from tdray.experiments.runner import run_units
 from tdray.experiments.sweep.plan import learner_id
 from tdray.experiments.sweep.predictions.predictor import Predictor
 from tdray.experiments.sweep.predictions.problem import Problem
-from tdray.experiments.sweep.runner import Runner
 from tdray.experiments.sweep.scaling import scaling
 from tdray.experiments.sweep.settings import SweepSettings
 from tdray.experiments.sweep.summary import summarise
 from tdray.experiments.sweep.tables import LEARNER_LEDGER, SCALING, SWEEP_LEDGER, SWEEPS
-from tdray.experiments.sweep.work import Features, advance
+from tdray.experiments.sweep.units import learner_units
+from tdray.experiments.sweep.work import Features
 from tdray.experiments.task.prepared import Prepared, prepare
 from tdray.tasks.base import Task
 from tdray.td.grid import TDSetting
 
 
 class Sweep(Experiment):
+    """A sweep whose task and features are built."""
+
     def __init__(
         self, job: SweepSettings, task: Task, factors: Mapping[str, Matrix], points: list[TDSetting]
     ) -> None:
@@ -57,17 +59,16 @@ class Sweep(Experiment):
             shared = session.pool.share(features, in_place=True)
             # From here on the driver reads the workers' copy of the matrices, and frees its own.
             features, self._factors = shared.pickled.load(), {}
-            runner = Runner(session, ready, features.structures, shared, job.values)
-            runner.plan(self._point_ids, job.seeds, done)
             theory = Predictor(session, job.theory, list(self._problems(ready, features)), shared)
-            session.progress.begin("Learning", runner.seconds + theory.seconds)
-            # The theory's items are few and long, so they go first, and learners fill in around.
-            for outcome in session.pool.run(itertools.chain(theory.work(), runner.work())):
-                (runner if outcome.work.function is advance else theory).receive(outcome)
-            notes, failures = theory.finish(), runner.failures + sorted(theory.failures)
+            learners = learner_units(
+                session, ready, shared, features.structures, self._point_ids, job.seeds, job.values
+            )
+            # The theory's units are few and long, so they go first, and learners fill in around.
+            failures = run_units(session, "Learning", LEARNER_LEDGER, [*theory.units(), *learners])
+            notes, failures = theory.finish(), failures + sorted(theory.failures)
             if not failures:
-                row = {"sweep_id": [sweep_id], "learners": [len(ids) * len(job.seeds)]}
-                store.add(SWEEP_LEDGER, {SWEEPS.name: row | {"notes": [notes]}})
+                row = {"sweep_id": sweep_id, "learners": len(ids) * len(job.seeds), "notes": notes}
+                store.add(SWEEP_LEDGER, {SWEEPS.name: SWEEPS.build([row])})
         store.replace(SCALING, scaling(store.results()))
         summary = summarise(store.results(), missing, notes)
         if failures:

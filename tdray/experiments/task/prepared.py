@@ -17,6 +17,8 @@ from tdray.td.grid import TDSetting
 
 
 class Prepared(NamedTuple):
+    """A task at one episode length, with its true values."""
+
     process: Process
     true_values: dict[float, Floats]  # by discount
     uncertainties: dict[float, float | None]
@@ -31,7 +33,7 @@ def _prepare(task: Task, episode_length: int, discounts: list[float]) -> Prepare
 
 
 def prepare(session: Session, task: Task, points: Sequence[TDSetting]) -> dict[int, Prepared]:
-    """The task at each episode length of `points`. Adds its rows to the task's tables."""
+    """Return the task at each episode length of `points`, shortest first, and store its rows."""
     discounts = sorted({point.discount for point in points})
     lengths = sorted({point.episode_length for point in points})
     session.progress.begin("Preparing the task", len(lengths))
@@ -44,7 +46,8 @@ def prepare(session: Session, task: Task, points: Sequence[TDSetting]) -> dict[i
         if outcome.value.process.remark:
             session.progress.note(outcome.value.process.remark)
         session.progress.advance(1)
-    _store(session, task, [ready[length] for length in lengths])
+    ready = dict(sorted(ready.items()))
+    _store(session, task, list(ready.values()))
     return ready
 
 
@@ -63,23 +66,20 @@ def _store(session: Session, task: Task, ready: list[Prepared]) -> None:
         states = np.flatnonzero(process.valid)
         for discount, value in true_values.items():
             condition = {"discount": discount, "episode_length": process.episode_length}
-            repeated = {name: np.full(len(states), each) for name, each in condition.items()}
-            values.append(repeated | {"state": states, "true_value": value[states]})
-            row = condition | {"split_half_error": uncertainties[discount]}
-            references.append({name: [each] for name, each in row.items()})
+            values.append(condition | {"state": states, "true_value": value[states]})
+            references.append(condition | {"split_half_error": uncertainties[discount]})
     _merge(session, TRUE_VALUES, ["episode_length", "discount"], values)
     _merge(session, REFERENCE_ERRORS, ["episode_length", "discount"], references)
 
 
 def _state_rows(process: Process) -> dict[str, Any]:
     places = process.states.coordinates
-    count, axes = places.shape
     return {
-        "episode_length": np.full(count, process.episode_length),
-        "state": np.arange(count),
+        "episode_length": process.episode_length,
+        "state": np.arange(len(places)),
         "x": places[:, 0],
-        "y": places[:, 1] if axes > 1 else pa.nulls(count, pa.float64()),
-        "coordinates": pa.ListArray.from_arrays(np.arange(count + 1) * axes, places.ravel()),
+        "y": places[:, 1] if places.shape[1] > 1 else None,
+        "coordinates": places,
         "visit_share": process.visits,
         "valid": process.valid,
         "reward": process.states.rewarded,
@@ -88,13 +88,9 @@ def _state_rows(process: Process) -> dict[str, Any]:
 
 def _merge(session: Session, table: Table, keys: list[str], parts: list[dict[str, Any]]) -> None:
     """Write `parts`, and keep what earlier runs stored under other conditions."""
-    merged = [table.conform(part) for part in parts]
-    results = session.store.results()
-    if table.name in results.tables:
-        earlier = table.conform(results.table(table.name))
-        fresh = pa.concat_tables(part.select(keys).slice(0, 1) for part in merged).to_pylist()
-        replaced = np.zeros(len(earlier), bool)
-        for condition in fresh:
-            replaced |= np.all([earlier[key].to_numpy() == condition[key] for key in keys], axis=0)
-        merged.append(earlier.filter(~replaced))
-    session.store.replace(table, pa.concat_tables(merged).sort_by([(k, "ascending") for k in keys]))
+    earlier = table.conform(session.store.results().table(table.name))
+    replaced = np.zeros(len(earlier), bool)
+    for part in parts:
+        replaced |= np.all([earlier[key].to_numpy() == part[key] for key in keys], axis=0)
+    rows = pa.concat_tables([table.build(*parts), earlier.filter(~replaced)])
+    session.store.replace(table, rows.sort_by([(key, "ascending") for key in keys]))

@@ -7,7 +7,8 @@ import pytest
 
 import tdray
 from tdray.core.errors import InputError, WorkError
-from tdray.experiments.evolve import course, generations, history
+from tdray.experiments import runner
+from tdray.experiments.evolve import generations, units
 from tests.experiments.evolve.small import JOB, contents, run
 
 USERS_MODULE = """
@@ -104,8 +105,8 @@ def test_a_resumed_run_gives_the_rows_of_an_undisturbed_one(
 ):
     changes = {"seeds": 1, "search.method": method}
     undisturbed = contents(run(tmp_path / "whole", changes))
-    monkeypatch.setattr(course, "SEGMENT_SECONDS", 0)
-    monkeypatch.setattr(history, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(units, "SEGMENT_SECONDS", 0)
+    monkeypatch.setattr(runner, "CHECKPOINT_SECONDS", 0)
 
     def strike():
         if len(scored) == 12 + 7:
@@ -126,7 +127,7 @@ def test_a_resumed_run_gives_the_rows_of_an_undisturbed_one(
 def test_a_population_in_shares_evolves_alike(tmp_path, monkeypatch, scored):
     query = "select score from candidates order by generation, candidate"
     whole = values(run(tmp_path / "whole", {"seeds": 1}), query)
-    monkeypatch.setattr(course, "SHARE_SECONDS", 0.002)
+    monkeypatch.setattr(units, "SHARE_SECONDS", 0.002)
     np.testing.assert_allclose(values(run(tmp_path / "shares", {"seeds": 1}), query), whole, 1e-5)
     assert len(scored) == 12 + 2 * 12
 
@@ -188,7 +189,7 @@ def test_a_users_function_gives_the_same_rows_on_any_number_of_workers(tmp_path,
     source.unlink()
     centres = np.random.default_rng(0).uniform(0, 150, (8, 2))
     job = JOB | {"features": {"type": "custom", "function": module.bumps, "parameters": centres}}
-    monkeypatch.setattr(course, "SHARE_SECONDS", 0.002)
+    monkeypatch.setattr(units, "SHARE_SECONDS", 0.002)
 
     here, there = (tdray.run(job, tmp_path / f"out{n}", workers=n, quiet=True) for n in (0, 2))
     assert contents(here) == contents(there)

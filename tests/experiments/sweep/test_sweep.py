@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import tdray
-from tdray.experiments.sweep import plan, runner, work
+from tdray.experiments import runner
+from tdray.experiments.sweep import plan, units, work
 from tdray.results.store import Store
 from tdray.tasks.user_chain import UserChain
 from tests.oracles import algorithm_1
@@ -44,7 +45,7 @@ def rows(results):
 
 @pytest.mark.parametrize("for_gpu", [False, True])
 def test_every_learner_of_a_grid_is_algorithm_1(tmp_path, monkeypatch, for_gpu):
-    monkeypatch.setattr(runner, "has_gpu", lambda: for_gpu)
+    monkeypatch.setattr(units, "has_gpu", lambda: for_gpu)
     sets = [{"type": "tabular"}, {"type": "matrix", "file": MATRIX, "name": "mine"}]
     grid = job([5, 2, 9], sets, batch_size=[1, 3], discount=[0.5, 0.9], decay=[0, 0.5])
     results = run(grid, tmp_path)
@@ -185,11 +186,12 @@ def test_an_interrupted_learner_goes_on_from_its_checkpoint(tmp_path, monkeypatc
     grid = job(1, batch_size=3, decay=0.3, updates=1000)
     undisturbed = rows(run(grid, tmp_path / "whole"))
     monkeypatch.setattr(plan, "SEGMENT_SECONDS", 1e-4)
+    monkeypatch.setattr(runner, "CHECKPOINT_SECONDS", 0)
     save, saved = Store.save_checkpoint, []
 
     def save_then_stop(store, key, arrays):
         save(store, key, arrays)
-        saved.append(int(arrays["segments"]))
+        saved.append(int(arrays["step"]))
         if saved == [1, 2]:
             raise KeyboardInterrupt
 

@@ -3,14 +3,16 @@
 import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache, partial
 from typing import Any
 
 import pyarrow as pa
 
-from tdray.cluster.work import Outcome, Shared, Work
+from tdray.cluster.work import Shared
 from tdray.core.arrays import Matrix
 from tdray.core.errors import InputError
 from tdray.experiments.base import Session
+from tdray.experiments.runner import Log, Rounds, Unit
 from tdray.experiments.sweep.predictions.plan import METHODS, Case, TheorySettings, plan
 from tdray.experiments.sweep.predictions.problem import Problem
 from tdray.experiments.sweep.predictions.tables import CURVE_LEDGER, PLATEAUS, SPECTRUM_LEDGER
@@ -88,7 +90,7 @@ def _items(case: Case, pieces: list[Piece]) -> Iterator[tuple[list[Piece], float
 
 
 class Predictor:
-    """The theory that the store lacks, as work items to run beside the learners."""
+    """The theory that the store lacks, as units to run beside the learners."""
 
     def __init__(
         self,
@@ -97,17 +99,12 @@ class Predictor:
         problems: Sequence[Problem],
         features: Shared,
     ) -> None:
-        cases, self._notes = plan(settings, problems)
+        self._cases, self._notes = plan(settings, problems)
         self._session, self._plateaus = session, _Plateaus(session.store)
         self._features, self._settings = features, settings or TheorySettings()
         self._left_out: set[str] = set()
         self._done: set[str] = set().union(*map(session.store.resume, LEDGERS.values()))
-        self._todo = [
-            (case.problem, *item)
-            for case in cases
-            for item in _items(case, list(self._missing(case)))
-        ]
-        self.seconds = sum(seconds for _, _, seconds in self._todo)
+        self._share = lru_cache(1)(session.pool.share)  # so that workers hold one task at a time
         self.failures: set[str] = set()
 
     def _missing(self, case: Case) -> Iterator[Piece]:
@@ -121,17 +118,17 @@ class Predictor:
             return self._plateaus.has((problem.feature_set, *point), part.value)
         return unit_id(problem.feature_set, problem.identity, part, point) in self._done
 
-    def work(self) -> Iterator[Work]:
-        pool, last, process = self._session.pool, None, None
-        for problem, pieces, seconds in self._todo:
-            if problem.process is not last:
-                last, process = problem.process, pool.share(problem.process)
-            arguments = (process, self._features, problem.feature_set, problem.identity, pieces)
-            yield Work(solve, arguments, f"theory for {problem.feature_set!r}", seconds)
+    def units(self) -> Iterator[Unit]:
+        """Yield the units of what the store lacks."""
+        for case in self._cases:
+            label = f"theory for {case.problem.feature_set!r}"
+            for pieces, seconds in _items(case, list(self._missing(case))):
+                yield Unit("", label, partial(self._rounds, case.problem, pieces), seconds)
 
-    def receive(self, outcome: Outcome) -> None:
-        *_, name, _, pieces = outcome.work.args
-        answers = outcome.value or [Fault(str(outcome.error))] * len(pieces)
+    def _rounds(self, problem: Problem, pieces: list[Piece], _log: Log) -> Rounds:
+        """The pieces go to several ledgers, so they are stored here, each by itself."""
+        name, process = problem.feature_set, self._share(problem.process)
+        [answers] = yield [(solve, process, self._features, name, problem.identity, pieces)]
         for piece, answer in zip(pieces, answers, strict=True):
             if isinstance(answer, Fault):
                 self._record(name, piece.part, answer)
@@ -139,7 +136,7 @@ class Predictor:
                 self._plateaus.add(answer[PLATEAUS.name])
             else:
                 self._session.store.add(LEDGERS[piece.part.key], answer)
-        self._session.progress.advance(outcome.work.tag)
+        return {}
 
     def _record(self, name: str, part: Part, fault: Fault) -> None:
         if fault.past_limit and not self._settings.asks_for(part):

@@ -1,0 +1,26 @@
+"""One recording's comparison: the rows that its work items add up to."""
+
+from collections import ChainMap, defaultdict
+from collections.abc import Iterable
+
+from tdray.analysis.remapping.controlled import Case, RowsByTable, judged
+
+
+def gathered(case: Case, parts: Iterable[RowsByTable]) -> RowsByTable:
+    """Return a recording's rows by table, from what its items gave, in their order.
+
+    The first row of `effects` is the declared endpoint, and `comparisons` has one row.
+    """
+    pair = case.pair
+    common = {"common_cells": pair.common_cells, "common_bins": len(pair.states)}
+    moved = {"reward_shift": pair.reward_shift, "pre_lag": pair.lags[0], "post_lag": pair.lags[1]}
+    rows: RowsByTable = defaultdict(list, comparisons=[common, moved])
+    for part in parts:
+        for table, more in part.items():
+            rows[table] += more
+    rows["comparisons"] = [dict(ChainMap(*rows["comparisons"]))]
+    rows["effects"] = [
+        (judged(row, rows) if row["protocol"] == "controlled" else row) | {"primary": number == 0}
+        for number, row in enumerate(rows["effects"])
+    ]
+    return rows

@@ -1,0 +1,62 @@
+from functools import partial
+from types import SimpleNamespace
+
+import pytest
+
+from tdray.cluster.pool import open_pool
+from tdray.experiments import runner
+from tdray.experiments.base import Session
+from tests.results.ledgers import LEDGER, rows, stored
+
+
+@pytest.fixture
+def session(new_store):
+    shown = []
+    progress = SimpleNamespace(begin=lambda _, total: shown.append(-total), advance=shown.append)
+    progress.shown = shown
+    with new_store() as store, open_pool(0) as pool:
+        yield Session(pool, store, progress)
+
+
+def test_units_begin_only_as_there_is_room_and_get_their_results_in_order(session):
+    events = []
+
+    def rounds(key, _log):
+        events.append(f"begin {key}")
+        assert (yield []) == []
+        assert (yield [(abs, -n) for n in range(3)]) == [0, 1, 2]
+        events.append(f"end {key}")
+        return rows(key)
+
+    units = [runner.Unit(key, key, partial(rounds, key), cost=2) for key in "abc"]
+    assert runner.run_units(session, "", LEDGER, units) == []
+    assert events == [f"{what} {key}" for key in "abc" for what in ("begin", "end")]
+    assert stored(session.store.results()) == list("abc")
+    assert sum(session.progress.shown) == pytest.approx(0)  # the bar ends exactly full
+
+
+def test_a_failure_that_a_unit_does_not_catch_costs_that_unit_alone(session):
+    def rounds(key, _log):
+        yield [(int, "1"), (int, key)]
+        return rows(key)
+
+    units = [runner.Unit(key, f"unit {key}", partial(rounds, key)) for key in "1x2"]
+    [failure] = runner.run_units(session, "", LEDGER, units)
+    assert failure.startswith("unit x: ValueError")
+    assert stored(session.store.results()) == ["1", "2"]
+    assert sum(session.progress.shown) == pytest.approx(0)
+
+
+@pytest.mark.parametrize("with_history", [False, True])
+def test_a_log_is_taken_up_where_its_last_checkpoint_was(
+    session, monkeypatch, tmp_path, with_history
+):
+    for steps in ((1, 2, 3), (4, 5, 6)):
+        log = runner.Log(session, "a")
+        for step in steps:
+            monkeypatch.setattr(runner, "CHECKPOINT_SECONDS", 1e9 if step % 3 == 1 else 0)
+            log.save(step, {"at": step}, **({"seen": [step]} if with_history else {}))
+    log = runner.Log(session, "a")
+    assert (log.step, log.state) == (6, {"at": 6})
+    assert list(log.history().get("seen", [])) == [1, 2, 3, 4, 5, 6] * with_history
+    assert len(list(tmp_path.glob("out/checkpoints/*"))) == (4 if with_history else 1)

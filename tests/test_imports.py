@@ -17,7 +17,7 @@ MAY_IMPORT = {  # and `core`
     "tasks": {"geometry"},
     "features": {"geometry", "tasks"},
     "td": {"tasks"},
-    "theory": {"tasks"},
+    "theory": {"tasks", "td"},
     "search": set(),
     "recordings": {"geometry", "tasks", "features"},
     "analysis": {"geometry", "tasks", "td", "theory", "recordings"},

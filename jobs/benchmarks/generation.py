@@ -16,7 +16,8 @@ from tdray.experiments.evolve.space import Space
 from tdray.features.place import Place
 from tdray.tasks.arena import Arena
 from tdray.tasks.gridworld import Gridworld
-from tdray.td.learners import SharedEpisodes, error_measure_of
+from tdray.td.error_measure import ErrorMeasure
+from tdray.td.learners import SharedEpisodes
 
 RATE, DISCOUNT, WIDTH = 0.01, 0.9, 10.0
 # candidates, fields, bin (cm), policy, episode length, batch size, updates
@@ -45,7 +46,7 @@ def compare(candidates, fields, bin_size, policy, length, batch_size, updates):
         trial = SharedEpisodes(process, seed=next(seeds), **settings)
         return trial.run_population(function, vectors, RATE).summed_error[:, -1]
 
-    weighting = error_measure_of(process, {}).weights
+    weighting = ErrorMeasure.of(process, {}).weights
     problem = np.array([updates]), process.true_value(DISCOUNT), weighting, DISCOUNT
     fixed = WIDTH, chain.states.coordinates, RATE, plain.chain_tables(chain), problem
     fixed = jax.device_put(fixed)

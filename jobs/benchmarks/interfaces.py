@@ -25,7 +25,7 @@ from tdray.experiments.maps.cohort import write_cohort
 from tdray.features.place import Place
 from tdray.tasks.arena import Arena
 from tdray.tasks.gridworld import Gridworld
-from tdray.td.learners import error_measure_of
+from tdray.td.error_measure import ErrorMeasure
 from tdray.td.schedule import measured_updates
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
@@ -45,7 +45,7 @@ def scaled_up(work, repeats):
 
 def problem(stops):
     process = CHAIN.process(LENGTH)
-    return stops, process.true_value(DISCOUNT), error_measure_of(process, {}).weights, DISCOUNT
+    return stops, process.true_value(DISCOUNT), ErrorMeasure.of(process, {}).weights, DISCOUNT
 
 
 def plain_sweep(fields, rates, updates, repeats):

@@ -44,7 +44,8 @@ def sweep(pool, job):
 def item_seconds(pool, items=500):
     """The driver's processor time for an item of five learners, with the storing of their rows."""
     job = SWEEP | {"seeds": items, "td": SWEEP["td"] | {"updates": 100}}
-    with mock.patch.multiple(plan, CALL_SECONDS=0, ITEM_SECONDS=0):  # an item for each seed
+    # An item for each seed.
+    with mock.patch("tdray.td.plan.CALL_SECONDS", 0), mock.patch.object(plan, "ITEM_SECONDS", 0):
         start = time.process_time()
         sweep(pool, job)
         return (time.process_time() - start) / items

@@ -15,12 +15,13 @@ import plain
 from scipy import sparse
 
 from tdray.experiments.sweep import work
-from tdray.experiments.sweep.plan import Planner
 from tdray.experiments.task.prepared import Prepared
 from tdray.tasks.arena import Arena
 from tdray.tasks.gridworld import Gridworld
+from tdray.td.error_measure import ErrorMeasure
 from tdray.td.grid import TDSetting
-from tdray.td.learners import error_measure_of
+from tdray.td.plan import Planner
+from tdray.td.prepared import PreparedFeatures
 from tdray.td.schedule import measured_updates
 
 DISCOUNT = 0.9
@@ -78,7 +79,7 @@ def compare(shape, seconds):
     rates, seeds = np.linspace(0.1, 0.5, shape.rates), list(range(shape.seeds))
 
     points = [TDSetting(rate, 0, shape.batch, DISCOUNT, shape.length, updates) for rate in rates]
-    shared = work.Features.of({"": features}, points, shape.seeds)
+    shared = PreparedFeatures.of({"": features}, points, shape.seeds)
     for_gpu = work.has_gpu()
     planner = Planner(process, shared.structures, for_gpu)
     groups = planner.groups({("", point): str(n) for n, point in enumerate(points)})
@@ -92,7 +93,7 @@ def compare(shape, seconds):
                 done = work.advance(prepared, shared, [bundle], done.checkpoint, for_gpu, False)
 
     dense = features.astype(np.float32) if shape.features else None
-    problem = measured_updates(updates), truth, error_measure_of(process, {}).weights, DISCOUNT
+    problem = measured_updates(updates), truth, ErrorMeasure.of(process, {}).weights, DISCOUNT
     arguments = jax.device_put((np.array(seeds), rates, dense, plain.chain_tables(chain), problem))
 
     def theirs(in_turn):
@@ -102,7 +103,7 @@ def compare(shape, seconds):
     best = min(common.timed(lambda way=way: theirs(way), repeats=2) for way in ways)
     mine = common.timed(ours, repeats=2)
     work_done = updates * shape.rates * shape.seeds
-    label = f"{shape} {updates:,} updates by {bundles[0].groups[0].method.value}"
+    label = f"{shape} {updates:,} updates by {bundles[0].groups[0].form.value}"
     common.print_ratio(label, work_done / mine, work_done / best, "learner-updates/s", "plain JAX")
     return best / mine
 

@@ -95,5 +95,6 @@ def chosen_by(key: str, registry: Mapping[str, str], default: str | None = None)
 
 def fingerprint(*parts: object) -> str:
     """A short, stable hash of settings and plain values. Inputs count by content, not by name."""
+    parts = tuple(getattr(part, "identity", part) for part in parts)  # where one says what counts
     plain = to_jsonable_python(parts, context={"input": lambda source: source.digest})
     return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:16]

@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from tdray.core.arrays import Bools, Floats, Ints
+from tdray.core.power import power
 from tdray.recordings.frames import Frames
 from tdray.recordings.recording import EmptyEpochError
 
@@ -90,11 +91,6 @@ def peak_scaled(rates: Floats, well_sampled: Bools) -> Floats:
     """Return `rates` [state, cell] over their peaks on the `well_sampled` states, up to 1."""
     peaks = rates[well_sampled].max(axis=0)
     return np.asarray(np.minimum(rates, peaks) / np.where(peaks > 0, peaks, 1))
-
-
-def power(features: Floats, visits: Floats | None = None) -> Floats:
-    """Return the mean squared length of `features` [..., state, cell], weighted by `visits`."""
-    return np.asarray(np.average(np.vecdot(features, features), axis=-1, weights=visits))
 
 
 def power_scaled(rates: Floats, visits: Floats | None = None) -> Floats:

@@ -9,19 +9,20 @@ from tdray.results.schema import Table
 
 TEXT, WHOLE, REAL, FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 
-TD_COLUMNS = [
-    ("learning_rate", REAL),
-    ("decay", REAL),  # update n, from 1, has the rate learning_rate x n^-decay
-    ("batch_size", WHOLE),
-    ("discount", REAL),
-    ("episode_length", WHOLE),
-    ("updates", WHOLE),
-]
 
+def table(
+    name: str, description: str, /, **columns: pa.DataType | tuple[pa.DataType, object]
+) -> Table:
+    """Return the declaration of a table with these columns, in order.
 
-def table(name: str, description: str, /, **columns: pa.DataType) -> Table:
-    """Return the declaration of a table with these columns, in order."""
-    return Table(name, pa.schema(columns), description)
+    A column is a type, or a type and its value in rows that were stored before it existed.
+    """
+    pairs = {
+        key: each if isinstance(each, tuple) else (each, None) for key, each in columns.items()
+    }
+    schema = pa.schema({key: kind for key, (kind, _) in pairs.items()})
+    defaults = {key: value for key, (_, value) in pairs.items() if value is not None}
+    return Table(name, schema, description, defaults)
 
 
 def keyed_by(**keys: pa.DataType) -> Callable[..., Table]:

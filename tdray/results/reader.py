@@ -99,8 +99,8 @@ class Results:
                 hint = suggest(name, sorted(snapshot.parts))
                 raise InputError(f"{self.location} has no table {name!r}; {hint}")
             self._check(snapshot, name, contents=False)  # `read_part` checks those
-            rows = pa.concat_tables(read_part(self._folder, part) for part in snapshot.parts[name])
-            return rows if declared is None else declared.widen(rows)
+            parts = [read_part(self._folder, part) for part in snapshot.parts[name]]
+            return pa.concat_tables(parts if declared is None else map(declared.widen, parts))
 
         return self._reading(read)
 
@@ -257,6 +257,13 @@ class Results:
                 self._check(snapshot, table)
                 sources.append(self._source(cursor, snapshot, table))
             union = " union all by name ".join(sources)
+            defaults = declared[table].defaults if table in declared else {}
+            if filled := [
+                f'coalesce("{name}", {_quoted(str(value))}) as "{name}"'
+                for name, value in defaults.items()
+                if name not in columns
+            ]:
+                union = f"select * replace ({', '.join(filled)}) from ({union})"
             cursor.execute(f'create temporary view "{table}" as {union}')
         return cursor
 

@@ -1,7 +1,7 @@
 """How an experiment declares its tables."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -33,10 +33,11 @@ class Table:
     name: str
     schema: pa.Schema
     description: str
+    defaults: Mapping[str, object] = field(default_factory=dict, compare=False)  # see `widen`
 
     def describe(self) -> dict[str, Any]:
         """Its entry in the manifest."""
-        columns = {field.name: str(field.type) for field in self.schema}
+        columns = {each.name: str(each.type) for each in self.schema}
         return {"description": self.description, "columns": columns}
 
     def build(
@@ -59,7 +60,7 @@ class Table:
         given = {**key, **part}
         if unknown := given.keys() - self.schema.names:
             raise ValueError(f"table {self.name!r} has no columns {sorted(unknown)}")
-        columns = [_flat(given.get(field.name), field.type) for field in self.schema]
+        columns = [_flat(given.get(each.name), each.type) for each in self.schema]
         shape = np.broadcast_shapes(*(own for _, own in columns))
         arrays = [
             flat
@@ -85,10 +86,11 @@ class Table:
         return rows.select(self.schema.names).cast(self.schema)
 
     def widen(self, stored: pa.Table) -> pa.Table:
-        """`stored`, with nulls in the declared columns that it lacks."""
+        """`stored`, with the declared columns that it lacks: their `defaults`, or else null."""
         for column in self.schema:
             if column.name not in stored.column_names:
-                stored = stored.append_column(column, pa.nulls(len(stored), column.type))
+                default = pa.scalar(self.defaults.get(column.name), column.type)
+                stored = stored.append_column(column, pa.repeat(default, len(stored)))
         extra = [name for name in stored.column_names if name not in self.schema.names]
         return stored.select(self.schema.names + extra)
 

@@ -17,7 +17,7 @@ from tdray.results.folder import DamagedPart, Folder
 from tdray.results.journal import Journal
 from tdray.results.location import Location, open_folder
 from tdray.results.manifest import JOB, MANIFEST, Manifest, write_copies
-from tdray.results.parquet import encoded
+from tdray.results.parquet import encoded, read_part
 from tdray.results.provenance import Provenance, new_run, now
 from tdray.results.reader import Results
 from tdray.results.repair import remove, repair, spare_of
@@ -213,19 +213,30 @@ class Store:
         name = ledger.commit.name
         if name not in self._journals:
             described = {table.name: table.describe() for table in ledger.tables}
-            for table, new in described.items():
-                absent = {"columns": {}} if name in self._manifest.ledgers else new
-                if self._manifest.tables.get(table, absent)["columns"] != new["columns"]:
-                    raise InputError(
-                        f"table {table!r} of {self._folder.location()} has other columns than "
-                        "this tdray writes; choose another --out"
-                    )
+            for table in ledger.tables:
+                self._widen(table, name)
             self._journals[name] = journal = Journal(self._folder, ledger, self._commits)
             self._checkpoints.spend(journal.done)
             self._manifest.tables |= described
             self._manifest.ledgers[name] = [member.name for member in ledger.members]
             self._manifest.write(self._folder)
         return self._journals[name]
+
+    def _widen(self, table: Table, ledger: str) -> None:
+        """Give stored parts the new columns that have defaults. Any other change is refused."""
+        new = table.describe()["columns"]
+        absent = {"columns": {} if ledger in self._manifest.ledgers else new}
+        stored = self._manifest.tables.get(table.name, absent)["columns"]
+        if stored == new:
+            return
+        if {key: new[key] for key in table.defaults} | stored != new:
+            raise InputError(
+                f"table {table.name!r} of {self._folder.location()} has other columns than "
+                "this tdray writes; choose another --out"
+            )
+        # The first part goes last, since a query takes its columns from that one.
+        for _, part in reversed([*self._manifest.parts(table.name, Listing(self._folder))]):
+            self._folder.write(part, encoded(table.widen(read_part(self._folder, part))))
 
     def _patience(self) -> float:
         shortest, longest = FLUSH_SECONDS

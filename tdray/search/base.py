@@ -36,7 +36,7 @@ class Box(NamedTuple):
     high: Floats
 
     def draw(self, mean: Floats, spread: Floats, count: int, rng: np.random.Generator) -> Floats:
-        """[candidate, parameter]: independent Gaussians, moved to the bounds where beyond them."""
+        """Return independent Gaussian draws [candidate, parameter], clipped to the bounds."""
         return np.clip(mean + spread * rng.standard_normal((count, len(mean))), self.low, self.high)
 
 
@@ -59,6 +59,8 @@ class Tuning(Settings):
 
 @dataclass(frozen=True, eq=False)
 class Method(ABC):
+    """A way to search, which proposes candidates (`ask`) and learns from their scores (`tell`)."""
+
     tuning: Tuning
     box: Box
 
@@ -66,35 +68,36 @@ class Method(ABC):
 
     @classmethod
     def population(cls, tuning: Tuning) -> int:
-        """The candidates of a generation."""
+        """Return the number of candidates in a generation."""
         return tuning.population
 
     @classmethod
     def evaluations(cls, tuning: Tuning) -> int:
-        """The scores and gradients that a generation asks for."""
+        """Return how many scores and gradients a generation asks for."""
         return tuning.population
 
     @classmethod
     def elites(cls, tuning: Tuning) -> int:
-        """The finite scores that a generation needs for a full update."""
+        """Return how many finite scores a generation needs for a full update."""
         return 1
 
     def start(self) -> State:
+        """Return the state before the first generation."""
         return {"solution": self.box.start, "spread": self.box.spread}
 
     @abstractmethod
     def ask(
         self, state: State, rng: np.random.Generator, slope: Slope | None
     ) -> tuple[State, Floats]:
-        """[candidate, parameter]"""
+        """Return the state and the next candidates [candidate, parameter]."""
 
     @abstractmethod
     def tell(self, state: State, candidates: Floats, scores: Floats) -> tuple[State, Bools]:
-        """Also returns which candidates were elites."""
+        """Return the next state, and which candidates were elites."""
 
 
 def lowest(scores: Floats, count: int) -> Bools:
-    """The `count` lowest scores, or fewer where fewer are finite."""
+    """Return a mask of the `count` lowest scores, or of fewer where fewer are finite."""
     finite = np.isfinite(scores)
     chosen = np.zeros(len(scores), bool)
     chosen[np.argsort(np.where(finite, scores, np.inf), kind="stable")[:count]] = True

@@ -7,6 +7,8 @@ from tdray.search.base import Method, Slope, State, Tuning, lowest
 
 
 class CrossEntropy(Method):
+    """Draws from a Gaussian, and refits it to the best candidates."""
+
     @classmethod
     def elites(cls, tuning: Tuning) -> int:
         return tuning.elites

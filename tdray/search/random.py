@@ -7,6 +7,8 @@ from tdray.search.base import Method, Slope, State, lowest
 
 
 class RandomSearch(Method):
+    """The control that adapts nothing."""
+
     def start(self) -> State:
         return super().start() | {"best": np.array(np.inf)}
 

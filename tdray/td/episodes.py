@@ -10,7 +10,7 @@ from tdray.tasks.catalogue import CatalogueProcess
 from tdray.tasks.chain import ChainProcess
 from tdray.td.paths import Batches, Paths, masked_paths, merge_repeats
 
-_CATALOGUES: WeakKeyDictionary[Process, dict[bool, Paths]] = WeakKeyDictionary()
+_CATALOGUES: WeakKeyDictionary[Process, dict[tuple[bool, bool], Paths]] = WeakKeyDictionary()
 
 
 class EpisodeSource:
@@ -31,20 +31,26 @@ class EpisodeSource:
         self.seed_count, self.episode_length = len(seeds), process.episode_length
 
     @property
-    def catalogue(self) -> Paths | None:
-        """Every episode that there is, with the rewards in JAX's present precision."""
-        process, double = self._process, jax.enable_x64.value
+    def listed(self) -> bool:
+        """Return whether batches are picks from a catalogue."""
+        return isinstance(self._process, CatalogueProcess)
+
+    def catalogue(self, merged: bool) -> Paths | None:
+        """Return every episode that there is, if they are listed, in JAX's present precision."""
+        process, key = self._process, (merged, jax.enable_x64.value)
         if not isinstance(process, CatalogueProcess):
             return None
         kept = _CATALOGUES.setdefault(process, {})
-        if double not in kept:
-            kept[double] = jax.device_put(merge_repeats(self._masked(process.episodes)))
-        return kept[double]
+        if key not in kept:
+            paths = self._masked(process.episodes)
+            kept[key] = jax.device_put(merge_repeats(paths) if merged else paths)
+        return kept[key]
 
     def _masked(self, episodes: Episodes) -> Paths:
         return masked_paths(*episodes, terminal=len(self._process.states))
 
     def batches(self, first: int, updates: int, batch_size: int) -> Batches:
+        """Return the episodes of `updates` updates, from update `first` (counted from 0)."""
         process, episode = self._process, self._origin + first * batch_size
         request = self._seeds, self._stream, episode, (updates, batch_size)
         if isinstance(process, CatalogueProcess):

@@ -1,11 +1,12 @@
 """What a learner's errors are measured against."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from tdray.core.arrays import Floats, triangle
+from tdray.tasks.base import Process
 from tdray.td.structure import Structure
 
 
@@ -16,8 +17,13 @@ class ErrorMeasure(NamedTuple):
     weights: Floats  # [2, row]: those of `value_error` and of `summed_error`
     features: Floats | None = None  # [row, feature], where the rows are not the states
 
+    @classmethod
+    def of(cls, process: Process, true_values: Mapping[float, Floats]) -> Self:
+        """Return the measure with a row for each state."""
+        return cls(true_values, np.stack([process.visits, process.valid]))
+
     def compressed(self, structure: Structure, measurements: float) -> "ErrorMeasure":
-        """The same errors from about 2 N rows in place of S, if so many measurements repay that."""
+        """Return the same measure in about 2 N rows, not S, if so many measurements repay that."""
         states, width = len(structure.power), structure.width
         columns = width + len(self.true_values)
         if not structure.dense or states < 4 * columns or measurements * width < 20 * columns**2:

@@ -2,21 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import Any
 
 import jax
 import numpy as np
 
 from tdray.core.arrays import Floats, Ints
 from tdray.td import kernel
+from tdray.td.episodes import EpisodeSource
 from tdray.td.error_measure import ErrorMeasure
-from tdray.td.grid import TDSetting
-from tdray.td.paths import Array, Batches, Paths, with_support
+from tdray.td.grid import TDSetting, column
+from tdray.td.paths import AnyArray, Batches, Paths, with_support
+from tdray.td.rules import Rule
 from tdray.td.structure import Structure, UpdateForm
-from tdray.td.update import FEW_STEPS, Basis
+from tdray.td.update import FEW_STEPS, Basis, Rates
 
 CHUNK_ENTRIES = 2**19  # of sampled episodes at a time: they stay in a CPU's cache
 SNAPSHOT_ENTRIES = 2**22
+SMALL = 2**12  # entries
 ALIGNMENT = 64  # bytes
 FEW_FEATURES = 128
 PADDED_WIDTH = 10_000
@@ -25,61 +28,54 @@ SHARED_BLOCK, POPULATION_BLOCK = 64, 8
 
 
 def on_gpu() -> bool:
+    """Return whether JAX computes on an accelerator."""
     return jax.default_backend() != "cpu"
 
 
-class Source(Protocol):
-    """The episodes of some seeds."""
-
-    @property
-    def seed_count(self) -> int: ...
-    @property
-    def episode_length(self) -> int: ...
-    @property
-    def catalogue(self) -> Paths | None: ...
-
-    def batches(self, first: int, updates: int, batch_size: int) -> Batches:
-        """The episodes of `updates` updates, from update `first` (counted from 0)."""
+def _resident(arrays: Any) -> Any:
+    """`arrays` with the large ones on the device. Small ones travel faster with each call."""
+    return jax.tree.map(
+        lambda x: jax.device_put(x) if isinstance(x, np.ndarray) and x.size > SMALL else x, arrays
+    )
 
 
 class Feed:
     """A source cut into chunks of one shape. The last chunk is kept, for the next learners."""
 
-    def __init__(self, source: Source, batch_size: int, updates: int, for_gpu: bool) -> None:
+    def __init__(self, source: EpisodeSource, batch_size: int, updates: int, for_gpu: bool) -> None:
         self.source, self.batch_size, self.for_gpu = source, batch_size, for_gpu
         self._most = max(1, CHUNK_ENTRIES * (GPU_FACTOR if for_gpu else 1) // source.seed_count)
         self._updates = updates
         self._kept: tuple[tuple[int, int, bool], Batches] | None = None
 
     def chunk(self, block: int) -> int:
-        """The number of updates in a chunk."""
-        picked = self.source.catalogue is not None and not block
+        """Return the number of updates in a chunk."""
+        picked = self.source.listed and not block
         entries = self.batch_size * (8 if picked else self.source.episode_length + 1)
         chunks = -(-self._updates // max(1, self._most // entries))
         return -(-self._updates // chunks)
 
-    def at(self, first: int, block: int, state_count: int) -> Batches:
+    def at(self, first: int, block: int, state_count: int, catalogue: Paths | None) -> Batches:
+        """Return the chunk from update `first`, with its support in blocks unless `block` is 0."""
         key = first, block, jax.enable_x64.value
         if self._kept is None or self._kept[0] != key:
             batches = self.source.batches(first, self.chunk(block), self.batch_size)
             if block:
-                paths = batches.paths or jax.tree.map(
-                    lambda part: part[batches.picks], self.source.catalogue
-                )
+                paths = batches.paths or jax.tree.map(lambda part: part[batches.picks], catalogue)
                 batches = with_support(paths, state_count, block)
-            self._kept = key, jax.device_put(batches)
+            self._kept = key, _resident(batches)
         return self._kept[1]
 
 
 def to_device(structure: Structure, double: bool) -> Basis:
+    """Return a structure as the kernel reads it, in float64 if `double`."""
     entries, dtype = structure.entries, np.float64 if double else np.float32
     if entries.ndim == 1 and np.ptp(entries) <= 1e-9 * entries.max():
         entries = entries[0]
-    basis: Basis = jax.device_put(Basis(_aligned(entries, dtype), structure.columns))
-    return basis
+    return Basis(*_resident((_aligned(entries, dtype), structure.columns)))
 
 
-def _aligned(array: Floats, dtype: type) -> Floats:
+def _aligned(array: Floats, dtype: type) -> AnyArray:
     """`array` laid out so that JAX on a CPU reads it in place, and makes no copy of its own."""
     array = np.asarray(array)
     if array.dtype == dtype and array.flags.c_contiguous and array.ctypes.data % ALIGNMENT == 0:
@@ -95,71 +91,63 @@ def _aligned(array: Floats, dtype: type) -> Floats:
 class Evaluator:
     """Learners that share features (or are a population), a batch size and their episodes."""
 
-    method: UpdateForm
+    rule: Rule
+    form: UpdateForm
     basis: Basis
     width: int
     feed: Feed
-    learning_rates: Floats  # [learner], as are the next two
-    decays: Floats
-    discounts: Floats
+    points: Sequence[TDSetting]  # one for each learner
     error_measure: ErrorMeasure
 
-    @classmethod
-    def of(
-        cls,
-        method: UpdateForm,
-        basis: Basis,
-        width: int,
-        feed: Feed,
-        points: Sequence[TDSetting],
-        error_measure: ErrorMeasure,
-    ) -> Self:
-        """The evaluator of a learner for each of `points`."""
-        rates, decays, _, discounts, _, _ = np.array(points).T
-        return cls(method, basis, width, feed, rates, decays, discounts, error_measure)
-
     def __post_init__(self) -> None:
-        self._count = len(self.learning_rates)
-        self._by_rows = self.method in (UpdateForm.DIAGONAL, UpdateForm.SPARSE)
+        self._count, self._discounts = len(self.points), column(self.points, "discount")
+        self._by_rows = self.form in (UpdateForm.DIAGONAL, UpdateForm.SPARSE)
         self._keeps_weights = not self._by_rows and self.basis.entries.ndim == 2
         self._lanes = self._count
         # In whole vectors, 8 learners run faster than 5, unless padding spills out of the cache.
         if self._by_rows and self._count > 2 and self.width <= PADDED_WIDTH:
             self._lanes = 4 if self._count <= 4 else -(-self._count // 8) * 8
 
-    def _padded(self, settings: Floats) -> Floats:
+    def _padded(self, settings: Floats) -> AnyArray:
         return np.resize(settings, self._lanes).astype(self.basis.entries.dtype)
 
     def start(self, weights: Floats | None = None) -> Floats:
-        """The kernel's layout of `weights` [seed, learner, feature], which are 0 by default."""
+        """Return `weights` [seed, learner, feature], by default 0, in the kernel's layout."""
         shape = self.feed.source.seed_count, self._lanes, self.width
         laid_out = np.zeros(shape, self.basis.entries.dtype)
         if weights is not None:
-            laid_out[:, : self._count] = weights
+            laid_out[: len(weights), : self._count] = weights
         return np.ascontiguousarray(laid_out.swapaxes(1, 2)) if self._by_rows else laid_out
 
-    def weights(self, laid_out: Array) -> Floats:
-        """[seed, learner, feature], from the kernel's layout."""
+    def weights(self, laid_out: AnyArray) -> Floats:
+        """Return weights [seed, learner, feature], from the kernel's layout."""
         weights = np.asarray(laid_out)
         return (weights.swapaxes(1, 2) if self._by_rows else weights)[:, : self._count]
 
-    def values(self, weights: Array) -> Floats:
-        """[seed, learner, state]"""
-        return np.asarray(kernel.learned_values(self.method, self.basis, weights))[:, : self._count]
+    def values(self, weights: AnyArray) -> Floats:
+        """Return the values [seed, learner, state] of weights in the kernel's layout."""
+        return np.asarray(kernel.learned_values(self.form, self.basis, weights))[:, : self._count]
 
-    def run(self, weights: Array, start: int, end: int, stops: Ints) -> tuple[Array, Floats]:
-        """Go from update `start` to `end`. Gives the weights and the errors after each of `stops`.
+    def run(self, weights: AnyArray, start: int, end: int, stops: Ints) -> tuple[AnyArray, Floats]:
+        """Return the weights after going from update `start` to `end`, and the errors at `stops`.
 
         The errors are [2, seed, learner, stop]: `value_error`, then `summed_error`.
         """
+        if (np.diff([start, *stops.tolist(), end]) < 0).any():
+            raise ValueError(f"record should rise from {start} to at most {end}, not {stops}")
         feed, entries = self.feed, self.basis.entries
         block = 0
-        if self.method is UpdateForm.SUPPORT:
+        if self.form is UpdateForm.SUPPORT:
             block = POPULATION_BLOCK if entries.ndim == 3 else SHARED_BLOCK
-        rates, targets, probes = jax.device_put((self._rates(), self._targets(), self._probes()))
+        targets, probes = self._targets(), _resident(self._probes())
+        program = kernel.Program(self.rule, self.form, self._seeds_together)
+        catalogue = feed.source.catalogue(self.rule.merges_repeats)
+        constants = kernel.Constants(
+            self.basis, catalogue, self._rates(), targets if probes is None else None
+        )
         slots = self._slots(len(stops))
         each = (2, self._lanes) if probes is None else weights.shape[1:]
-        snapshots = np.zeros((feed.source.seed_count, slots, *each), entries.dtype)
+        snapshots: AnyArray = np.zeros((feed.source.seed_count, slots, *each), entries.dtype)
         chunk, done, errors = feed.chunk(block), start, []
         for first in range(0, max(1, len(stops)), slots):
             ahead = stops[first : first + slots]
@@ -169,21 +157,13 @@ class Evaluator:
                 origin = max(0, min(done, end - 1)) // chunk * chunk
                 until = min(goal, origin + chunk)
                 end_slot = int(np.searchsorted(ahead, until, "right"))
-                batches = feed.at(origin, block, len(entries) if block else 0)
+                batches = feed.at(origin, block, len(entries) if block else 0, catalogue)
                 # Dispatch is asynchronous: without a wait, sampled chunks would pile up.
                 jax.block_until_ready(weights)
+                arrays: AnyArray = padded, np.array([origin, done, until, slot, end_slot], np.int32)
+                leg = kernel.Leg(batches, *arrays)
                 weights, snapshots = kernel.advance(
-                    self.method,
-                    self._seeds_together,
-                    self.basis,
-                    feed.source.catalogue,
-                    rates,
-                    targets if probes is None else None,
-                    weights,
-                    snapshots,
-                    batches,
-                    padded,
-                    np.array([origin, done, until, slot, end_slot], np.int32),
+                    program, constants, kernel.Progress(weights, snapshots), leg
                 )
                 done, slot = until, end_slot
             found = snapshots
@@ -195,9 +175,8 @@ class Evaluator:
     @property
     def _seeds_together(self) -> bool:
         """On a CPU too, small matrix products are cheaper several at a time."""
-        steps = self.feed.batch_size * self.feed.source.episode_length
-        small = steps <= FEW_STEPS and self.width <= FEW_FEATURES and self._count > 1
-        return self.feed.for_gpu or (self.method is UpdateForm.STEPS and small)
+        small = self.points[0].steps <= FEW_STEPS and self.width <= FEW_FEATURES and self._count > 1
+        return self.feed.for_gpu or (self.form is UpdateForm.STEPS and small)
 
     def _slots(self, stops: int) -> int:
         """How many snapshots are held at a time."""
@@ -207,23 +186,26 @@ class Evaluator:
         rounds = max(1, -(-stops // max(1, room))) if self._keeps_weights else 1
         return max(1, -(-stops // rounds))
 
-    def _probes(self) -> Array:
+    def _probes(self) -> AnyArray:
         """The features to measure kept weights with, or None to measure along the way."""
         if self.error_measure.features is not None:
             return self.error_measure.features.astype(self.basis.entries.dtype)
         return self.basis.entries if self._keeps_weights else None
 
-    def _rates(self) -> kernel.Rates:
-        steps = self.feed.batch_size * self.feed.source.episode_length
-        decays = self._padded(self.decays) if self.decays.any() else None
-        return kernel.Rates(
-            self._padded(self.learning_rates / steps), decays, self._padded(1 - self.discounts)
+    def _rates(self) -> Rates:
+        rates, decays = column(self.points, "learning_rate"), column(self.points, "decay")
+        return Rates(
+            self._padded(rates / self.points[0].steps),
+            self._padded(decays) if decays.any() else None,
+            self._padded(1 - self._discounts),
         )
 
     def _targets(self) -> kernel.Targets:
-        discounts = np.resize(self.discounts, self._lanes if np.ptp(self.discounts) else 1)
+        discounts = np.resize(self._discounts, self._lanes if np.ptp(self._discounts) else 1)
         values = np.stack(
             [self.error_measure.true_values[each] for each in discounts.tolist()], axis=1
         )
         dtype = self.basis.entries.dtype
-        return kernel.Targets(values.astype(dtype), self.error_measure.weights.astype(dtype))
+        return kernel.Targets(
+            *_resident([x.astype(dtype) for x in (values, self.error_measure.weights)])
+        )

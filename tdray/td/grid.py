@@ -3,16 +3,21 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from numbers import Real
 from operator import attrgetter
-from typing import Annotated, Any, NamedTuple, TypeAlias
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeAlias, get_type_hints
 
-from pydantic import BeforeValidator, Field
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import AfterValidator, BeforeValidator, Field, create_model
+from pydantic.fields import FieldInfo
 
 from tdray.core.errors import InputError
-from tdray.core.settings import Axis, Settings
+from tdray.core.settings import Axis, Settings, suggest
 from tdray.tasks.base import TaskSettings
+from tdray.td.rules import RULES, Rule
 
 MAX_SEEDS = 1_000_000
 MAX_BATCH_STEPS = 4_000_000
@@ -35,15 +40,59 @@ Seeds: TypeAlias = Annotated[
 ]
 
 
-class TDSetting(NamedTuple):
-    """One point of the grid. Update n, from 1, has the rate learning_rate * n^-decay."""
+def _known_rule(name: str) -> str:
+    if name not in RULES:
+        raise ValueError(f"unknown rule {name!r}; {suggest(name, RULES)}")
+    return name
 
-    learning_rate: float
-    decay: float
-    batch_size: int
-    discount: float
-    episode_length: int
-    updates: int
+
+class TDSetting(NamedTuple):
+    """One point of the grid. Update n, from 1, has the rate learning_rate * n^-decay.
+
+    This is the one list of the `[td]` keys: the section, the tables' columns and the keywords of
+    `tdray.learn` are made from it. Add a key at the end, with `= default`.
+    """
+
+    learning_rate: Annotated[float, Field(gt=0, le=1e30)]
+    decay: Annotated[float, Field(0.0, ge=0, le=1)]
+    batch_size: Annotated[int, Field(1, ge=1, le=65_536)]
+    discount: Annotated[float, Field(None, ge=0, lt=1)]  # None: the task's own
+    episode_length: Annotated[int, Field(None, ge=1, le=100_000)]
+    updates: Annotated[int, Field(ge=1, le=1_000_000_000)]
+    rule: Annotated[str, AfterValidator(_known_rule)] = "td"
+
+    @property
+    def steps(self) -> int:
+        """Return B T, the steps of one update."""
+        return self.batch_size * self.episode_length
+
+    @property
+    def learning_rule(self) -> Rule:
+        """Return the rule that these settings name."""
+        rule: Rule = resolve_name(RULES[self.rule])()
+        return rule
+
+    @property
+    def identity(self) -> list[object]:
+        """Return what ids hash: no key at its `= default`, so that adding one changes none."""
+        defaults = self._field_defaults
+        changed = {k: getattr(self, k) for k in defaults if getattr(self, k) != defaults[k]}
+        return [*self[: -len(defaults)], *([changed] if changed else [])]
+
+
+TD_TYPES: dict[str, type] = get_type_hints(TDSetting)
+# The keys that say what an episode adds to the weights. The others say how much, and how often.
+UPDATE_KEYS = [k for k in TD_TYPES if k not in ("learning_rate", "decay", "batch_size", "updates")]
+
+
+def columns(points: Sequence[TDSetting]) -> dict[str, NDArray[Any]]:
+    """Return every setting of the points, by key."""
+    return {key: column(points, key) for key in TD_TYPES}
+
+
+def column(points: Iterable[TDSetting], key: str) -> NDArray[Any]:
+    """Return one setting of each point."""
+    return np.array([getattr(point, key) for point in points])
 
 
 def grouped(points: Iterable[TDSetting], *keys: str) -> list[list[TDSetting]]:
@@ -54,31 +103,40 @@ def grouped(points: Iterable[TDSetting], *keys: str) -> list[list[TDSetting]]:
     return list(groups.values())
 
 
-class TDGrid(Settings):
-    learning_rate: Axis[Annotated[float, Field(gt=0, le=1e30)]]
-    decay: Axis[Annotated[float, Field(ge=0, le=1)]] = [0.0]
-    batch_size: Axis[Annotated[int, Field(ge=1, le=65_536)]] = [1]
-    discount: Axis[Annotated[float, Field(ge=0, lt=1)]] | None = None
-    episode_length: Axis[Annotated[int, Field(ge=1, le=100_000)]] | None = None
-    updates: Axis[Annotated[int, Field(ge=1, le=1_000_000_000)]]
-
+class _Grid(Settings):
     def size(self) -> int:
+        """Return the number of points."""
         return math.prod(len(getattr(self, name) or [None]) for name in TDSetting._fields)
 
     def points(self, task: TaskSettings | type[TaskSettings]) -> list[TDSetting]:
-        """The grid, with the task's own discount and episode length where none is given."""
-        axes = (
-            self.learning_rate,
-            self.decay,
-            self.batch_size,
-            self.discount or [task.default_discount],
-            self.episode_length or [task.default_episode_length],
-            self.updates,
-        )
-        steps = max(axes[2]) * max(axes[4])
+        """Return the grid, with the task's own discount and episode length where none is given."""
+        axes = {
+            name: getattr(self, name) or [getattr(task, f"default_{name}")]
+            for name in TDSetting._fields
+        }
+        steps = max(axes["batch_size"]) * max(axes["episode_length"])
         if steps > MAX_BATCH_STEPS:
             raise InputError(
                 f"td: batch_size x episode_length is {steps:,} steps in one update; "
                 f"the limit is {MAX_BATCH_STEPS:,}"
             )
-        return list(itertools.starmap(TDSetting, itertools.product(*axes)))
+        return list(itertools.starmap(TDSetting, itertools.product(*axes.values())))
+
+
+def _axis(name: str) -> Any:
+    """The type and the default of a key that takes one value or a list."""
+    field = FieldInfo.from_annotation(TDSetting.__annotations__[name])
+    axis = Axis[Annotated[field.annotation, *field.metadata, Field()]]  # type: ignore[name-defined]
+    default = TDSetting._field_defaults.get(name, field.default)
+    return (axis | None if default is None else axis), default
+
+
+if TYPE_CHECKING:
+    TDGrid = _Grid
+else:
+    TDGrid = create_model(
+        "TDGrid",
+        __base__=_Grid,
+        __doc__="The `[td]` section: an axis for each field of `TDSetting`.",
+        **{name: _axis(name) for name in TDSetting._fields},
+    )

@@ -2,23 +2,26 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
-from jax import lax
+from jax import Array, lax
 
-from tdray.td.paths import Array, Batches, Paths
+from tdray.td.paths import Batches, Paths
+from tdray.td.rules import Rule
 from tdray.td.structure import UpdateForm
-from tdray.td.update import Basis, contract, row, rows, set_row, update, values_of
+from tdray.td.update import Basis, Rates, Step, contract, row, rows, set_row, update, values_of
+
+T = TypeVar("T")
 
 
-class Rates(NamedTuple):
-    """Each [learner]."""
+class Program(NamedTuple):
+    """What a compiled kernel is specialised to."""
 
-    step: Array  # learning rate / (B T)
-    decay: Array  # None where no learner has any
-    leak: Array  # 1 - discount, which keeps its digits where a discount near 1 would not
+    rule: Rule
+    form: UpdateForm
+    seeds_together: bool
 
 
 class Targets(NamedTuple):
@@ -28,78 +31,85 @@ class Targets(NamedTuple):
     weights: Array  # [2, row]
 
 
-def _over_seeds(function: Callable[..., Any], together: bool, *arguments: Any) -> Any:
+class Constants(NamedTuple):
+    """What stays the same over all the calls of a run."""
+
+    basis: Basis
+    catalogue: Paths | None
+    rates: Rates
+    targets: Targets | None  # None to keep the weights as snapshots, and `measure` them later
+
+
+class Progress(NamedTuple):
+    """What a call carries forward. The first axis is the seed."""
+
+    weights: Array
+    snapshots: Array  # [seed, slot, ...]: the errors [2, learner], or the weights
+
+
+class Leg(NamedTuple):
+    """What one call is to do."""
+
+    batches: Batches
+    stops: Array  # [slot]: the update after which each snapshot is taken
+    # The update at which `batches` begin, the one that the weights have reached, the one to
+    # reach, and the first slot on the way and the first beyond it. One array is one transfer.
+    bounds: Array
+
+
+def _over_seeds(function: Callable[..., T], together: bool, *arguments: Any) -> T:
     """One seed at a time stays in a CPU's cache. A GPU, or a tiny update, wants them together."""
+    result: T
     if jax.tree.leaves(arguments)[0].shape[0] == 1:
         result = function(*jax.tree.map(lambda part: part[0], arguments))
-        return jax.tree.map(lambda part: part[None], result)
-    if together:
-        return jax.vmap(function)(*arguments)
-    return lax.map(lambda parts: function(*parts), arguments)
+        result = jax.tree.map(lambda part: part[None], result)
+    elif together:
+        result = jax.vmap(function)(*arguments)
+    else:
+        result = lax.map(lambda parts: function(*parts), arguments)
+    return result
 
 
-@partial(jax.jit, static_argnames=("method", "together"), donate_argnames=("weights", "snapshots"))
-def advance(
-    method: UpdateForm,
-    together: bool,
-    basis: Basis,
-    catalogue: Paths | None,
-    rates: Rates,
-    targets: Targets | None,
-    weights: Array,
-    snapshots: Array,
-    batches: Batches,
-    stops: Array,
-    span: Array,
-) -> tuple[Array, Array]:
-    """Run updates, and fill `snapshots[seed, i]` after update `stops[i]`.
+@partial(jax.jit, static_argnames="program", donate_argnames="progress")
+def advance(program: Program, constants: Constants, progress: Progress, leg: Leg) -> Progress:
+    """Return the weights at the end of a leg, and the snapshots with those on the way filled in."""
+    (rule, form, together), (basis, catalogue, rates, targets) = program, constants
+    origin, start, end, first_slot, end_slot = leg.bounds
 
-    A snapshot is the errors, [2, learner], or without `targets` the weights, to `measure` later.
-    `span` holds the update at which `batches` begin, the one that `weights` have reached, the one
-    to reach, and the first slot of `stops` on the way and the first beyond it.
-    """
-    origin, start, end, first_slot, end_slot = span
-
-    def run(weights: Array, snapshots: Array, batches: Batches) -> tuple[Array, Array]:
+    def run(progress: Progress, batches: Batches) -> Progress:
         def step(done: Array, weights: Array) -> Array:
             paths, picks, support = jax.tree.map(lambda part: row(part, done - origin), batches)
             if paths is None:
                 paths = jax.tree.map(lambda part: rows(part, picks), catalogue)
-            rate = rates.step
-            if rates.decay is not None:
-                rate = rate * (done + 1).astype(rate.dtype) ** -rates.decay
-            return update(method, basis, weights, paths, support, rate, rates.leak)
+            return update(form, basis, weights, Step(rule, paths, rates.at(done)), support)
 
         def snapshot(weights: Array) -> Array:
             if targets is None:
                 return weights
-            squares = (values_of(method, basis, weights) - targets.values) ** 2
+            squares = (values_of(form, basis, weights) - targets.values) ** 2
             return contract("ks,sl->kl", targets.weights, squares)
 
-        def leg(slot: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-            done, weights, snapshots = carry
-            stop = jnp.where(slot < end_slot, row(stops, slot), end)
+        def to_stop(slot: Array, carry: tuple[Array, Progress]) -> tuple[Array, Progress]:
+            done, (weights, snapshots) = carry
+            stop = jnp.where(slot < end_slot, row(leg.stops, slot), end)
             weights = lax.fori_loop(done, stop, step, weights)
             snapshots = lax.cond(
                 slot < end_slot,
                 lambda: set_row(snapshots, slot, snapshot(weights)),
                 lambda: snapshots,
             )
-            return stop, weights, snapshots
+            return stop, Progress(weights, snapshots)
 
-        # One more leg runs on to `end`, so that the update is compiled only once.
-        _, weights, snapshots = lax.fori_loop(
-            first_slot, end_slot + 1, leg, (start, weights, snapshots)
-        )
-        return weights, snapshots
+        # One more round runs on to `end`, so that the update is compiled only once.
+        _, progress = lax.fori_loop(first_slot, end_slot + 1, to_stop, (start, progress))
+        return progress
 
-    result: tuple[Array, Array] = _over_seeds(run, together, weights, snapshots, batches)
-    return result
+    return _over_seeds(run, together, progress, leg.batches)
 
 
 @partial(jax.jit, static_argnames=("together",))
 def measure(together: bool, features: Array, targets: Targets, snapshots: Array) -> Array:
-    """[seed, slot, 2, learner]. One product serves all slots, where each would wait on memory."""
+    """Return the errors [seed, slot, 2, learner] of kept weights, in one product for all slots."""
 
     def errors(weights: Array) -> Array:
         values = contract("rln,sn->rls", weights, features)
@@ -108,7 +118,7 @@ def measure(together: bool, features: Array, targets: Targets, snapshots: Array)
     return _over_seeds(errors, together, snapshots)
 
 
-@partial(jax.jit, static_argnames=("method",))
-def learned_values(method: UpdateForm, basis: Basis, weights: Array) -> Array:
-    """[seed, learner, state]"""
-    return jax.vmap(lambda each: values_of(method, basis, each).T)(weights)
+@partial(jax.jit, static_argnames="form")
+def learned_values(form: UpdateForm, basis: Basis, weights: Array) -> Array:
+    """Return the values [seed, learner, state] of weights in the kernel's layout."""
+    return jax.vmap(lambda each: values_of(form, basis, each).T)(weights)

@@ -6,7 +6,7 @@ import numpy as np
 
 from tdray.core.arrays import Bools, Floats, Ints
 
-Array: TypeAlias = Any  # NumPy's on the host, JAX's on the device
+AnyArray: TypeAlias = Any  # episodes are NumPy's arrays on the host, and JAX's on the device
 
 
 class Paths(NamedTuple):
@@ -15,30 +15,30 @@ class Paths(NamedTuple):
     The weights are None where every node is one plain step: steps = moves = 1 and stays = 0.
     """
 
-    states: Array  # [..., node + 1]
-    rewards: Array  # [..., node]: float64, until a device in float32 rounds them
-    steps: Array = None
-    moves: Array = None
-    stays: Array = None
+    states: AnyArray  # [..., node + 1]
+    rewards: AnyArray  # [..., node]: float64, until a device in float32 rounds them
+    steps: AnyArray = None
+    moves: AnyArray = None
+    stays: AnyArray = None
 
 
 class Support(NamedTuple):
     """The distinct states of an update. Its paths then hold positions in this list."""
 
-    states: Array  # [..., block, slot]
-    blocks: Array  # [...]: how many blocks are in use
+    states: AnyArray  # [..., block, slot]
+    blocks: AnyArray  # [...]: how many blocks are in use
 
 
 class Batches(NamedTuple):
     """The episodes of a run of updates. Leading axes are [seed, update, episode of the batch]."""
 
     paths: Paths | None  # None where `picks` names rows of a catalogue
-    picks: Array = None
+    picks: AnyArray = None
     support: Support | None = None
 
 
 def masked_paths(states: Ints, rewards: Floats, live: Bools, terminal: int) -> Paths:
-    """Paths in which the terminal state is worth 0, and the steps after an end add nothing."""
+    """Return paths in which the terminal state is worth 0, and steps after an end add nothing."""
     moves = live & (states[..., 1:] != terminal)
     return Paths(
         np.where(states == terminal, 0, states).astype(np.int32),
@@ -49,7 +49,7 @@ def masked_paths(states: Ints, rewards: Floats, live: Bools, terminal: int) -> P
 
 
 def merge_repeats(paths: Paths) -> Paths:
-    """Make one node of each run of steps in the same state. Takes masked paths, [episode, node]."""
+    """Return masked `paths` [episode, node] with one node for each run of steps in a state."""
     count = len(paths.states)
     changed = paths.states[:, 1:] != paths.states[:, :-1]
     node = np.concatenate([np.zeros((count, 1), int), np.cumsum(changed, axis=1)], axis=1)
@@ -66,7 +66,7 @@ def merge_repeats(paths: Paths) -> Paths:
 
 
 def with_support(paths: Paths, state_count: int, block: int) -> Batches:
-    """List each update's distinct states, so that a row of features is read once, not per visit."""
+    """Return batches that list each update's distinct states, whose features are then read once."""
     *leading, batch, nodes = paths.states.shape
     visits = batch * nodes
     shift = visits.bit_length()

@@ -5,11 +5,13 @@ measured, and the least of that is TD's own noise. A constant reward or a discou
 and leaves the noise as it was.
 """
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from tdray.core.arrays import Bools, Floats
+from tdray.td.grid import TDSetting, column
 from tdray.td.structure import Structure
 
 ROUNDING = 2.0**-24
@@ -21,7 +23,7 @@ FLOOR_TOLERANCE = 0.1  # of the noise, for the rounding of a floor as high as th
 
 
 class Learners(NamedTuple):
-    """Each member is [learner], or one number for all."""
+    """What precision depends on. Each member is [learner], or one number for all."""
 
     rate: Floats | float  # at the last update
     discount: Floats | float
@@ -30,14 +32,23 @@ class Learners(NamedTuple):
     updates: int
     steps: int  # of one update: B T
 
+    @classmethod
+    def of(
+        cls, points: Sequence[TDSetting], value_power: Floats | float, td_power: Floats | float
+    ) -> Self:
+        """Return the learners at `points`, which run in step."""
+        first, discounts = points[0], column(points, "discount")
+        rates = column(points, "learning_rate") * float(first.updates) ** -column(points, "decay")
+        return cls(rates, discounts, value_power, td_power, first.updates, first.steps)
+
     @property
     def rounding(self) -> Floats:
-        """One rounding of a typical value or reward."""
+        """Return one rounding of a typical value or reward."""
         return np.asarray(ROUNDING * np.sqrt(self.value_power + self.td_error_power))
 
 
 def needs_float64(structure: Structure, visits: Floats, learners: Learners) -> Bools:
-    """[learner]: whether rounding could show beside the noise at the learner's plateau."""
+    """Return, for each learner, whether rounding could show beside the noise at its plateau."""
     power, rounding = visits @ structure.power, learners.rounding
     share = learners.rate * power / learners.steps  # of a TD error, that one step learns
     noise = np.sqrt(share * learners.td_error_power / 2)  # root mean square, at small rates
@@ -54,14 +65,14 @@ def needs_float64(structure: Structure, visits: Floats, learners: Learners) -> B
 
 
 def in_range(power: Floats | float, learners: Learners) -> Bools:
-    """[learner]: whether squared errors neither overflow nor underflow, given features' `power`."""
+    """Return whether each learner's squared errors fit in float32, given the features' `power`."""
     low, high = SQUARES
     size = learners.value_power + learners.td_error_power
     return np.asarray((low <= size) & (size <= high) & (low <= power) & (power <= high))
 
 
 def dwarfs_rounding(errors: Floats, learners: Learners) -> Bools:
-    """[learner]: whether float32's `errors` [learner, measurement] are too large to be its fault.
+    """Return whether each row of `errors` [learner, measurement] is too large to be rounding.
 
     That suffices where the error itself is wanted, and not its excess over a floor.
     """

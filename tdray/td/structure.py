@@ -1,4 +1,4 @@
-"""Choose the cheapest exact form of TD from the features and the size of the job."""
+"""The structure of a feature matrix, and the exact forms of the update that it allows."""
 
 from enum import Enum
 from typing import NamedTuple
@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from tdray.core.arrays import Floats, Matrix, triangle
+from tdray.core.power import squared_lengths
 
 SPARSE_SHARE = 1 / 16  # of a row, below which gathering its entries beats reading it whole
 MOST_FILLED = 2**27  # entries, up to which sparse features may be made dense
@@ -14,6 +15,8 @@ ROUNDING = 1e-6  # what features saved as float32 keep of their orthogonality
 
 
 class UpdateForm(Enum):
+    """A way to compute an update. All give the same weights."""
+
     DIAGONAL = "diagonal"  # Psi Psi^T is diagonal: tabular TD with a gain for each state
     SPARSE = "sparse"  # a few features for each state
     STEPS = "steps"  # a row of Psi for each step
@@ -32,22 +35,16 @@ class Structure(NamedTuple):
 
     @property
     def dense(self) -> bool:
+        """Return whether `entries` is a whole matrix."""
         return self.entries.ndim == 2 and self.columns is None
-
-    @property
-    def measure_seconds(self) -> float:
-        """Roughly, to measure one learner's error once."""
-        return 1e-9 * (len(self.power) + (0.03 if self.dense else 1) * self.entries.size)
 
 
 def structure_of(features: Matrix, steps: float = 0) -> Structure:
-    """`steps`, over all learners, says whether it pays to factorise more features than states."""
-    count, width = features.shape
+    """Return the structure of `features`, in fewer columns if so many `steps` repay that."""
+    (count, width), power = features.shape, squared_lengths(features)
     if sparse.issparse(features):
-        power = np.asarray(features.multiply(features).sum(axis=1)).ravel()
         longest = int(np.diff(sparse.csr_array(features).indptr).max())
     else:
-        power = np.einsum("sn,sn->s", features, features)
         longest = int(np.count_nonzero(features, axis=1).max())
     if np.count_nonzero(power) <= width and _rows_are_orthogonal(features, power):
         return Structure(power, None, count, power)
@@ -70,38 +67,3 @@ def _rows_are_orthogonal(features: Matrix, power: Floats) -> bool:
     probes = np.random.default_rng(0).standard_normal((len(power), 4)) * (scale > 0)
     images = scale * (features @ (features.T @ (scale * probes)))
     return bool(np.abs(images - probes).max() < ROUNDING)
-
-
-class Choice(NamedTuple):
-    method: UpdateForm
-    seconds: float  # of one core, roughly, for one update of all the learners
-
-
-def choose(
-    structure: Structure, visits: Floats, steps: int, learners: int, for_gpu: bool
-) -> Choice:
-    """The method for updates of `steps` steps. A formula, so that no result depends on a timing.
-
-    The constants are nanoseconds on a recent x86 core. `for_gpu` is for a GPU, which wants fixed
-    shapes and no sorting on the host.
-    """
-    count, width = len(structure.power), structure.width
-    scatter = steps * (1.5 + 0.45 * learners)
-    if structure.entries.ndim == 1:
-        return Choice(UpdateForm.DIAGONAL, 1e-9 * (100 + scatter))
-    if structure.columns is not None:
-        return Choice(UpdateForm.SPARSE, 1e-9 * (100 + scatter * structure.columns.shape[1]))
-    # Walks double back, so they meet about as many states as half as many independent draws.
-    distinct = float(-np.expm1(-steps / 2 * visits).sum())
-    products, call = 0.015 * learners, 3000 * (learners > 1)  # a matrix product is slow to begin
-    costs = {
-        UpdateForm.STEPS: steps * (width * (0.25 + products) + 0.3 * learners),
-        UpdateForm.ALL_STATES: count * width * (0.15 + products) + scatter,
-        UpdateForm.MOMENTS: steps * width * (1 + 0.08 * width) + products * width**2 + 1000,
-    }
-    if not for_gpu:
-        sorting = 9 * steps
-        reading = (distinct + 32) * (width * (0.3 + products) + call / 64)
-        costs[UpdateForm.SUPPORT] = reading + scatter + sorting
-    method = min(costs, key=costs.__getitem__)
-    return Choice(method, 1e-9 * (100 + call + costs[method]))

@@ -1,4 +1,4 @@
-"""One TD update (eq. 1.15) of many learners, in each of its exact forms.
+"""One update of many learners, in each of its exact forms.
 
 Weights are [state or feature, learner] for diagonal and sparse features, whose updates gather and
 scatter whole rows, and [learner, feature] for dense ones.
@@ -8,9 +8,10 @@ from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import lax
+from jax import Array, lax
 
-from tdray.td.paths import Array, Paths, Support
+from tdray.td.paths import Paths, Support
+from tdray.td.rules import Rule
 from tdray.td.structure import UpdateForm
 
 contract = partial(jnp.einsum, precision="highest")  # a GPU would otherwise round to TF32
@@ -23,19 +24,62 @@ class Basis(NamedTuple):
     """`Structure` on the device. A population's entries are [state, learner, feature]."""
 
     entries: Array
-    columns: Array = None
+    columns: Array | None = None
+
+
+class Rates(NamedTuple):
+    """The settings in which learners that run in step differ. Each is [learner]."""
+
+    step: Array  # learning rate / (B T)
+    decay: Array | None  # None where no learner has any
+    leak: Array  # 1 - discount, which keeps its digits where a discount near 1 would not
+
+    def at(self, done: Array) -> "Rates":
+        """Return the rates of the update that follows `done` others."""
+        if self.decay is None:
+            return self
+        return self._replace(step=self.step * (done + 1).astype(self.step.dtype) ** -self.decay)
+
+
+class Step(NamedTuple):
+    """What one update learns from, and how."""
+
+    rule: Rule
+    paths: Paths
+    rates: Rates
+
+    def credit(self, here: Array, ahead: Array) -> Array:
+        """Return the rule's credit [episode, node, learner], from the values around each node."""
+        present, future = _weighted(self.paths, here, ahead)
+        errors = self.paths.rewards[..., None] + (future - present) - self.rates.leak * future
+        return self.rule.credit(errors)  # of eq. 1.10's TD errors
+
+    def credit_from_table(self, values: Array) -> Array:
+        """Return `credit` from `values` [state, learner]."""
+        states = self.paths.states
+        return self.credit(rows(values, states[:, :-1]), rows(values, states[:, 1:]))
+
+    def credit_by_state(self, values: Array) -> Array:
+        """Return the sum of each state's credit, shaped as `values` [state, learner]."""
+        sources = self.paths.states[:, :-1]
+        return _add_rows(jnp.zeros_like(values), sources, self.credit_from_table(values))
 
 
 def rows(table: Array, index: Array) -> Array:
+    """Return `table[index]`, with no check of bounds."""
     return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def row(table: Array, index: Array) -> Array:
-    return lax.dynamic_index_in_dim(table, index, keepdims=False, allow_negative_indices=False)
+    """Return `table[index]` for one index."""
+    found = lax.dynamic_index_in_dim(table, index, keepdims=False, allow_negative_indices=False)
+    return jnp.asarray(found)
 
 
 def set_row(table: Array, index: Array, value: Array) -> Array:
-    return lax.dynamic_update_index_in_dim(table, value, index, 0, allow_negative_indices=False)
+    """Return `table` with `value` at one index."""
+    changed = lax.dynamic_update_index_in_dim(table, value, index, 0, allow_negative_indices=False)
+    return jnp.asarray(changed)
 
 
 def _add_rows(table: Array, index: Array, amounts: Array) -> Array:
@@ -43,25 +87,26 @@ def _add_rows(table: Array, index: Array, amounts: Array) -> Array:
     return table.at[index.ravel()].add(flat, mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def values_of(method: UpdateForm, basis: Basis, weights: Array) -> Array:
-    """[state, learner]"""
-    if method is UpdateForm.DIAGONAL:
+def values_of(form: UpdateForm, basis: Basis, weights: Array) -> Array:
+    """Return the values [state, learner] of `weights`."""
+    if form is UpdateForm.DIAGONAL:
         return weights
-    if method is UpdateForm.SPARSE:
-        return _read_sparse(basis, weights)
+    if basis.columns is not None:
+        return _read_sparse(basis.entries, basis.columns, weights)
     return _read(basis.entries, weights)
 
 
-def _read_sparse(basis: Basis, weights: Array) -> Array:
-    if basis.entries.size * weights.shape[1] <= GATHERED_ENTRIES:
-        return (basis.entries[..., None] * rows(weights, basis.columns)).sum(axis=1)
+def _read_sparse(entries: Array, columns: Array, weights: Array) -> Array:
+    if entries.size * weights.shape[1] <= GATHERED_ENTRIES:
+        return (entries[..., None] * rows(weights, columns)).sum(axis=1)
 
     def add(slot: Array, total: Array) -> Array:
-        entries, columns = (lax.dynamic_index_in_dim(part, slot, 1, False) for part in basis)
-        return total + entries[:, None] * rows(weights, columns)
+        entry: Array
+        entry, column = (lax.dynamic_index_in_dim(x, slot, 1, False) for x in (entries, columns))
+        return total + entry[:, None] * rows(weights, column)
 
-    zeros = jnp.zeros((len(basis.entries), weights.shape[1]), weights.dtype)
-    return lax.fori_loop(0, basis.entries.shape[1], add, zeros)
+    zeros = jnp.zeros((len(entries), weights.shape[1]), weights.dtype)
+    return jnp.asarray(lax.fori_loop(0, entries.shape[1], add, zeros))
 
 
 def _read(features: Array, weights: Array) -> Array:
@@ -83,12 +128,6 @@ def _write(features: Array, amounts: Array) -> Array:
     return contract("sl,sln->ln", amounts, features)
 
 
-def _td_errors(paths: Paths, here: Array, ahead: Array, leak: Array) -> Array:
-    """Eq. 1.10, [episode, node, learner]."""
-    present, future = _weighted(paths, here, ahead)
-    return paths.rewards[..., None] + (future - present) - leak * future
-
-
 def _weighted(paths: Paths, here: Array, ahead: Array) -> tuple[Array, Array]:
     """For each node, the sums over its steps of V(s_t) and of V(s_t+1)."""
     if paths.steps is None:
@@ -99,50 +138,34 @@ def _weighted(paths: Paths, here: Array, ahead: Array) -> tuple[Array, Array]:
     return paths.steps[..., None] * here, future
 
 
-def _errors_from_table(paths: Paths, values: Array, leak: Array) -> Array:
-    here, ahead = rows(values, paths.states[:, :-1]), rows(values, paths.states[:, 1:])
-    return _td_errors(paths, here, ahead, leak)
-
-
-def _errors_by_state(paths: Paths, values: Array, leak: Array) -> Array:
-    errors = _errors_from_table(paths, values, leak)
-    return _add_rows(jnp.zeros_like(values), paths.states[:, :-1], errors)
-
-
 def update(
-    method: UpdateForm,
-    basis: Basis,
-    weights: Array,
-    paths: Paths,
-    support: Support | None,
-    rate: Array,
-    leak: Array,
+    form: UpdateForm, basis: Basis, weights: Array, step: Step, support: Support | None
 ) -> Array:
-    """The next weights. `rate`, already divided by B T, and `leak`, 1 - discount, are [learner]."""
-    sources = paths.states[:, :-1]
-    if method is UpdateForm.DIAGONAL:
-        gain = basis.entries if basis.entries.ndim == 0 else rows(basis.entries, sources)[..., None]
-        errors = _errors_from_table(paths, weights, leak)
-        return _add_rows(weights, sources, gain * rate * errors)
-    if method is UpdateForm.SPARSE:
-        visited = Basis(*(rows(part, paths.states.ravel()) for part in basis))
-        values = values_of(method, visited, weights).reshape(*paths.states.shape, -1)
-        errors = rate * _td_errors(paths, values[:, :-1], values[:, 1:], leak)
-        amounts = rows(basis.entries, sources)[..., None] * errors[:, :, None]
-        return _add_rows(weights, rows(basis.columns, sources), amounts)
-    if method is UpdateForm.SUPPORT:
-        assert support is not None
-        return _update_on_support(basis.entries, weights, paths, support, rate, leak)
-    if method is UpdateForm.ALL_STATES:
-        errors = _errors_by_state(paths, _read(basis.entries, weights), leak)
-        return weights + rate[:, None] * _write(basis.entries, errors)
-    if method is UpdateForm.MOMENTS:
-        return weights + rate[:, None] * _moment_step(basis.entries, weights, paths, leak)
-    return weights + rate[:, None] * _step_by_step(basis.entries, weights, paths, leak)
+    """Return the weights after one update."""
+    (entries, columns), states, rate = basis, step.paths.states, step.rates.step
+    sources = states[:, :-1]
+    if form is UpdateForm.DIAGONAL:
+        gain = entries if entries.ndim == 0 else rows(entries, sources)[..., None]
+        return _add_rows(weights, sources, gain * rate * step.credit_from_table(weights))
+    if columns is not None:
+        values = _read_sparse(rows(entries, states.ravel()), rows(columns, states.ravel()), weights)
+        values = values.reshape(*states.shape, -1)
+        credit = rate * step.credit(values[:, :-1], values[:, 1:])
+        amounts = rows(entries, sources)[..., None] * credit[:, :, None]
+        return _add_rows(weights, rows(columns, sources), amounts)
+    if support is not None:
+        change = _on_support(entries, weights, step, support)
+    elif form is UpdateForm.ALL_STATES:
+        change = _write(entries, step.credit_by_state(_read(entries, weights)))
+    elif form is UpdateForm.MOMENTS:
+        change = _moment_step(entries, weights, step.paths, step.rates.leak)
+    else:
+        change = _step_by_step(entries, weights, step)
+    return weights + rate[:, None] * change
 
 
-def _step_by_step(features: Array, weights: Array, paths: Paths, leak: Array) -> Array:
-    features = rows(features, paths.states.ravel())
+def _step_by_step(features: Array, weights: Array, step: Step) -> Array:
+    features = rows(features, step.paths.states.ravel())
     # Small products are up to a third faster with learners first. The barriers keep XLA from
     # folding the transposes back in.
     learners_first = features.ndim == 2 and len(weights) > 1 and len(features) <= FEW_STEPS
@@ -150,8 +173,8 @@ def _step_by_step(features: Array, weights: Array, paths: Paths, leak: Array) ->
         values = lax.optimization_barrier(contract("ln,ns->ls", weights, features.T)).T
     else:
         values = _read(features, weights)
-    values = values.reshape(*paths.states.shape, -1)
-    errors = _td_errors(paths, values[:, :-1], values[:, 1:], leak)
+    values = values.reshape(*step.paths.states.shape, -1)
+    errors = step.credit(values[:, :-1], values[:, 1:])
     # A zero for each last state lets both products share one gathered matrix.
     errors = jnp.pad(errors, ((0, 0), (0, 1), (0, 0))).reshape(len(features), -1)
     if learners_first:
@@ -170,9 +193,7 @@ def _moment_step(features: Array, weights: Array, paths: Paths, leak: Array) -> 
     return contract("lm,mn->ln", jnp.concatenate(extended, axis=1), moments)
 
 
-def _update_on_support(
-    features: Array, weights: Array, paths: Paths, support: Support, rate: Array, leak: Array
-) -> Array:
+def _on_support(features: Array, weights: Array, step: Step, support: Support) -> Array:
     """Block by block, so that the cost follows this batch's support and not the widest possible."""
 
     def read(block: Array, values: Array) -> Array:
@@ -180,8 +201,7 @@ def _update_on_support(
 
     empty = jnp.zeros((*support.states.shape, len(weights)), weights.dtype)
     values = lax.fori_loop(0, support.blocks, read, empty)
-    errors = _errors_by_state(paths, values.reshape(-1, len(weights)), leak)
-    errors = errors.reshape(values.shape)
+    errors = step.credit_by_state(values.reshape(-1, len(weights))).reshape(values.shape)
 
     def write(block: Array, total: Array) -> Array:
         states, amounts = row(support.states, block), row(errors, block)
@@ -191,6 +211,4 @@ def _update_on_support(
         terms = (amounts[i, :, None] * row(features, states[i]) for i in range(len(states)))
         return total + sum(terms)
 
-    return weights + rate[:, None] * lax.fori_loop(
-        0, support.blocks, write, jnp.zeros_like(weights)
-    )
+    return jnp.asarray(lax.fori_loop(0, support.blocks, write, jnp.zeros_like(weights)))

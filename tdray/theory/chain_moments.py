@@ -91,7 +91,7 @@ class ChainMoments(Moments):
         return np.asarray(same + earlier + earlier.T - np.outer(update, update))
 
     def move_pairs(self) -> Pairs:
-        """States partner moves: given a later state, only the mean of its d matters."""
+        """Return pairs of a move and a later state, of whose d only the mean matters."""
         sources, targets, _ = self.moves
         mean, count = self.occupancy[sources] * self.chances, self.partners
         by_lag = np.array(list(self._elapsed())[::-1]).reshape(-1, count)

@@ -22,18 +22,19 @@ SETTLED = 0.003 * TOLERANCE  # or the strides would take what is left for their 
 
 
 class Prediction(NamedTuple):
-    """[learner, record], infinite once a learner has diverged."""
+    """Expected errors [learner, record], infinite once a learner has diverged."""
 
     mean_error: Floats  # of the mean weights
     noise_error: Floats  # what the weights' covariance adds
 
     @property
     def value_error(self) -> Floats:
+        """Return the expected error: the sum of the two parts."""
         return self.mean_error + self.noise_error
 
 
 def times(matrix: Matrix, stack: Floats) -> Floats:
-    """matrix @ each matrix of a stack."""
+    """Return `matrix` @ each matrix of a stack."""
     if sparse.issparse(matrix):
         return np.stack([matrix @ member for member in stack])
     return np.asarray(matrix @ stack)
@@ -47,7 +48,7 @@ def _anderson(images: Floats, residuals: Floats) -> Floats:
     return np.asarray(images[:, -1] - (shares @ (images[:, :-1] - images[:, -1:]))[:, 0])
 
 
-class _Moments:
+class _MomentRecursion:
     """A state is the mean m and then, with noise, the covariance M. With u = (m, 1):
 
     m += eta (b - A m)
@@ -70,7 +71,7 @@ class _Moments:
         self.size = dynamics.size
         self.start = np.zeros((len(rates), self.size * (1 + self.size if noise else 1)))
         self.start[:, : self.size] = -dynamics.origin
-        self.pull = dynamics.pull - dynamics.drift @ dynamics.origin
+        self.b = dynamics.b - dynamics.A @ dynamics.origin
         _, _, power, variance = dynamics.process.scales(dynamics.discount)
         self.most = DIVERGED * power
         self.least = RESOLVED * max(variance, RESOLVED * power) + np.finfo(float).tiny
@@ -82,27 +83,29 @@ class _Moments:
     def _rates(self, step: int) -> Floats:
         return np.asarray(self.rates * (step + 1.0) ** -self.decays)
 
-    def _second_order(self, noise: Noise, mean: Floats, spread: Floats, pulled: Floats) -> Floats:
+    def _second_order(self, noise: Noise, mean: Floats, spread: Floats, a_spread: Floats) -> Floats:
         extended = np.column_stack([mean, np.ones(len(mean))])
         moment = extended[:, :, None] * extended[:, None]
         moment[:, :-1, :-1] += spread
-        return times(self.dynamics.drift, pulled.mT) + noise(moment) / self.batches[:, None, None]
+        return times(self.dynamics.A, a_spread.mT) + noise(moment) / self.batches[:, None, None]
 
     def change(self, step: int, state: Floats) -> Floats:
         mean, spread = self._split(state)
-        drift, rates = self.dynamics.drift, self._rates(step)[:, None]
-        moved = rates * (self.pull - (drift @ mean.T).T)
+        a, rates = self.dynamics.A, self._rates(step)[:, None]
+        moved = rates * (self.b - (a @ mean.T).T)
         if self.noise is None:
             return np.asarray(moved)
-        pulled = times(drift, spread)
-        half = rates[:, None] / 2 * self._second_order(self.noise, mean, spread, pulled) - pulled
+        a_spread = times(a, spread)
+        half = (
+            rates[:, None] / 2 * self._second_order(self.noise, mean, spread, a_spread) - a_spread
+        )
         return np.hstack([moved, rates * (half + half.mT).reshape(len(state), -1)])
 
     def _settle_mean(self, shifts: Floats, targets: Floats) -> Floats:
-        drift = self.dynamics.drift
-        if not sparse.issparse(drift):
+        a = self.dynamics.A
+        if not sparse.issparse(a):
             return np.array(list(map(self.dynamics.schur.solve, targets, shifts)))
-        blocks = sparse.kron(sparse.eye_array(len(shifts)), drift, format="csc")
+        blocks = sparse.kron(sparse.eye_array(len(shifts)), a, format="csc")
         system = blocks + sparse.diags_array(np.repeat(shifts, self.size))
         return solve_sparse(system, targets.ravel()).reshape(targets.shape)
 
@@ -114,23 +117,23 @@ class _Moments:
         mean_target, spread_target = self._split(target[live] / rates[live, None])
         state = guess.copy()
         mean, spread = self._split(state)
-        mean[live] = self._settle_mean(shifts, mean_target + self.pull)
+        mean[live] = self._settle_mean(shifts, mean_target + self.b)
         if self.noise is None:
             return state
         # The terms in eta^2 are iterated on, which is slow near the largest stable rate unless
         # the iterates are mixed.
-        size, power = self.gauge(state), self.dynamics.power
+        size, gram = self.relative_size(state), self.dynamics.gram
         images: deque[Floats] = deque(maxlen=MEMORY)
         residuals: deque[Floats] = deque(maxlen=MEMORY)
         for _ in range(MAX_SWEEPS):
-            pulled = times(self.dynamics.drift, spread)
-            second = rates[:, None, None] * self._second_order(self.noise, mean, spread, pulled)
+            a_spread = times(self.dynamics.A, spread)
+            second = rates[:, None, None] * self._second_order(self.noise, mean, spread, a_spread)
             images.append(state.copy())
             self._split(images[-1])[1][live] = list(
                 map(self.dynamics.schur.lyapunov, spread_target + second[live], shifts)
             )
             residuals.append(
-                times(power, self._split(images[-1] - state)[1]).reshape(len(state), -1)
+                times(gram, self._split(images[-1] - state)[1]).reshape(len(state), -1)
             )
             if not np.isfinite(residuals[-1]).all():
                 break
@@ -141,15 +144,15 @@ class _Moments:
                 return state
         return None
 
-    def gauge(self, state: Floats) -> Callable[[Floats], float]:
+    def relative_size(self, state: Floats) -> Callable[[Floats], float]:
         mean_error, noise_error = self._errors(state)
-        least, power = self.least, self.dynamics.power
+        least, gram = self.least, self.dynamics.gram
 
         def size(deviation: Floats) -> float:
             mean, spread = self._split(deviation)
-            squares = ((power @ mean.T).T * mean).sum(axis=1) / (mean_error + noise_error + least)
+            squares = ((gram @ mean.T).T * mean).sum(axis=1) / (mean_error + noise_error + least)
             if self.noise:
-                weighted = times(power, spread) / (noise_error + least)[:, None, None]
+                weighted = times(gram, spread) / (noise_error + least)[:, None, None]
                 squares += (weighted * weighted.mT).sum(axis=(1, 2))
             return float(np.sqrt(np.nan_to_num(np.abs(squares), nan=np.inf).max()))
 
@@ -179,16 +182,18 @@ def predict_curves(
     batch_sizes: ArrayLike = 1,
     noise: Noise | None = None,
 ) -> Prediction:
-    """The expected `value_error` after each of the sorted updates in `record`, from w = 0.
+    """Return the expected `value_error` after each update in `record`, in any order, from w = 0.
 
     Rates, decays and batch sizes broadcast to one axis of learners. Without `noise` this is the
     mean model: eq. 2.10, corrected.
     """
     settings = np.array(np.broadcast_arrays(np.ravel(learning_rates), decays, batch_sizes), float)
-    updates = np.asarray(record, np.int64)
+    updates, slots = np.unique(np.asarray(record, np.int64), return_inverse=True)
+    if not len(updates) or updates[0] < 0:
+        raise ValueError(f"record should hold updates from 0 on, not {record!r}")
     if not dynamics.size:
-        shape = settings.shape[1], len(updates)
+        shape = settings.shape[1], len(slots)
         return Prediction(np.full(shape, dynamics.initial_error), np.zeros(shape))
-    moments = _Moments(dynamics, noise, *settings)
+    moments = _MomentRecursion(dynamics, noise, *settings)
     with np.errstate(over="ignore", invalid="ignore"):  # divergence is an answer
-        return Prediction(*follow(moments, moments.start, updates).transpose(1, 2, 0))
+        return Prediction(*follow(moments, moments.start, updates)[slots].transpose(1, 2, 0))

@@ -69,7 +69,7 @@ class EpisodeMoments(Moments):
         return self._covariance(scale_rows(errors, self.features[self.moves.sources]))
 
     def move_pairs(self) -> Pairs:
-        """Moves partner moves. By symmetry, only blocks on and below the diagonal are kept."""
+        """Return pairs of two moves. By symmetry, only the lower triangle of blocks is kept."""
         covariance, weights = self._covariance(sparse.eye_array(self.partners, format="csr")), []
         for first in range(0, self.partners, MOVE_BLOCK):
             weights.append(covariance[first:, first : first + MOVE_BLOCK].copy())

@@ -44,25 +44,27 @@ def _lyapunov(triangle: Floats, target: Floats) -> Floats:
 
 
 class Schur:
+    """A matrix A, decomposed once for any number of shifts."""
+
     def __init__(self, matrix: Floats) -> None:
         self._triangle, self._basis = linalg.schur(matrix)
 
     @property
     def eigenvalues(self) -> Floats:
-        """[mode, (real, |imaginary|)]"""
+        """Return the eigenvalues as [mode, (real, |imaginary|)]."""
         pairs = np.sqrt(-np.diag(self._triangle, 1) * np.diag(self._triangle, -1))
         imaginary = np.append(pairs, 0) + np.insert(pairs, 0, 0)
         return np.column_stack([np.diag(self._triangle), imaginary])
 
     def solve(self, target: Floats, shift: float) -> Floats:
-        """x with (A + shift) x = target."""
+        """Return x with (A + shift) x = target."""
         rotated = (target @ self._basis)[:, None]
         return np.asarray(
             self._basis @ _sylvester(self._triangle, np.array([[shift]]), rotated)[:, 0]
         )
 
     def lyapunov(self, target: Floats, shift: float = 0.0) -> Floats:
-        """M with A M + M A^T + shift M = target, which is symmetric."""
+        """Return M with A M + M A^T + shift M = target, which is symmetric."""
         shifted = self._triangle + shift / 2 * np.eye(len(target))
         solution = _lyapunov(shifted, self._basis.T @ target @ self._basis)
         solution = self._basis @ solution @ self._basis.T

@@ -26,11 +26,11 @@ class Moves(NamedTuple):
     rewards: Floats
 
     def under(self, values: Floats, discount: float) -> "Moves":
-        """The same moves, each with its TD error under `values` for a reward."""
+        """Return the same moves, each with its TD error under `values` for a reward."""
         return self._replace(rewards=self.differences(values[:, None], discount).sum(axis=1))
 
     def differences(self, features: Matrix, discount: float) -> Matrix:
-        """[move, feature + 1]: d."""
+        """Return d [move, feature + 1]."""
         stack = sparse if sparse.issparse(features) else np
         padded = stack.vstack([features, 0 * features[:1]])
         change = discount * padded[self.targets] - padded[self.sources]
@@ -50,6 +50,8 @@ class Pairs(NamedTuple):
 
 
 class Moments(ABC):
+    """The second moments of G, in the forms that the noise models read."""
+
     moves: Moves
     partners: int
 
@@ -62,16 +64,16 @@ class Moments(ABC):
 
     @abstractmethod
     def update_covariance(self, weights: Floats) -> Floats:
-        """[feature, feature]: Cov(G u) at fixed weights, counted from the origin."""
+        """Return Cov(G u) [feature, feature] at fixed weights, counted from the origin."""
 
     @abstractmethod
     def move_pairs(self) -> Pairs:
-        """The exact noise in a form whose size does not depend on the features."""
+        """Return the exact noise in a form whose size does not depend on the features."""
 
     @abstractmethod
     def table(self) -> Floats:
-        """Cov(G_ia, G_jb), as [packed ij, packed ab]."""
+        """Return Cov(G_ia, G_jb), as [packed ij, packed ab]."""
 
     @abstractmethod
     def wick_terms(self) -> Iterator[tuple[Floats, Floats]]:
-        """Blocks L, R whose L^T R sum to that of <psi_t psi_t'^T>_ij <d_t d_t'^T>_ab / T^2."""
+        """Yield L, R whose L^T R sum to that of <psi_t psi_t'^T>_ij <d_t d_t'^T>_ab / T^2."""

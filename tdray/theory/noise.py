@@ -25,6 +25,7 @@ The weights in u are counted from `Dynamics.origin`.
 
 
 def moments_of(dynamics: Dynamics) -> Moments:
+    """Return the moments: sums over a chain, or over any other task's reference episodes."""
     process = dynamics.process
     if isinstance(process, ChainProcess):
         return ChainMoments(dynamics, process.chain)
@@ -32,7 +33,7 @@ def moments_of(dynamics: Dynamics) -> Moments:
 
 
 def prefers_moves(features: int, move_pairs: int) -> bool:
-    """Whether the exact noise is better held by pairs of moves than by pairs of features."""
+    """Return whether the exact noise is better held by pairs of moves than by pairs of features."""
     return features > MAX_TABLE_FEATURES or 64 * move_pairs < features**4
 
 
@@ -73,7 +74,7 @@ def _move_noise(moments: Moments) -> Noise:
 
 
 def exact_noise(dynamics: Dynamics) -> Noise:
-    """Cov(G_ia, G_jb) W_ab, which holds for any features."""
+    """Return the noise Cov(G_ia, G_jb) W_ab, which holds for any features."""
     moments = moments_of(dynamics)
     if prefers_moves(dynamics.size, len(moments.moves.sources) * moments.partners):
         return _move_noise(moments)
@@ -81,7 +82,7 @@ def exact_noise(dynamics: Dynamics) -> Noise:
 
 
 def gaussian_noise(dynamics: Dynamics) -> Noise:
-    """The one Wick pairing that survives in high dimension (Bordelon et al. 2023)."""
+    """Return the noise of Gaussian features in high dimension (Bordelon et al. 2023)."""
     size, terms = dynamics.size, moments_of(dynamics).wick_terms()
     if size > MAX_TABLE_FEATURES:
         left, right = map(np.vstack, zip(*terms, strict=True))
@@ -93,7 +94,7 @@ def gaussian_noise(dynamics: Dynamics) -> Noise:
 
 
 def noise_of(dynamics: Dynamics, model: str) -> Noise | None:
-    """The noise of one of the MODELS. There is none in the mean model, or without features."""
+    """Return the noise of one of the MODELS. It is None in the mean model, or without features."""
     if model == "mean" or not dynamics.size:
         return None
     return exact_noise(dynamics) if model == "exact" else gaussian_noise(dynamics)

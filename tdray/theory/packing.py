@@ -15,14 +15,14 @@ class TooLargeError(Exception):
 
 @lru_cache(maxsize=8)
 def pairs(size: int) -> tuple[Ints, Ints]:
-    """The row and the column of each entry."""
+    """Return the row and the column of each entry."""
     rows, columns = np.triu_indices(size)
     return rows, columns
 
 
 @lru_cache(maxsize=8)
 def places(size: int) -> Ints:
-    """[row, column]: the entry that holds it."""
+    """Return the entry that holds each [row, column]."""
     rows, columns = pairs(size)
     index = np.empty((size, size), np.intp)
     index[rows, columns] = index[columns, rows] = np.arange(len(rows))
@@ -30,18 +30,18 @@ def places(size: int) -> Ints:
 
 
 def pack(matrices: Floats) -> Floats:
-    """The symmetric part of [..., n, n] matrices."""
+    """Return the upper triangle of the symmetric part of [..., n, n] matrices."""
     rows, columns = pairs(matrices.shape[-1])
     return np.asarray((matrices[..., rows, columns] + matrices[..., columns, rows]) / 2)
 
 
 def pack_outer(left: Floats, right: Floats) -> Floats:
-    """`pack` of the outer product of each row of `left` with that row of `right`."""
+    """Return `pack` of the outer product of each row of `left` with that row of `right`."""
     rows, columns = pairs(left.shape[-1])
     return np.asarray((left[:, rows] * right[:, columns] + left[:, columns] * right[:, rows]) / 2)
 
 
 def pack_weights(matrices: Floats) -> Floats:
-    """Symmetric W such that pack(X) @ pack_weights(W) is the sum of X * W."""
+    """Return symmetric W packed so that pack(X) @ pack_weights(W) is the sum of X * W."""
     rows, columns = pairs(matrices.shape[-1])
     return np.asarray(matrices[..., rows, columns] * np.where(rows == columns, 1.0, 2.0))

@@ -12,6 +12,7 @@ from scipy import sparse
 from tdray.core.arrays import Matrix
 from tdray.tasks.base import Process
 from tdray.tasks.chain import ChainProcess
+from tdray.td.rules import Rule
 from tdray.theory.noise import MAX_TABLE_FEATURES, prefers_moves
 from tdray.theory.packing import MAX_ENTRIES
 from tdray.theory.span import MAX_DENSE, disjoint
@@ -30,6 +31,11 @@ class Part(NamedTuple):
     def noise(self) -> str:
         """Return the model whose noise it needs."""
         return self.value if self.value in ("exact", "gaussian") else "mean"
+
+    def holds_for(self, rule: Rule) -> bool:
+        """Return whether the theory gives this part for a learning rule."""
+        needs = {"": "mean", "small_rate": "noise", "exact": "noise"}
+        return needs.get(self.value, self.value) in rule.theorems
 
     def __str__(self) -> str:
         names = {"plateau": "plateau", "models": "curves"}

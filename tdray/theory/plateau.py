@@ -20,7 +20,7 @@ ROUNDING = 1e-14  # of the largest eigenvalue
 
 
 def mean_stable_rate(dynamics: Dynamics) -> float:
-    """The rate above which the mean weights diverge. It is 0 if they do at every rate.
+    """Return the rate above which the mean weights diverge. It is 0 if they do at every rate.
 
     NaN where rounding alone could have put an eigenvalue on the unstable side.
     """
@@ -33,7 +33,7 @@ def mean_stable_rate(dynamics: Dynamics) -> float:
 
 
 def small_rate_covariance(dynamics: Dynamics) -> Floats:
-    """M over eta / B, as eta goes to 0. Some rate must be stable."""
+    """Return M over eta / B, as eta goes to 0. Some rate must be stable."""
     assert dynamics.fixed_point is not None
     weights = dynamics.fixed_point - dynamics.origin
     return dynamics.schur.lyapunov(moments_of(dynamics).update_covariance(weights))
@@ -44,7 +44,7 @@ def _feedback(dynamics: Dynamics, noise: Noise, batch_size: int) -> Callable[[Fl
 
     def feedback(spread: Floats) -> Floats:
         shaken = noise(np.pad(spread, (0, 1))[None])[0] / batch_size
-        return dynamics.schur.lyapunov(dynamics.drift @ (dynamics.drift @ spread).T + shaken)
+        return dynamics.schur.lyapunov(dynamics.A @ (dynamics.A @ spread).T + shaken)
 
     return feedback
 
@@ -69,7 +69,7 @@ def _arnoldi(
 
 
 def stable_rate(dynamics: Dynamics, noise: Noise, batch_size: int) -> float:
-    """The rate above which the expected error grows without bound: mean-square stability.
+    """Return the rate above which the expected error grows without bound: mean-square stability.
 
     NaN where that cannot be found. With little noise, errors that only travel along a task's
     direction grow for hundreds of steps before they fade, and hide the eigenvalue.
@@ -90,7 +90,7 @@ def stable_rate(dynamics: Dynamics, noise: Noise, batch_size: int) -> float:
 def plateau_noise(
     dynamics: Dynamics, noise: Noise, small_rate: Floats, batch_size: int, learning_rates: ArrayLike
 ) -> Floats:
-    """The plateau less the floor, given `small_rate_covariance`; NaN at an unstable rate.
+    """Return the plateau less the floor, given `small_rate_covariance`; NaN at an unstable rate.
 
     The rates differ by a shift of one linear system, so one Krylov space serves them all.
     """

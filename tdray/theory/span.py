@@ -13,17 +13,19 @@ MAX_DENSE = 3000  # sparse features beyond this number never enter a dense squar
 
 
 def dense(matrix: Matrix) -> Floats:
+    """Return a dense or sparse matrix as an array."""
     return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
 
 
 def scale_rows(weights: Floats, matrix: Matrix) -> Matrix:
+    """Return diag(weights) @ matrix, which stays sparse if it was."""
     if sparse.issparse(matrix):
         return sparse.csr_array(sparse.diags_array(weights) @ matrix)
     return weights[:, None] * matrix
 
 
 def weighted_gram(weights: Floats, features: Matrix) -> Matrix:
-    """Psi^T diag(weights) Psi."""
+    """Return Psi^T diag(weights) Psi."""
     if sparse.issparse(features):
         return features.T @ scale_rows(weights, features)
     total = np.zeros((features.shape[1],) * 2)
@@ -33,12 +35,12 @@ def weighted_gram(weights: Floats, features: Matrix) -> Matrix:
 
 
 def row_blocks(features: Floats) -> Iterator[slice]:
-    """Blocks of states, long enough to repay adding up a feature x feature product of each."""
+    """Return blocks of states, each long enough to repay a feature x feature product."""
     return blocks(len(features), features.shape[1], least=1024)
 
 
 def disjoint(features: Sparse) -> bool:
-    """Whether no state has two features, as in a table."""
+    """Return whether no state has two features, as in a table."""
     return bool(np.diff(features.indptr).max() <= 1)
 
 
@@ -49,7 +51,7 @@ def _factor(gram: Floats, tolerance: float) -> Floats:
 
 
 def learnable_features(features: Matrix, occupancy: Floats) -> Matrix:
-    """Psi Q, for an orthonormal basis Q of the span of the visited states' features.
+    """Return Psi Q, for an orthonormal basis Q of the span of the visited states' features.
 
     Weights start at 0 and never leave that span, so silent cells, twins and any excess of
     features over states drop out. Features that are independent already come back as they are.

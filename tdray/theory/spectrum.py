@@ -19,7 +19,7 @@ Complex: TypeAlias = NDArray[np.complex128]
 
 
 class Modes(NamedTuple):
-    """Fastest first, with conjugate pairs side by side."""
+    """The modes of A, fastest first, with conjugate pairs side by side."""
 
     eigenvalues: Complex
     contraction: Floats  # |1 - eta lambda|
@@ -45,14 +45,14 @@ def _orthonormal(drift: Floats, vectors: Complex, eigenvalue: complex) -> Comple
 
 
 class Spectrum:
-    """Within the span of the visited features, with eigenvectors of length 1.
+    """The eigenvalues of A, and the fixed point's power along eigenvectors of length 1.
 
     Where an eigenvalue repeats, any basis of its eigenspace would do. So its power is that of the
     fixed point's whole part in the space.
     """
 
     def __init__(self, dynamics: Dynamics) -> None:
-        drift, size = dense(dynamics.drift), dynamics.size
+        drift, size = dense(dynamics.A), dynamics.size
         self.condition = float(np.linalg.cond(drift)) if size else 1.0
         symmetric = np.linalg.norm(drift - drift.T) <= 1e-13 * np.linalg.norm(drift)
         values, vectors = linalg.eigh(drift) if symmetric else linalg.eig(drift)
@@ -90,7 +90,7 @@ class Spectrum:
         )
 
     def alignment(self, learning_rate: float) -> Modes:
-        """The modes in the order of their speed at this rate."""
+        """Return the modes in the order of their speed at this rate."""
         # |1 - eta lambda|^2 - 1, over eta, which still orders modes that round to 1.
         speed = learning_rate * np.abs(self.eigenvalues) ** 2 - 2 * self.eigenvalues.real
         order = np.lexsort([self.eigenvalues.real, speed])

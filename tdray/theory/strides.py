@@ -25,18 +25,19 @@ class Recursion(Protocol):
     """Independent recursions side by side. States are [recursion, entry]."""
 
     def change(self, step: int, state: Floats) -> Floats:
-        """x_(step + 1) - x_step."""
+        """Return x_(step + 1) - x_step."""
 
     def settle(self, step: int, shift: float, target: Floats, guess: Floats) -> Floats | None:
-        """x with shift x - change(step, x) = target, or None if a larger shift is needed."""
+        """Return x with shift x - change(step, x) = target, or None if a larger shift is needed."""
 
-    def gauge(self, state: Floats) -> Callable[[Floats], float]:
-        """A function for the largest relative size of a deviation from this state."""
+    def relative_size(self, state: Floats) -> Callable[[Floats], float]:
+        """Return a function for the largest relative size of a deviation from this state."""
 
     def retire(self, state: Floats) -> Ints:
         """Stop the recursions that have diverged, and return those newly stopped."""
 
-    def observe(self, state: Floats) -> Floats: ...
+    def observe(self, state: Floats) -> Floats:
+        """Return what is to be recorded of a state."""
 
 
 def _lagrange(nodes: Sequence[int], at: int) -> Floats:
@@ -71,7 +72,7 @@ class _Walk:
 
     def _errors(self, node: int, state: Floats) -> dict[int, float]:
         """For each order, over the tolerance: how far its polynomial misses the new state."""
-        size = self.recursion.gauge(state)
+        size = self.recursion.relative_size(state)
         orders = range(max(self.order - 1, 1), min(self.order + 1, MAX_ORDER) + 1)
         return {
             order: size(state - self._polynomial(order, node)) / (order + 1) / TOLERANCE
@@ -126,7 +127,7 @@ class _Walk:
 
 
 def follow(recursion: Recursion, start: Floats, record: Ints) -> Floats:
-    """[record, ...]: `observe` at each of the sorted steps in `record`."""
+    """Return `observe` [record, ...] at each of the sorted steps in `record`."""
     walk = _Walk(recursion, start, record)
     while walk.wanted:
         if walk.stride >= SHORTEST_STRIDE:

@@ -129,8 +129,8 @@ def test_a_learner_that_crashes_is_failed_and_a_later_run_tries_it_again(
             made.call = real(Work(os.abort, (), ""), type(batch)()).call
         return made
 
-    for name in ("CALL_SECONDS", "ITEM_SECONDS"):  # an item for each seed
-        monkeypatch.setattr(f"tdray.experiments.sweep.plan.{name}", 0)
+    for name in ("td.plan.CALL_SECONDS", "experiments.sweep.plan.ITEM_SECONDS"):
+        monkeypatch.setattr(f"tdray.{name}", 0)  # an item for each seed
     real, job = pool.Ticket, small_jobs.sweep(tmp_path)
     with monkeypatch.context() as patch:
         patch.setattr(pool, "Ticket", ticket)

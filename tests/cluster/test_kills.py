@@ -19,7 +19,7 @@ from tests.cluster import rig, small_jobs
 # Checkpoints and commits come many times as often as usual, so that kills fall among them.
 HURRIED = """
 import tdray.app.cli, tdray.app.driver, tdray.results.store as store
-import tdray.experiments.sweep.plan as plan
+import tdray.td.plan as plan
 import tdray.experiments.evolve.units as units, tdray.experiments.runner as runner
 store.FLUSH_SECONDS, plan.SEGMENT_SECONDS = (0.1, 0.5), 0.15
 units.SEGMENT_SECONDS, runner.CHECKPOINT_SECONDS = 0.1, 0.2

@@ -97,3 +97,10 @@ def test_without_its_records_a_folder_is_still_read_and_reported(released):
     assert {table: len(results.table(table)) for table in results.tables} == counts
     with pytest.raises(InputError, match=r"job\.json is damaged or missing"):
         write_report(results)
+
+
+def test_a_new_setting_reads_as_its_default(released):
+    results = tdray.open_results(released / "sweep")
+    joined = results.sql("select distinct rule from learners join plateaus using (rule)")
+    assert joined["rule"].to_pylist() == results.table("learners")["rule"].unique().to_pylist()
+    assert joined["rule"].to_pylist() == ["td"]

@@ -235,3 +235,15 @@ def test_the_folder_records_how_it_was_made(new_store, tmp_path):
     assert manifest["runs"][0]["devices"] == ["cpu"]
     assert manifest["runs"][0]["packages"]["numpy"] == np.__version__
     assert tdray.open_results(tmp_path / "out").job == {"kind": "maps", "sigma": 3}
+
+
+def test_a_new_column_with_a_default_is_added_to_the_stored_parts(new_store):
+    with new_store() as store:
+        store.add(LEDGER, rows("a"))
+    wider = Table("points", POINTS.schema.append(pa.field("z", pa.int8())), "", {"z": 7})
+    with new_store() as store:
+        ledger, more = Ledger(UNITS, "id", (wider,)), rows("b")
+        assert store.resume(ledger) == {"a"}
+        store.add(ledger, more | {"points": wider.build(dict(more["points"]), z=1)})
+        found = store.results().sql("select distinct id, z from points order by id")
+        assert found.to_pydict() == {"id": ["a", "b"], "z": [7, 1]}

@@ -13,8 +13,9 @@ from tdray.tasks.catalogue import CatalogueProcess
 from tdray.tasks.gridworld import Gridworld
 from tdray.tasks.states import States
 from tdray.td import evaluator, learners
+from tdray.td.cost import Choice
 from tdray.td.learners import SharedEpisodes
-from tdray.td.structure import Choice, UpdateForm
+from tdray.td.structure import UpdateForm
 from tests.oracles import algorithm_1
 
 UPDATES, RECORD, DISCOUNT = 30, [0, 1, 7, 29, 30], 0.9
@@ -147,3 +148,9 @@ def test_steps_too_small_for_float32_are_not_lost():
     learned = trial.run(np.ones((1, 1)), [1.0], decays=1.0).values[0, 0]
     remaining = 2 * np.prod(1 - 0.5 / np.arange(1, updates + 1))
     assert 2 - learned == pytest.approx(remaining, rel=1e-6)
+
+
+@pytest.mark.parametrize("record", [[0, UPDATES + 1], [7, 1], [-1, 3]])
+def test_updates_that_are_never_reached_in_that_order_are_refused(record):
+    with pytest.raises(ValueError, match="record should rise"):
+        trial_on(GRIDWORLD, 1, record=record).run(np.eye(len(GRIDWORLD.states)), [0.1])

@@ -2,7 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tdray.td.schedule import first_divergence, recorded_updates, tail_updates
+from tdray.td.curves import first_divergence
+from tdray.td.schedule import recorded_updates, tail_updates
 
 
 @given(st.integers(1, 10**9))

@@ -4,12 +4,16 @@ from hypothesis import strategies as st
 
 from tdray.features.fourier import Fourier
 from tdray.tasks.mountain_car.greedy import STATES
-from tdray.td.structure import UpdateForm, choose, structure_of
+from tdray.td.cost import choose
+from tdray.td.grid import TDSetting
+from tdray.td.structure import UpdateForm, structure_of
 
 
 def method_for(features, steps=350, learners=1):
     visits = np.full(len(features), 1 / len(features))
-    return choose(structure_of(features), visits, steps, learners, for_gpu=False).method
+    return choose(
+        structure_of(features), visits, [TDSetting(1, 0, 1, 0.9, steps, 1)] * learners, False
+    ).form
 
 
 def test_orthogonal_rows_are_found_in_a_plain_matrix():

@@ -32,7 +32,7 @@ def test_thousands_of_sparse_features_with_twins_stay_sparse():
     pooled = sparse.csr_array((np.ones(10_000), (np.arange(10_000), np.arange(10_000) // 4)))
     twinned = Dynamics(process, sparse.hstack([pooled, 2 * pooled], format="csr"), 0.9)
     single = Dynamics(process, pooled, 0.9)
-    assert sparse.issparse(twinned.drift)
+    assert sparse.issparse(twinned.A)
     assert 0 < single.best_fit_error < single.floor_error
     assert twinned.floor_error == pytest.approx(single.floor_error, rel=1e-9)
     assert twinned.best_fit_error == pytest.approx(single.best_fit_error, rel=1e-9)

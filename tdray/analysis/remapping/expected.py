@@ -13,6 +13,7 @@ from scipy import linalg, sparse
 from tdray.analysis.curves import area
 from tdray.core.arrays import Floats, Ints
 from tdray.tasks.chain import ChainProcess, short_walks
+from tdray.theory.dynamics import Bellman, Dynamics
 
 POOL = 128  # episodes
 RUNS = 8  # learners that measure the variance
@@ -21,7 +22,6 @@ MIN_COMPONENTS, MAX_COMPONENTS = 32, 64
 COMPONENT_ROUNDS = 2
 RECORDS = 33
 STABLE_ROUNDS = 5
-FLOOR_RIDGE = 1e-10
 POOL_STREAM = 5
 
 
@@ -34,6 +34,7 @@ class Expected(NamedTuple):
 
     @property
     def total(self) -> Floats:
+        """Return the sum of the two parts."""
         return self.mean + self.noise
 
 
@@ -46,8 +47,7 @@ class Forecaster:
         self.target = process.true_value(discount)
         # Dense at first, where the curves bend.
         self.records = np.unique(np.ceil(np.linspace(0, 1, RECORDS) ** 2 * updates).astype(int))
-        flow = process.flow
-        self._decline = sparse.csr_array(discount * flow.moves - sparse.diags_array(flow.occupancy))
+        self._bellman = Bellman.of(process, discount)
         random = np.random.default_rng([seed, POOL_STREAM])
         starts = random.choice(len(self.target), POOL, p=process.chain.start)
         draws = random.random((process.episode_length, POOL))
@@ -73,11 +73,11 @@ class Forecaster:
         self._rewards = rewards.reshape(POOL, 1, width).astype(np.float32)
 
     def area(self, curves: Floats) -> Floats:
-        """The mean height of `curves` [..., record] over the updates."""
+        """Return the mean height of `curves` [..., record] over the updates."""
         return area(curves, self.records)
 
     def curves(self, features: Floats, fractions: Floats) -> Expected:
-        """The curves at `fractions` of each feature set's own largest stable learning rate."""
+        """Return the curves at `fractions` of each feature set's own largest stable rate."""
         many = features.shape[2] > MIN_COMPONENTS
         few = np.stack([*map(self._strongest, features)]) if many else features
         update, gram = self._mean_update(few), self._gram(few)
@@ -94,20 +94,14 @@ class Forecaster:
         return Expected(rates, _squares(path, gram) - 2 * overlap + weighted @ self.target, noise)
 
     def floors(self, features: Floats) -> Floats:
-        """[set]: the error of TD's fixed point. A tiny ridge copes with silent and twin cells."""
-        update = self._mean_update(features)
-        slopes, drives = update[:, :-1].swapaxes(1, 2), update[:, -1, :, None]
-        ridge = FLOOR_RIDGE * np.abs(slopes).max(axis=(1, 2), keepdims=True) + 1e-300
-        weights = np.linalg.solve(ridge * np.eye(features.shape[2]) - slopes, drives)
-        return np.asarray(
-            np.square((features @ weights)[..., 0] - self.target) @ self.process.visits
-        )
+        """Return the error of TD's fixed point for each feature set, or NaN if it has none."""
+        floors = [Dynamics(self.process, each, self.discount).floor_error for each in features]
+        return np.array(floors, float)
 
     def _mean_update(self, features: Floats) -> Floats:
         """[set, feature + 1, feature]: an update adds rate * (w, 1) @ this to the weights w."""
-        features = features.astype(float)
-        declines = np.stack([(self._decline @ each).T for each in features])
-        return np.hstack([declines @ features, self.process.flow.reward[None] @ features])
+        pairs = map(self._bellman.project, features.astype(float))
+        return np.stack([np.vstack([-a.T, b]) for a, b in pairs])
 
     def _mean_path(self, update: Floats, rates: Floats) -> Floats:
         """[set, rate, record, feature]"""
@@ -164,7 +158,7 @@ class Forecaster:
                     break
                 basis[number] = step / np.linalg.norm(step)
                 values[number] = one @ basis[number].astype(one.dtype)
-                errors = self._decline @ values[number]
+                errors = -(self._bellman.operator @ values[number])
         return np.ascontiguousarray(combined.swapaxes(1, 2))
 
     def _pool_updates(self, features: Floats, mean: Floats) -> Floats:
@@ -189,7 +183,7 @@ def _squares(weights: Floats, gram: Floats) -> Floats:
 
 
 def stable_rate(slopes: Floats, updates: int) -> Floats:
-    """[set]: the largest rate at which no difference in the weights grows e-fold in mean square.
+    """Return each set's largest rate at which no gap in the weights grows e-fold in mean square.
 
     An episode takes a difference d to d + rate * d @ slope, with `slopes` [episode, set, ...]. The
     worst growth is convex in the rate, so solving for it along the worst direction, again and

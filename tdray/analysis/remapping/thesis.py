@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -14,23 +14,21 @@ from tdray.analysis.remapping.controlled import Case, Item, RowsByTable
 from tdray.analysis.remapping.pair import Pair, rewarded_states
 from tdray.analysis.remapping.settings import EPOCHS, POLICIES, PolicyName
 from tdray.core.arrays import Bools, Floats, Ints
+from tdray.core.power import power
 from tdray.recordings.behaviour import behaviour_chain, move_weights
 from tdray.recordings.frames import Frames
 from tdray.recordings.rate_maps import (
     Normalisation,
     map_sums,
     peak_scaled,
-    power,
     valid_bins,
 )
 from tdray.tasks.chain import Chain, ChainProcess
 from tdray.tasks.gridworld import random_policy
 from tdray.tasks.states import States
+from tdray.td.curves import Curves
 from tdray.theory.dynamics import Dynamics
 from tdray.theory.spectrum import Spectrum
-
-if TYPE_CHECKING:
-    from tdray.td.learners import Curves
 
 NORMALISATIONS: tuple[Normalisation, ...] = ("raw", "peak")
 RECORDS = 41
@@ -88,7 +86,7 @@ def zero_filled(frames: Frames, valid: Bools) -> tuple[Floats, Bools]:
 
 def simulate(case: Case, policy: PolicyName, seeds: Sequence[int]) -> RowsByTable:
     """Return the rows of the learners that run under one policy."""
-    from tdray.td.learners import Curves, SharedEpisodes  # JAX stays off the driver
+    from tdray.td.learners import SharedEpisodes  # JAX stays off the driver
 
     processes, maps, scale = shared_by_policies(case)
     process, td = processes[policy], case.learning
@@ -143,7 +141,7 @@ def read_by_eye(errors: Floats, updates: Ints) -> dict[str, Any]:
 
 
 def _add_learners(
-    rows: RowsByTable, key: dict[str, str], seeds: Sequence[int], updates: Floats, curves: "Curves"
+    rows: RowsByTable, key: dict[str, str], seeds: Sequence[int], updates: Floats, curves: Curves
 ) -> None:
     for seed, errors, at in zip(
         seeds, curves.value_error, curves.diverged_at.tolist(), strict=True

@@ -1,6 +1,5 @@
 """`tdray.predict`: expected learning curves on arrays, from the theory that a sweep uses."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +9,11 @@ from tdray.app.calls.problem import Chain, Problem, Section
 from tdray.core.arrays import Floats, Ints, Matrix
 from tdray.core.errors import InputError
 from tdray.core.settings import suggest
-from tdray.theory.curves import predict_curves
-from tdray.theory.dynamics import Dynamics
-from tdray.theory.noise import MODELS, noise_of
+from tdray.td.grid import UPDATE_KEYS, grouped
+from tdray.theory.noise import MODELS
 from tdray.theory.packing import TooLargeError
 from tdray.theory.parts import Part, Sizes
+from tdray.theory.solver import Solver
 
 
 class Predicted(NamedTuple):
@@ -32,17 +31,12 @@ def predict(
     task: Chain | Section,
     features: Matrix | Section,
     *,
-    learning_rate: ArrayLike,
-    updates: ArrayLike,
-    decay: ArrayLike = 0.0,
-    batch_size: ArrayLike = 1,
-    discount: ArrayLike | None = None,
-    episode_length: ArrayLike | None = None,
     record: ArrayLike | None = None,
     model: str = "exact",
     arena: Section | None = None,
+    **td: ArrayLike | None,
 ) -> Predicted:
-    """The expected learning curves of the learners of `learn`, from weights of 0, with no sampling.
+    """Return the expected learning curves of the learners of `learn`, with no sampling.
 
     The arguments are those of `learn`, and:
 
@@ -53,31 +47,28 @@ def predict(
     Raises:
         InputError: An argument is wrong, or the problem is too large for the model.
     """
-    keywords = dict(locals())
-    if keywords.pop("model") not in MODELS:
+    if model not in MODELS:
         raise InputError(f"predict: unknown model {model!r}; {suggest(model, MODELS)}")
-    problem = Problem.of("predict", **keywords)
-    settings = problem.settings
-    stops, slots = np.unique(problem.record, return_inverse=True)
-    parts, floors = np.empty((2, len(settings), len(stops))), np.empty(len(settings))
-    for process in problem.processes():
-        here = settings.episode_length == process.episode_length
+    problem = Problem.of("predict", task, features, record=record, arena=arena, **td)
+    part, settings = Part("models", model), problem.settings
+    for rule in {point.learning_rule for point in problem.points}:
+        if not part.holds_for(rule):
+            raise InputError(f"predict: the {model} model does not hold for {rule}")
+    parts, floors = np.empty((2, len(settings), len(problem.record))), np.empty(len(settings))
+    number = {point: row for row, point in enumerate(problem.points)}
+    processes = {process.episode_length: process for process in problem.processes()}
+    for alike in grouped(problem.points, *UPDATE_KEYS):
+        process, rows = processes[alike[0].episode_length], [number[point] for point in alike]
         try:
-            sizes = Sizes.of(process, problem.features)
-            if not sizes.fits(Part("models", model)):
+            if not (sizes := Sizes.of(process, problem.features)).fits(part):
                 raise TooLargeError(str(sizes))
-            for each in np.unique(settings.discount).tolist():
-                alike = here & (settings.discount == each)
-                dynamics, some = Dynamics(process, problem.features, each), settings[alike]
-                noise = noise_of(dynamics, model)
-                parts[:, alike] = predict_curves(
-                    dynamics, some.learning_rate, stops, some.decay, some.batch_size, noise
-                )
-                floors[alike] = math.nan if dynamics.floor_error is None else dynamics.floor_error
+            solver = Solver(process, problem.features, alike[0])
+            parts[:, rows] = solver.curves(model, alike, problem.record)
+            floors[rows] = solver.floor_error
         except TooLargeError as error:
             way_round = '; model="mean" reaches further' * (model != "mean")
             raise InputError(
                 f"predict: too large for the {model} model ({error}){way_round}"
             ) from error
-    mean, spread = np.where(problem.record <= settings.updates[:, None], parts[..., slots], np.nan)
+    mean, spread = np.where(problem.record <= settings.updates[:, None], parts, np.nan)
     return Predicted(problem.record, mean + spread, mean, spread, floors, settings)

@@ -19,7 +19,7 @@ from tdray.tasks import chain
 from tdray.tasks.arena import Arena
 from tdray.tasks.base import Process, Task, TaskSettings
 from tdray.tasks.user_chain import checked_chain
-from tdray.td.grid import Seeds, TDGrid, TDSetting
+from tdray.td.grid import TD_TYPES, Seeds, TDGrid, TDSetting
 from tdray.td.schedule import recorded_updates
 
 Section: TypeAlias = Mapping[str, Any]
@@ -47,7 +47,7 @@ class Chain(chain.Chain):
         self._latest: chain.ChainProcess | None = None
 
     def process(self, episode_length: int) -> chain.ChainProcess:
-        """Kept for the next call: its true values and sampler cost more than small learners do."""
+        """Return the chain at this length, and keep it: it costs more than small learners do."""
         if self._latest is None or self._latest.episode_length != episode_length:
             self._latest = super().process(episode_length)
         return self._latest
@@ -71,6 +71,8 @@ class _Arguments(TDGrid):
 
 
 class Problem(NamedTuple):
+    """The checked arguments of a call."""
+
     task: Task
     features: Matrix  # [state, feature]
     points: list[TDSetting]  # one for each learner
@@ -81,7 +83,7 @@ class Problem(NamedTuple):
     def of(
         cls, caller: str, task: Chain | Section, features: Matrix | Section, **keywords: Any
     ) -> Self:
-        """Raises InputError, which names the `caller` and the argument."""
+        """Return the problem, or raise an InputError that names the `caller` and the argument."""
         if not isinstance(task, Task | Mapping):
             raise InputError(f"{caller}: task should be a tdray.Chain, or a dict like [task]")
         if not isinstance(features, Mapping):
@@ -94,7 +96,7 @@ class Problem(NamedTuple):
         built = task if isinstance(task, Task) else checked.task.build(checked.arena)  # type: ignore[union-attr]
         matrix = checked.features.matrix(built.states)
 
-        last = max(checked.updates)
+        last = max(dict(checked)["updates"])
         record = recorded_updates(last) if checked.record is None else checked.record
         if max(record) > last:
             raise InputError(f"{caller}: record: {max(record):,} is past the last update, {last:,}")
@@ -110,11 +112,11 @@ class Problem(NamedTuple):
 
     @property
     def settings(self) -> np.recarray[Any, Any]:
-        """A row for each learner, with a column for each `[td]` key."""
-        columns = list(TDSetting.__annotations__.items())
+        """Return a row for each learner, with a column for each `[td]` key."""
+        columns = [(name, object if kind is str else kind) for name, kind in TD_TYPES.items()]
         return np.array(self.points, columns).view(np.recarray)
 
     def processes(self) -> list[Process]:
-        """The task at each episode length."""
+        """Return the task at each episode length."""
         lengths = sorted({point.episode_length for point in self.points})
         return [self.task.process(length) for length in lengths]

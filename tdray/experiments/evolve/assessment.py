@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tdray.core.arrays import Floats, Ints
+from tdray.core.power import power
 from tdray.experiments.evolve.evolution import Evolution, Stream
 from tdray.experiments.evolve.generations import Scorer, episodes_for
-from tdray.experiments.evolve.space import evaluate, power
+from tdray.experiments.evolve.space import evaluate
 from tdray.features.grid import summed_fields
 from tdray.features.grid_score import grid_score
 from tdray.tasks.base import Process
@@ -19,6 +20,8 @@ FASTEST = 128.0  # learning rate x power; the slowest is 1 / updates
 
 
 class Tuned(NamedTuple):
+    """The learning rates tried on the first and the last features, and their scores."""
+
     rates: Floats  # [stage, rate]
     scores: Floats  # [stage, rate]
 
@@ -37,7 +40,7 @@ class Assessment(NamedTuple):
 
 
 def tune(process: Process, evolution: Evolution, vectors: Floats, run: int) -> Tuned:
-    """The rates are in units of each stage's power, so both stages get the same choice."""
+    """Return one run's scores at many rates, which are in units of each stage's power."""
     scorer, td = Scorer(process, evolution), evolution.td
     episodes = episodes_for(scorer.process, evolution, scorer.goal.updates, Stream.TUNING, run)
     rates, scores = [], []
@@ -50,12 +53,13 @@ def tune(process: Process, evolution: Evolution, vectors: Floats, run: int) -> T
 
 
 def best_rates(runs: list[Tuned]) -> Floats:
-    """[stage]: of the rates that diverged in no run."""
+    """Return each stage's best rate, of those that diverged in no run."""
     scores = np.nan_to_num(np.mean([run.scores for run in runs], axis=0), nan=np.inf)
     return np.asarray(runs[0].rates[np.arange(len(scores)), scores.argmin(axis=1)])
 
 
 def assess(process: Process, evolution: Evolution, vectors: Floats, best: Floats) -> Assessment:
+    """Return the curves and scores of `vectors` [stage, parameter], at the job's and best rates."""
     scorer, td = Scorer(process, evolution), evolution.td
     matrices = [evaluate(scorer.function, vector) for vector in vectors]
     shown = recorded_updates(td.updates)

@@ -42,12 +42,10 @@ def episodes_for(
     return SharedEpisodes(
         process,
         seed=evolution.seed,
-        discount=td.discount,
-        batch_size=td.batch_size,
-        updates=td.updates,
         record=record,
         stream=int(stream),
         first_episode=number * td.updates * td.batch_size,
+        **td._asdict(),
     )
 
 

@@ -46,8 +46,14 @@ class EvolveJob(Job):
         count *= sum(len(family.variants()) for family in families)
         if count > MAX_EVOLUTIONS:
             raise InputError(f"the grid has {count:,} evolutions; the limit is {MAX_EVOLUTIONS:,}")
+        points = self.td.points(self.task)
+        for rule in {point.learning_rule for point in points}:
+            if self.search.method_class.uses_slope and "mean" not in rule.theorems:
+                raise InputError(
+                    f"search.method: the gradient needs a prediction, and none holds for {rule}"
+                )
         task = self.task.build(self.arena)
-        task.check(max(self.td.episode_length or [self.task.default_episode_length]))
+        task.check(max(point.episode_length for point in points))
         movable = isinstance(task, Chain) and task.states.reward_sites is not None
         if "shifted_rewards" in controls and not movable:
             raise InputError(
@@ -92,11 +98,12 @@ class EvolveJob(Job):
             )
         if not search.method_class.uses_slope:
             return
+        points = self.td.points(self.task)
         if features > MAX_GRADIENT_FEATURES:
             raise InputError(
                 f"features: the gradient method takes up to {MAX_GRADIENT_FEATURES:,} features"
             )
-        if max(self.td.decay) and max(self.td.updates) * features > MAX_GRADIENT_PATH:
+        if any(p.decay and p.updates * features > MAX_GRADIENT_PATH for p in points):
             raise InputError(
                 "td.decay: with a decaying rate the gradient method takes updates x features "
                 f"of up to {MAX_GRADIENT_PATH:,}"

@@ -13,17 +13,19 @@ PLATEAU_POINTS = 10
 
 
 class Objective(NamedTuple):
+    """The updates at which a score reads a curve, and the weight of each."""
+
     updates: Ints  # [record], sorted
     weights: Floats  # [record], summing to 1
 
     def score(self, errors: Floats) -> Floats:
-        """[..., record] -> [...]: NaN for a learner that diverged."""
+        """Return the scores of `errors` [..., record]: NaN for a learner that diverged."""
         scores = (np.asarray(errors, np.float64) * self.weights).sum(axis=-1)
         return np.where(np.isfinite(scores), scores, np.nan)
 
 
 def objective(score: Score, updates: int) -> Objective:
-    """A search with random scores is still judged, in the end, by the final error."""
+    """Return the objective of a score. Random scores are in the end judged by the final error."""
     if score == "area":  # by trapezoids, the narrowest where the curve falls fastest
         points = np.unique(np.rint(updates * np.linspace(0, 1, AREA_POINTS) ** 2).astype(int))
         return Objective(points, area(np.eye(len(points)), points))

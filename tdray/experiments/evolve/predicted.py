@@ -14,12 +14,13 @@ from tdray.experiments.evolve.objective import Objective
 from tdray.tasks.base import Process
 from tdray.td.grid import TDSetting
 from tdray.td.precision import ROUNDING
+from tdray.theory.dynamics import Bellman
 
 TOLERANCE = 1e-3  # of the root of the score
 UNROLLED_ENTRIES = 16  # of a sparse row, gathered in one pass
 
 
-class Rows(NamedTuple):
+class PaddedRows(NamedTuple):
     """A sparse matrix whose rows are padded to one length. It multiplies by gathers alone."""
 
     columns: Any  # [entry, row]
@@ -27,6 +28,7 @@ class Rows(NamedTuple):
 
     @classmethod
     def of(cls, matrix: Sparse) -> Self:
+        """Return a sparse matrix in this form."""
         matrix = sparse.csr_array(matrix)
         lengths = np.diff(matrix.indptr)
         filled = np.arange(lengths.max()) < lengths[:, None]
@@ -35,6 +37,8 @@ class Rows(NamedTuple):
         return cls(columns.T, entries.T)
 
     def times(self, dense: Array) -> Array:
+        """Return this matrix times a `dense` one."""
+
         def add(total: Array, entry: tuple[Array, Array]) -> tuple[Array, None]:
             return total + entry[1][:, None] * dense.at[entry[0]].get(
                 mode="promise_in_bounds"
@@ -43,25 +47,24 @@ class Rows(NamedTuple):
         return lax.scan(add, jnp.zeros_like(dense), tuple(self), unroll=UNROLLED_ENTRIES)[0]
 
 
-class Model(NamedTuple):
-    """With L = occupancy - discount x moves, the mean update is Psi^T (reward - L Psi w)."""
+class MeanUpdate(NamedTuple):
+    """The mean update Psi^T (reward - L Psi w), with `Bellman`'s L, and the true values."""
 
-    bellman: Rows  # L
-    transposed: Rows
+    bellman: PaddedRows  # L
+    transposed: PaddedRows
     reward: Any  # [state]
     true_value: Any  # [state]
     valid: Any  # [state]
 
     @classmethod
     def of(cls, process: Process, discount: float) -> Self:
-        flow = process.flow
-        bellman = sparse.diags_array(flow.occupancy) - discount * flow.moves
-        truth = process.true_value(discount)
-        return cls(Rows.of(bellman), Rows.of(bellman.T), flow.reward, truth, process.valid)
+        """Return the model of a process at a discount."""
+        (bellman, reward), truth = Bellman.of(process, discount), process.true_value(discount)
+        return cls(PaddedRows.of(bellman), PaddedRows.of(bellman.T), reward, truth, process.valid)
 
 
 @jax.custom_vjp
-def _bellman(model: Model, features: Array) -> Array:
+def _bellman(model: MeanUpdate, features: Array) -> Array:
     """L Psi. Its own derivative would be a scatter, which is slow and not reproducible on a GPU."""
     return model.bellman.times(features)
 
@@ -99,11 +102,17 @@ def _by_stepping(step: Array, record: Array, updates: int, decay: float) -> Arra
 
 
 def predicted_score(
-    features: Array, model: Model, goal: Objective, learning_rate: Any, decay: float, updates: int
+    features: Array,
+    model: MeanUpdate,
+    goal: Objective,
+    learning_rate: Any,
+    decay: float,
+    updates: int,
 ) -> Array:
+    """Return the score of the mean weights' curve, for `features` [state, feature]."""
     with jax.default_matmul_precision("highest"):
-        pull = features.T @ _bellman(model, features)  # A
-        affine = jnp.column_stack([-pull, model.reward @ features])
+        a = features.T @ _bellman(model, features)
+        affine = jnp.column_stack([-a, model.reward @ features])
         step = learning_rate * jnp.pad(affine, ((0, 1), (0, 0)))  # acts on (w, 1)
         record = jnp.asarray(goal.updates)
         if decay:
@@ -116,7 +125,7 @@ def predicted_score(
 
 @partial(jax.jit, static_argnames=("decay", "updates"))
 def _score_and_gradient(
-    vector: Array, function: Any, model: Model, *given: Any, decay: float, updates: int
+    vector: Array, function: Any, model: MeanUpdate, *given: Any, decay: float, updates: int
 ) -> tuple[Array, Array]:
     """The logarithm of the score and its gradient, in the precision of `model`."""
 
@@ -132,11 +141,11 @@ def _score_and_gradient(
 @lru_cache(maxsize=4)
 def _model(process: Process, discount: float, double: bool) -> Any:
     with jax.enable_x64(double):
-        return jax.device_put(Model.of(process, discount))
+        return jax.device_put(MeanUpdate.of(process, discount))
 
 
 def slope(function: Any, process: Process, goal: Objective, td: TDSetting, vector: Any) -> Any:
-    """The gradient of the score's logarithm, which stays moderate where the score explodes.
+    """Return the gradient of the score's logarithm, which stays moderate where the score explodes.
 
     It is taken again in float64 where the error is too small beside the values for float32.
     """

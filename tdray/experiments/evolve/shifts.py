@@ -5,20 +5,19 @@ from typing import Any
 import pyarrow as pa
 
 from tdray.analysis.samples import t_test
-from tdray.experiments.evolve.tables import SHIFTS
+from tdray.experiments.evolve.tables import CONDITION, SHIFTS
 from tdray.results.reader import Results
 
 DIRECTIONS = {1: "toward", -1: "away", 0: "unclear"}
 # The search's own first distance, and each control's last, less the search's last.
-_DIFFERENCES = """
+_DIFFERENCES = f"""
     with distances as (
         select e.*, stage, median_reward_distance as distance
         from evolutions e join solutions using (evolution_id)
         where status = 'ok' and distance is not null
     )
     select
-        condition_id, own.feature_set, own.width, own.learning_rate, own.decay, own.batch_size,
-        own.discount, own.episode_length, own.updates,
+        {", ".join(f"own.{name}" for name in CONDITION)},
         if(other.control = 'none', 'start', other.control) as baseline,
         list(other.distance - own.distance order by seed) as differences
     from distances own join distances other using (condition_id, seed)

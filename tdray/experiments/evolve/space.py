@@ -10,15 +10,11 @@ import numpy as np
 
 from tdray.core.arrays import Floats
 from tdray.core.errors import InputError
+from tdray.core.power import power
 from tdray.core.settings import suggest
 from tdray.experiments.evolve.search import Search
 from tdray.features.evolvable import Parameter, Parametric
 from tdray.search.base import Box
-
-
-def power(matrix: Any, visits: Any) -> Any:
-    """The visit-weighted power of features. Scaling it by c scales the learning rate by c."""
-    return (visits * (matrix**2).sum(axis=1)).sum()
 
 
 def _split(vector: Any, like: Mapping[str, Any]) -> dict[str, Any]:

@@ -36,6 +36,10 @@ _TOTALS = """
 """
 
 
+def _plain(setting: object) -> str:
+    return f"{setting:g}" if isinstance(setting, float) else str(setting)
+
+
 def _score(value: float | None) -> str:
     return "diverged" if value is None else f"{value:.4g}"
 
@@ -60,7 +64,7 @@ def summary(results: "Results") -> str:
     shifts = results.sql("from shifts order by baseline != 'start', baseline").to_pylist()
     varied = [name for name in _SETTINGS[1:] if len({row[name] for row in conditions}) > 1]
     for row in conditions[:MAX_CONDITIONS]:
-        settings = [f"{name} {row[name]:g}" for name in varied if row[name] is not None]
+        settings = [f"{name} {_plain(row[name])}" for name in varied if row[name] is not None]
         lines += [
             ", ".join([row["feature_set"], *settings, f"seeds: {row['seeds']}"]),
             f"  score on fresh episodes: {_score(row['first'])} -> {_score(row['last'])}; "

@@ -2,14 +2,15 @@
 
 import pyarrow as pa
 
-from tdray.results.columns import FLAG, REAL, TD_COLUMNS, TEXT, WHOLE, keyed_by
-from tdray.results.schema import Ledger, Table
+from tdray.experiments.task.columns import TD_COLUMNS
+from tdray.results.columns import FLAG, REAL, TEXT, WHOLE, keyed_by, table
+from tdray.results.schema import Ledger
 
 VECTOR = pa.list_(pa.float32())
 STAGES = ("initial", "final")
 RATES = ("job", "best")
 
-CONDITION = {"condition_id": TEXT, "feature_set": TEXT, "width": REAL, **dict(TD_COLUMNS)}
+CONDITION = {"condition_id": TEXT, "feature_set": TEXT, "width": REAL, **TD_COLUMNS}
 _member = keyed_by(evolution_id=TEXT, seed=WHOLE, control=TEXT)
 
 EVOLUTIONS = _member(
@@ -106,13 +107,12 @@ LEDGER = Ledger(
     ),
 )
 
-SHIFTS = Table(
+SHIFTS = table(
     "shifts",
-    pa.schema(
-        CONDITION
-        | {"baseline": TEXT, "seeds": WHOLE}
-        | dict.fromkeys(("shift", "low", "high", "p_value"), REAL)
-        | {"direction": TEXT}
-    ),
     "How much nearer to a reward the median field ended than at the start, or than in a control",
+    **CONDITION,
+    baseline=TEXT,
+    seeds=WHOLE,
+    **dict.fromkeys(("shift", "low", "high", "p_value"), REAL),
+    direction=TEXT,
 )

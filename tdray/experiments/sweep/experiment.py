@@ -7,7 +7,6 @@ from tdray.core.errors import WorkError
 from tdray.core.settings import fingerprint
 from tdray.experiments.base import NUMERICS_VERSION, Experiment, Session
 from tdray.experiments.runner import run_units
-from tdray.experiments.sweep.plan import learner_id
 from tdray.experiments.sweep.predictions.predictor import Predictor
 from tdray.experiments.sweep.predictions.problem import Problem
 from tdray.experiments.sweep.scaling import scaling
@@ -15,10 +14,11 @@ from tdray.experiments.sweep.settings import SweepSettings
 from tdray.experiments.sweep.summary import summarise
 from tdray.experiments.sweep.tables import LEARNER_LEDGER, SCALING, SWEEP_LEDGER, SWEEPS
 from tdray.experiments.sweep.units import learner_units
-from tdray.experiments.sweep.work import Features
 from tdray.experiments.task.prepared import Prepared, prepare
 from tdray.tasks.base import Task
 from tdray.td.grid import TDSetting
+from tdray.td.plan import learner_id
+from tdray.td.prepared import PreparedFeatures
 
 
 class Sweep(Experiment):
@@ -55,7 +55,7 @@ class Sweep(Experiment):
             notes = stored["notes"][0].as_py()
         else:
             ready = prepare(session, self._task, self._points)
-            features = Features.of(self._factors, self._points, len(job.seeds))
+            features = PreparedFeatures.of(self._factors, self._points, len(job.seeds))
             shared = session.pool.share(features, in_place=True)
             # From here on the driver reads the workers' copy of the matrices, and frees its own.
             features, self._factors = shared.pickled.load(), {}
@@ -79,7 +79,9 @@ class Sweep(Experiment):
             )
         return summary
 
-    def _problems(self, ready: Mapping[int, Prepared], features: Features) -> Iterator[Problem]:
+    def _problems(
+        self, ready: Mapping[int, Prepared], features: PreparedFeatures
+    ) -> Iterator[Problem]:
         for name, factor in features.factors.items():
             for length in sorted(ready):
                 points = [point for point in self._points if point.episode_length == length]

@@ -6,84 +6,61 @@ import numpy as np
 import pyarrow as pa
 
 from tdray.analysis.curves import plateau
-from tdray.core.arrays import Floats, Ints
-from tdray.experiments.sweep.plan import Group, learner_id, scales_of
 from tdray.experiments.sweep.tables import CURVES, LEARNERS, VALUES
 from tdray.experiments.task.prepared import Prepared
-from tdray.td import schedule
-from tdray.td.grid import TDSetting
+from tdray.td.curves import Curves
+from tdray.td.grid import columns
+from tdray.td.plan import Group, learner_id, scales_of
+from tdray.td.schedule import recorded_updates, tail_updates
 
 
-def _learners(group: Group, seeds: list[int], outcome: dict[str, Any]) -> pa.Table:
-    ids = [learner_id(point_id, seed) for seed in seeds for point_id in group.point_ids]
-    settings = dict(
-        zip(TDSetting._fields, zip(*group.points * len(seeds), strict=True), strict=True)
-    )
-    blank = {field.name: pa.nulls(len(ids), field.type) for field in LEARNERS.schema}
-    names = {"learner_id": ids, "feature_set": [group.feature_set] * len(ids)}
-    seed = {"seed": np.repeat(seeds, len(group.points))}
-    return LEARNERS.conform(blank | names | seed | settings | outcome)
+def _learners(group: Group, seeds: list[int], **outcome: Any) -> pa.Table:
+    """`outcome` broadcasts to [seed, point]."""
+    ids = np.array([[learner_id(each, seed) for each in group.point_ids] for seed in seeds])
+    keys = {"learner_id": ids, "feature_set": group.feature_set, "seed": np.c_[seeds]}
+    return LEARNERS.build(keys | columns(group.points) | outcome)
 
 
 def failed_rows(group: Group, seeds: list[int], reason: str) -> dict[str, pa.Table]:
-    count = len(seeds) * len(group.points)
-    outcome = {"status": ["failed"] * count, "reason": [reason] * count}
-    return {LEARNERS.name: _learners(group, seeds, outcome)}
+    """Return the rows of learners whose work failed."""
+    return {LEARNERS.name: _learners(group, seeds, status="failed", reason=reason)}
 
 
 def rows_of(
     prepared: Prepared,
     group: Group,
     seeds: list[int],
-    errors: Floats,
-    values: Floats | None,
+    curves: Curves,
+    keep_values: bool,
     seconds: float,
 ) -> dict[str, pa.Table]:
-    """`errors` are [2, seed, point, measurement], and `values` [seed, point, state]."""
-    updates = group.points[0].updates
-    measured = schedule.measured_updates(updates)
-    # A bundle stops early when all its learners have diverged.
-    unmeasured = ((0, 0), (0, 0), (0, len(measured) - errors.shape[-1]))
-    errors = np.pad(errors.reshape(2, -1, errors.shape[-1]), unmeasured, constant_values=np.nan)
-    scales = np.tile(scales_of(prepared.process, group.points), len(seeds))
-    first_error, _, return_power, return_variance = scales
-    diverged_at = schedule.first_divergence(errors[0], measured, return_power)
-    ok = diverged_at < 0
-    tail = errors[0][:, np.isin(measured, schedule.tail_updates(updates))]
-    level = plateau(np.where(ok[:, None], tail, 0), updates, first_error, return_variance)
-    outcome = {
-        "status": np.where(ok, "ok", "diverged").tolist(),
-        "final_error": pa.array(errors[0, :, -1], mask=~ok),
-        "plateau_error": pa.array(level.error, mask=~ok),
-        "converged": ok & level.steady,
-        "diverged_at": pa.array(diverged_at, mask=ok),
-        "seconds": np.full(len(ok), seconds),
-        "float_bits": np.full(len(ok), 64 if group.double else 32),
-    }
-    learners = _learners(group, seeds, outcome)
+    """Return the rows of a group's `curves` [seed, point, ...], each of which took `seconds`."""
+    updates, stops, ok = group.points[0].updates, group.stops, curves.diverged_at < 0
+    errors, summed, values = (part.reshape(ok.size, -1) for part in curves[:3])
+    first_error, *_, variance = np.tile(scales_of(prepared.process, group.points), len(seeds))
+    tail = np.nan_to_num(errors[:, np.isin(stops, tail_updates(updates))])
+    level = plateau(tail, updates, first_error, variance)
+    learners = _learners(
+        group,
+        seeds,
+        status=np.where(ok, "ok", "diverged"),
+        final_error=curves.value_error[..., -1],
+        plateau_error=np.where(ok, level.error.reshape(ok.shape), np.nan),
+        converged=ok & level.steady.reshape(ok.shape),
+        diverged_at=np.ma.array(curves.diverged_at, mask=ok),
+        seconds=seconds,
+        float_bits=64 if group.double else 32,
+    )
     ids = learners["learner_id"]
-
-    recorded = np.isin(measured, schedule.recorded_updates(updates))
-    learner, at = np.nonzero(recorded & (ok[:, None] | (measured < diverged_at[:, None])))
-    curves = {
-        "learner_id": ids.take(learner),
-        "update": measured[at],
-        "value_error": errors[0, learner, at],
-        "summed_error": errors[1, learner, at],
-    }
-    rows = {LEARNERS.name: learners, CURVES.name: CURVES.conform(curves)}
-    if values is not None:
-        rows[VALUES.name] = _values(prepared, group, ids, np.flatnonzero(ok), values)
-    return rows
-
-
-def _values(prepared: Prepared, group: Group, ids: Any, kept: Ints, values: Floats) -> pa.Table:
-    states = np.flatnonzero(prepared.process.valid)
-    truth = np.stack([prepared.true_values[point.discount][states] for point in group.points])
+    learner, at = np.nonzero(np.isin(stops, recorded_updates(updates)) & ~np.isnan(errors))
+    curve = {"value_error": errors[learner, at], "summed_error": summed[learner, at]}
     rows = {
-        "learner_id": ids.take(np.repeat(kept, len(states))),
-        "state": np.tile(states, len(kept)),
-        "learned": values.reshape(len(ids), -1)[np.ix_(kept, states)].ravel(),
-        "true_value": truth[kept % len(truth)].ravel(),
+        LEARNERS.name: learners,
+        CURVES.name: CURVES.build(curve, learner_id=ids.take(learner), update=stops[at]),
     }
-    return VALUES.conform(rows)
+    if keep_values:
+        learner, state = np.nonzero(ok.reshape(-1, 1) & prepared.process.valid)
+        truth = np.stack([prepared.true_values[point.discount] for point in group.points])
+        both = {"learned": values[learner, state], "true_value": truth[learner % len(truth), state]}
+        rows[VALUES.name] = VALUES.build(both, learner_id=ids.take(learner), state=state)
+    return rows

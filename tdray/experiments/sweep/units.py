@@ -8,12 +8,13 @@ import pyarrow as pa
 from tdray.cluster.work import Shared
 from tdray.experiments.base import Session
 from tdray.experiments.runner import CallError, Log, Rounds, Unit
-from tdray.experiments.sweep.plan import Bundle, Planner, packed
+from tdray.experiments.sweep.plan import packed
 from tdray.experiments.sweep.rows import failed_rows
 from tdray.experiments.sweep.tables import LEARNER_LEDGER, LEARNERS
 from tdray.experiments.sweep.work import advance, has_gpu
 from tdray.experiments.task.prepared import Prepared
 from tdray.td.grid import TDSetting
+from tdray.td.plan import Bundle, Planner
 from tdray.td.structure import Structure
 
 CURVE_ENTRIES = 200  # about what a learner sends back when it keeps no values

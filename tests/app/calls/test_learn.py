@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 import tdray
-from tdray.experiments.sweep import plan
+from tdray.td import plan
 from tests.oracles import algorithm_1
 
 RANDOM = np.random.default_rng(0)
@@ -61,9 +61,7 @@ def test_sections_give_the_curves_of_their_job(tmp_path):
         (tdray.learn(**sections, **KEYS, seeds=2), learned),
         (tdray.predict(**sections, **KEYS), predicted),
     ):
-        np.testing.assert_allclose(
-            found.value_error.ravel(), results.sql(query)["value_error"], 1e-5
-        )
+        assert found.value_error.ravel().tolist() == results.sql(query)["value_error"].to_pylist()
 
 
 def test_many_seeds_average_to_the_prediction():
@@ -98,6 +96,8 @@ def test_a_large_start_is_no_divergence_and_is_forgotten_precisely():
         ({"record": [0, 31]}, "record: 31 is past the last update, 30"),
         ({"record": [-1]}, "record: should be greater than or equal to 0"),
         ({"learning_rate": -1}, "learn: learning_rate: should be greater than 0"),
+        ({"batchsize": 2}, "did you mean 'batch_size'"),
+        ({"rule": "tdd"}, "unknown rule 'tdd'"),
         ({"seeds": 0}, "seeds: should be a count"),
         ({"weights": np.zeros(5)}, r"\(1, 3, 4\), and \(5,\) does not"),
         ({"weights": np.nan}, "weights"),

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from tdray.experiments.evolve.generations import Scorer
 from tdray.experiments.evolve.objective import Objective, objective
-from tdray.experiments.evolve.predicted import Model, Rows, predicted_score, slope
+from tdray.experiments.evolve.predicted import MeanUpdate, PaddedRows, predicted_score, slope
 from tdray.experiments.evolve.space import evaluate, power
 from tdray.theory.curves import predict_curves
 from tdray.theory.dynamics import Dynamics
@@ -32,7 +32,9 @@ def stepped_score(process, matrix, td, goal):
 def test_padded_rows_multiply_like_the_matrix():
     rng = np.random.default_rng(0)
     matrix, dense = sparse.random_array((40, 40), density=0.5, rng=rng), rng.random((40, 3))
-    np.testing.assert_allclose(jax.jit(Rows.times)(Rows.of(matrix), dense), matrix @ dense, 1e-5)
+    np.testing.assert_allclose(
+        jax.jit(PaddedRows.times)(PaddedRows.of(matrix), dense), matrix @ dense, 1e-5
+    )
 
 
 @pytest.mark.parametrize(("updates", "decay"), [(1, 0), (64, 0), (50, 0.5), (10**6 + 1, 0)])
@@ -41,7 +43,9 @@ def test_it_is_the_theorys_mean_curve(updates, decay):
     code, rate = evolution.space.parametric, min(0.1, 50 / updates)
     matrix, record = code.formula(code.layout, code.values), np.array([0, updates // 3, updates])
     weights = np.array([0.2, 0.3, 0.5])
-    model = Model.of(process, 0.9)._replace(valid=process.visits)  # the theory weighs by visits
+    model = MeanUpdate.of(process, 0.9)._replace(
+        valid=process.visits
+    )  # the theory weighs by visits
     score = jax.jit(predicted_score, static_argnums=(4, 5))(
         matrix, model, Objective(record, weights), rate, decay, updates
     )

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 import tdray
-from tdray.experiments.sweep import plan, work
+from tdray.experiments.sweep import work
 from tdray.experiments.sweep.predictions import work as predictions_work
+from tdray.td import plan
+from tdray.td.curves import Curves
 from tdray.theory.packing import TooLargeError
 
 RING = (np.roll(np.eye(20), 1, axis=1) + np.roll(np.eye(20), -1, axis=1)) / 2
@@ -66,8 +68,9 @@ def test_a_simulation_that_rounding_spoils_is_said_to_contradict_the_theory(
 def test_a_plateau_that_is_a_few_times_off_contradicts_the_theory(run, monkeypatch, factor):
     rows_of = work.rows_of
 
-    def spoiled(prepared, group, seeds, errors, *more):
-        return rows_of(prepared, group, seeds, factor * errors, *more)
+    def spoiled(prepared, group, seeds, curves, *more):
+        wrong = Curves.of(factor * np.array(curves[:2]), group.stops, curves.values, 1.0)
+        return rows_of(prepared, group, seeds, wrong, *more)
 
     monkeypatch.setattr(work, "rows_of", spoiled)
     assert "contradicts" in run({"transitions": RING, "rewards": GOAL}, seeds=20).summary

@@ -5,9 +5,10 @@ import pytest
 
 import tdray
 from tdray.experiments import runner
-from tdray.experiments.sweep import plan, units, work
+from tdray.experiments.sweep import units, work
 from tdray.results.store import Store
 from tdray.tasks.user_chain import UserChain
+from tdray.td import plan
 from tests.oracles import algorithm_1
 
 RANDOM = np.random.default_rng(0)

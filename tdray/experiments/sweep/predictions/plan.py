@@ -9,7 +9,7 @@ from tdray.core.errors import InputError
 from tdray.core.settings import Settings
 from tdray.experiments.sweep.predictions.problem import Problem
 from tdray.experiments.sweep.predictions.work import Piece
-from tdray.td.grid import TDSetting, grouped
+from tdray.td.grid import UPDATE_KEYS, TDSetting, grouped
 from tdray.theory.cost import noise_seconds, part_seconds
 from tdray.theory.parts import EXACT_PLATEAU, MEAN, PARTS, SPECTRUM, Part, Sizes
 
@@ -77,13 +77,20 @@ def plan(
     several_lengths = len({problem.process.episode_length for problem in problems}) > 1
     cases: list[Case] = []
     left_out: dict[str, list[str]] = defaultdict(list)
+    unknown: dict[str, dict[str, None]] = defaultdict(dict)
     for problem in problems:
         sizes, name = Sizes.of(problem.process, problem.features), repr(problem.feature_set)
-        own = [Case(problem, same, sizes, []) for same in grouped(problem.points, "discount")]
+        own = [Case(problem, same, sizes, []) for same in grouped(problem.points, *UPDATE_KEYS)]
         where = name + f" at episode_length = {sizes.length}" * several_lengths
         for part in PARTS:
             asked = settings.asks_for(part)
             if asked is False:
+                continue
+            valid = [case for case in own if part.holds_for(case.points[0].learning_rule)]
+            for rule in dict.fromkeys(case.points[0].learning_rule for case in own):
+                if not part.holds_for(rule):
+                    unknown[str(rule)][str(part)] = None
+            if not valid:
                 continue
             if not sizes.fits(part):
                 if asked:
@@ -93,12 +100,13 @@ def plan(
                     )
                 left_out[where].append(f"{part} (past the size limit)")
             elif asked or everything or sizes.by_default(part):
-                for case in own:
+                for case in valid:
                     case.parts.append(part)
             else:
-                left_out[where].append(_offer(part, own))
+                left_out[where].append(_offer(part, valid))
         cases += own
     notes = [f"Theory left out for {at}: {'; '.join(parts)}." for at, parts in left_out.items()]
+    notes += [f"No theory holds for {rule}: {', '.join(parts)}." for rule, parts in unknown.items()]
     return cases, notes
 
 

@@ -11,12 +11,13 @@ import pyarrow as pa
 
 from tdray.experiments.sweep.predictions.tables import UNSTABLE_AT
 from tdray.report.parts import plain
+from tdray.td.grid import TDSetting
 
 if TYPE_CHECKING:
     from tdray.results.reader import Results
 
 T = TypeVar("T")
-TD = ("learning_rate", "batch_size", "decay", "discount", "episode_length", "updates")
+TD = tuple(dict.fromkeys(["learning_rate", "batch_size", *TDSetting._fields]))
 KEYS = ("feature_set", *TD)
 # The learners, with the row of their condition.
 NUMBERED = (

@@ -1,0 +1,59 @@
+"""Rough seconds of one core for learners, and so the cheapest exact form of their update.
+
+These are formulas, so that no result depends on a timing.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tdray.core.arrays import Floats
+from tdray.td.grid import TDSetting
+from tdray.td.structure import Structure, UpdateForm
+
+GPU_UPDATE_SECONDS = 3e-5  # however many learners and seeds a call has
+
+
+def measuring_seconds(structure: Structure) -> float:
+    """Return the time to measure one learner's error once."""
+    return 1e-9 * (len(structure.power) + (0.03 if structure.dense else 1) * structure.entries.size)
+
+
+class Choice(NamedTuple):
+    """A form of the update, and its cost."""
+
+    form: UpdateForm
+    seconds: float  # of one core, roughly, for one update of all the learners
+
+
+def choose(
+    structure: Structure, visits: Floats, points: Sequence[TDSetting], for_gpu: bool
+) -> Choice:
+    """Return the cheapest form that the rule allows, for learners at `points` that run in step.
+
+    The constants are nanoseconds on a recent x86 core. `for_gpu` is for a GPU, which wants fixed
+    shapes and no sorting on the host.
+    """
+    count, width = len(structure.power), structure.width
+    steps, learners = points[0].steps, len(points)
+    scatter = steps * (1.5 + 0.45 * learners)
+    if structure.entries.ndim == 1:
+        return Choice(UpdateForm.DIAGONAL, 1e-9 * (100 + scatter))
+    if structure.columns is not None:
+        return Choice(UpdateForm.SPARSE, 1e-9 * (100 + scatter * structure.columns.shape[1]))
+    # Walks double back, so they meet about as many states as half as many independent draws.
+    distinct = float(-np.expm1(-steps / 2 * visits).sum())
+    products, call = 0.015 * learners, 3000 * (learners > 1)  # a matrix product is slow to begin
+    costs = {
+        UpdateForm.STEPS: steps * (width * (0.25 + products) + 0.3 * learners),
+        UpdateForm.ALL_STATES: count * width * (0.15 + products) + scatter,
+    }
+    if points[0].learning_rule.linear_in_discount:
+        costs[UpdateForm.MOMENTS] = steps * width * (1 + 0.08 * width) + products * width**2 + 1000
+    if not for_gpu:
+        sorting = 9 * steps
+        reading = (distinct + 32) * (width * (0.3 + products) + call / 64)
+        costs[UpdateForm.SUPPORT] = reading + scatter + sorting
+    form = min(costs, key=costs.__getitem__)
+    return Choice(form, 1e-9 * (100 + call + costs[form]))

@@ -52,7 +52,8 @@ class SharedEpisodes:
     ) -> None:
         """`td` has the learners' `discount`, `batch_size`, `updates` and any other `[td]` key."""
         given_later: dict[str, Any] = {"learning_rate": 0.0, "decay": 0.0}
-        point = TDSetting(**given_later | {"episode_length": process.episode_length} | td)
+        td["episode_length"] = process.episode_length
+        point = TDSetting(**given_later | td)
         self._process, self._point = process, point
         self._record = np.array([point.updates] if record is None else record)
         end = first_episode + point.updates * point.batch_size

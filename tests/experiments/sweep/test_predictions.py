@@ -185,7 +185,7 @@ def test_past_the_size_limit_a_request_is_refused_and_the_default_keeps_the_floo
         "features": {"type": "tabular"},
     }
     with monkeypatch.context() as patch:
-        patch.setattr(predictions_work, "Dynamics", None)
+        patch.setattr(predictions_work, "Solver", None)
         with pytest.raises(InputError, match=r"theory\.models: features 'tabular' are 4,000"):
             run("refused", theory={"models": ["exact"]}, **large)
     results = run(**large)

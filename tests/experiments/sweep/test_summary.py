@@ -152,7 +152,7 @@ def test_a_lack_of_memory_gives_status_1_and_the_reason(command, tmp_path, monke
     )
     arguments = "run", tmp_path / "job.toml", "--out", tmp_path / "out", "--workers", "0"
     with monkeypatch.context() as patch:
-        patch.setattr(predictions_work, "Dynamics", fail)
+        patch.setattr(predictions_work, "Solver", fail)
         if "learners" in parts:
             patch.setattr(work, "rows_of", fail)
         status, _, errors = command(*arguments)

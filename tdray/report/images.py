@@ -31,7 +31,7 @@ class Lattice(NamedTuple):
     extent: Extent
 
     def image(self, values: ArrayLike) -> Floats:
-        """`values` [..., centre] as [..., row, column], the lowest y first; NaN elsewhere."""
+        """Return `values` [..., centre] as [..., row, column], the lowest y first."""
         values = np.asarray(values, float)
         image = np.full((*values.shape[:-1], *self.shape), np.nan)
         image[..., self.rows, self.columns] = values
@@ -51,7 +51,7 @@ def _scattered(x: Floats, y: Floats) -> bool:
 
 
 def lattice(x: ArrayLike, y: ArrayLike, step: float | None = None) -> Lattice:
-    """The lattice of bin centres that are `step` apart, by default as the closest are."""
+    """Return the lattice of bin centres that are `step` apart, by default as the closest are."""
 
     def along(given: ArrayLike) -> tuple[Ints, float, float]:
         centres = np.asarray(given, float)
@@ -75,7 +75,7 @@ def state_map(
     aspect: str = "equal",
     **options: Any,
 ) -> ScalarMappable:
-    """`values` as bins centred at (x, y), or else as dots, with a colour bar if given a `label`.
+    """Draw `values` as bins centred at (x, y), or else as dots. A `label` adds a colour bar.
 
     The options are `vmin`, `vmax`, `norm` and `cmap`, as for `Axes.imshow`.
     """
@@ -97,14 +97,14 @@ def state_map(
 
 
 def colour_bar(ax: Axes, colours: ScalarMappable, label: str, width: float = 0.045) -> None:
-    """A colour bar at the right of the panel, `width` of it wide."""
+    """Draw a colour bar at the right of the panel, `width` of it wide."""
     bar = ax.figure.colorbar(colours, cax=ax.inset_axes((1 + width, 0, width, 1)), label=label)
     if type(bar.norm) in (Normalize, CenteredNorm):
         bar.locator = MaxNLocator(5, steps=[1, 2, 5, 10])
 
 
 def reward_markers(ax: Axes, sites: ArrayLike, size: float = 10, **options: Any) -> None:
-    """Stars at the `sites` [reward, xy], which show on any colour."""
+    """Draw stars at the `sites` [reward, xy], which show on any colour."""
     x, y = np.asarray(sites, float).reshape(-1, 2).T
     ax.plot(x, y, "*", ms=size, mfc=RED, mec="white", mew=size / 14, zorder=5, **options)
 
@@ -121,31 +121,33 @@ def mosaic(
     rewards: ArrayLike = (),
     extent: Extent = (0, 1, 0, 1),
 ) -> Figure:
-    """Many `images` [map, row, column] as one, `tile` inches each, under their `labels`.
+    """Return a figure of `images` [map, row, column], `tile` inches each, under their `labels`.
 
     They share the colour scale `limits`, or else each runs from 0 to its own peak. `label` names
     the scale. `rewards` [reward, xy] are marked on every map, which covers `extent`.
     """
-    count, high, wide = images.shape
+    count, bins_up, bins_across = images.shape
     if limits is None:
         peaks = np.fmax.reduce(images, axis=(1, 2), keepdims=True)
         images, limits = images / np.where(peaks > 0, peaks, 1), (0, 1)
     scale = ScalarMappable(Normalize(*limits), mpl.colormaps[cmap])
 
     texts = [wrapped(text, max(6, int(tile * 72 / (0.6 * LABEL_POINTS)))) for text in labels]
-    pixel = tile / max(high, wide)
+    pixel = tile / max(bins_up, bins_across)
     lines = max(text.count("\n") + 1 for text in texts)
-    cell_high = high + math.ceil((lines * 1.25 * LABEL_POINTS + 7) / 72 / pixel)
-    cell_wide = math.ceil((tile + 0.07) / pixel)
+    cell_height = bins_up + math.ceil((lines * 1.25 * LABEL_POINTS + 7) / 72 / pixel)
+    cell_width = math.ceil((tile + 0.07) / pixel)
     columns = min(columns, count)
     rows = -(-count // columns)
 
     # One image draws in a small part of the time that an axes for each map would take.
-    cells = np.zeros((rows * columns, cell_high, cell_wide, 4), np.uint8)
-    flat = np.ma.masked_invalid(images).reshape(-1, wide)
-    cells[:count, :high, :wide] = scale.to_rgba(flat, bytes=True).reshape(count, high, wide, 4)
-    sheet = cells.reshape(rows, columns, cell_high, cell_wide, 4)[::-1].swapaxes(1, 2)
-    sheet = sheet.reshape(rows * cell_high, columns * cell_wide, 4)
+    cells = np.zeros((rows * columns, cell_height, cell_width, 4), np.uint8)
+    flat = np.ma.masked_invalid(images).reshape(-1, bins_across)
+    cells[:count, :bins_up, :bins_across] = scale.to_rgba(flat, bytes=True).reshape(
+        count, bins_up, bins_across, 4
+    )
+    sheet = cells.reshape(rows, columns, cell_height, cell_width, 4)[::-1].swapaxes(1, 2)
+    sheet = sheet.reshape(rows * cell_height, columns * cell_width, 4)
     width, height = sheet.shape[1] * pixel, sheet.shape[0] * pixel
     figure, axes = new_figure(size=(width, height))
     ax = axes[0, 0]
@@ -153,11 +155,11 @@ def mosaic(
     ax.set_axis_off()
 
     row, column = np.divmod(np.arange(count), columns)
-    corners = np.column_stack([column * cell_wide, (rows - 1 - row) * cell_high])
+    corners = np.column_stack([column * cell_width, (rows - 1 - row) * cell_height])
     for (left, bottom), text in zip(corners, texts, strict=True):
-        ax.text(left, bottom + high + 0.02 / pixel, text, size=LABEL_POINTS, va="bottom")
+        ax.text(left, bottom + bins_up + 0.02 / pixel, text, size=LABEL_POINTS, va="bottom")
     low, top = np.reshape(extent, (2, 2)).T
-    places = (np.reshape(rewards, (-1, 2)) - low) / (top - low) * (wide, high)
+    places = (np.reshape(rewards, (-1, 2)) - low) / (top - low) * (bins_across, bins_up)
     reward_markers(ax, corners[:, None] + places, size=6)
 
     tall = min(1, 1.8 / height)

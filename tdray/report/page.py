@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import PurePosixPath
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jinja2
 import pyarrow as pa
@@ -19,9 +19,7 @@ from tdray.report.layout import arrange
 from tdray.report.parts import MAX_ROWS, Details, Facts, Grid, Notice, Plot, Section, plain
 from tdray.report.style import house_style
 from tdray.results.declared import declared
-
-if TYPE_CHECKING:
-    from tdray.results.reader import Results
+from tdray.results.reader import Results
 
 MAX_LISTED = 40  # entries of a list among the settings
 _FIGURE_LINK = re.compile(rb'href="(figures/[a-z0-9_-]+\.pdf)"')
@@ -33,8 +31,8 @@ class _Drawn(NamedTuple):
     pdf: str  # relative to the page
 
 
-def write_report(results: "Results") -> str:
-    """Write report.html and figures/*.pdf, and say where the page is."""
+def write_report(results: Results) -> str:
+    """Write report.html and figures/*.pdf, and return where the page is."""
     report = declared(results.kinds, results.manifest.kind, "report")
     earlier = results.saved("report.html") or b""
     with house_style():
@@ -46,8 +44,8 @@ def write_report(results: "Results") -> str:
     return results.save("report.html", page)
 
 
-def render(results: "Results", sections: Iterable[Section]) -> str:
-    """The page's HTML. Each figure is drawn and saved when its turn comes."""
+def render(results: Results, sections: Iterable[Section]) -> str:
+    """Return the page's HTML. Each figure is drawn and saved when its turn comes."""
     names: set[str] = set()
 
     def draw(plot: Plot) -> _Drawn:
@@ -106,21 +104,13 @@ def _listing(value: Any, heads: tuple[str, str], caption: str) -> Grid:
     return Grid(pa.Table.from_pylist(rows), caption)
 
 
-def _provenance(results: "Results") -> Iterator[Section]:
+def _provenance(results: Results) -> Iterator[Section]:
     manifest = results.manifest
     job = _listing(
         results.job, ("setting", "value"), "The latest job, with its defaults filled in."
     )
     inputs = _listing(manifest.inputs, ("input", "SHA-256"), "What the job read.")
     yield Section("Job", [job, Details("Inputs", [inputs])] if manifest.inputs else [job])
-    yield Section(
-        "Versions",
-        [
-            _listing(
-                run | {"progress": None},
-                ("record", "value"),
-                f"Run {len(manifest.runs)}, the latest.",
-            )
-            for run in manifest.runs[-1:]
-        ],
-    )
+    runs = [run | {"progress": None} for run in manifest.runs]
+    caption = f"Run {len(runs)}, the latest."
+    yield Section("Versions", [_listing(run, ("record", "value"), caption) for run in runs[-1:]])

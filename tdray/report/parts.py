@@ -1,10 +1,12 @@
 """What a report is made of. Every string is plain text, and is shown as typed."""
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import pyarrow as pa
-from matplotlib.figure import Figure
+
+if TYPE_CHECKING:  # a run's summary takes its wording from here, and draws nothing
+    from matplotlib.figure import Figure
 
 MAX_ROWS = 200  # of a table on the page
 
@@ -13,7 +15,7 @@ class Plot(NamedTuple):
     """A figure of the page, also saved as figures/NAME.pdf."""
 
     name: str  # made safe and unique as a file name
-    figure: Figure
+    figure: "Figure"
     caption: str
 
 
@@ -47,12 +49,14 @@ Block: TypeAlias = str | Plot | Grid | Facts | Notice | Details
 
 
 class Section(NamedTuple):
+    """A part of the page, with an entry in its table of contents."""
+
     title: str
     blocks: Iterable[Block]  # a generator lets each figure go once it is drawn
 
 
 def plain(value: object) -> str:
-    """A value as prose and tables show it: settings in full, measurements to four figures."""
+    """Return a value as text: settings in full, and measurements to four figures."""
     if value is None:
         return "\N{EN DASH}"
     if isinstance(value, bool):
@@ -70,4 +74,10 @@ def plain(value: object) -> str:
 
 
 def counted(count: int, noun: str) -> str:
+    """Return text such as "1 cell" or "1,200 cells"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def left_out(count: int, noun: str) -> list[Notice]:
+    """Return a notice that the page has no room for `count` more of something, if any."""
+    return [Notice(f"Only the tables hold {counted(count, f'more {noun}')}.")] * (count > 0)

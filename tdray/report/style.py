@@ -57,7 +57,7 @@ _DEFAULT_LABEL = re.compile(r"_child\d+|_container\d+|_nolegend_|")
 
 @contextmanager
 def house_style() -> Iterator[None]:
-    """Our settings in place of the user's, which come back on leaving."""
+    """Put our matplotlib settings in place of the user's, which come back on leaving."""
     defaults = {key: value for key, value in mpl.rcParamsDefault.items() if key != "backend"}
     with mpl.rc_context(defaults | _SETTINGS):
         yield
@@ -70,7 +70,7 @@ def new_figure(
     size: tuple[float, float] = (3.4, 2.5),
     **options: Any,
 ) -> tuple[Figure, NDArray[Any]]:
-    """A figure and its axes [row, column], each `size` inches without its labels.
+    """Return a figure and its axes [row, column], each `size` inches without its labels.
 
     The options, such as `sharey` and `width_ratios`, are those of `Figure.subplots`.
     """
@@ -80,7 +80,7 @@ def new_figure(
 
 
 def panels(count: int, columns: int = 3, **options: Any) -> tuple[Figure, list[Axes]]:
-    """`count` axes that fill rows of `columns`."""
+    """Return a figure and `count` axes, which fill rows of `columns`."""
     figure, axes = new_figure(-(-count // columns), min(count, columns), **options)
     for ax in axes.flat[count:]:
         ax.remove()
@@ -88,19 +88,19 @@ def panels(count: int, columns: int = 3, **options: Any) -> tuple[Figure, list[A
 
 
 def colours(count: int, ordered: bool = False) -> list[str]:
-    """`count` colours: distinct ones, or for values in order (or too many) a ramp."""
+    """Return `count` colours: distinct ones, or for values in order (or too many) a ramp."""
     if count <= (2 if ordered else len(COLOURS)):
         return list(COLOURS[:count])
     return [to_hex(colour) for colour in mpl.colormaps["viridis"](np.linspace(0, 0.8, count))]
 
 
 def wrapped(text: str, width: int = 40) -> str:
-    """Long text on several lines, with nothing left out."""
+    """Return long text on several lines, with nothing left out."""
     return "\n".join(textwrap.fill(line, width) for line in text.split("\n"))
 
 
 def legend(ax: Axes, title: str | None = None, extra: Sequence[Artist] = ()) -> None:
-    """A legend to the right of the panel. Labels that start with an underscore are kept."""
+    """Draw a legend to the right of the panel. Labels that start with an underscore are kept."""
     drawn: list[Any] = [*ax.lines, *ax.collections, *ax.patches, *ax.containers, *extra]
     entries = {str(artist.get_label() or ""): artist for artist in drawn}
     entries = {text: entry for text, entry in entries.items() if not _DEFAULT_LABEL.fullmatch(text)}
@@ -118,7 +118,7 @@ def legend(ax: Axes, title: str | None = None, extra: Sequence[Artist] = ()) -> 
 
 
 def mean_interval(samples: ArrayLike) -> tuple[Floats, Floats]:
-    """The mean of the finite `samples` [seed, ...], and half of its 95% t interval."""
+    """Return the mean of the finite `samples` [seed, ...], and half of its 95% t interval."""
     finite = np.ma.masked_invalid(np.asarray(samples, float))
     count = finite.count(axis=0)
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -130,7 +130,7 @@ def mean_interval(samples: ArrayLike) -> tuple[Floats, Floats]:
 def band(
     ax: Axes, x: ArrayLike, mean: Floats, half: Floats, colour: str = BLUE, **line: Any
 ) -> None:
-    """A line and the interval about it. Set a log scale first: the band may reach below 0."""
+    """Draw a line and the interval about it. Set a log scale first: the band may pass 0."""
     ax.plot(x, mean, color=colour, **line)
     if not np.isfinite(half).any():
         return
@@ -142,5 +142,12 @@ def band(
 
 
 def mean_band(ax: Axes, x: ArrayLike, samples: ArrayLike, colour: str = BLUE, **line: Any) -> None:
-    """The mean of `samples` [seed, x] with its 95% t band. One seed has no band."""
+    """Draw the mean of `samples` [seed, x] with its 95% t band. One seed has no band."""
     band(ax, x, *mean_interval(samples), colour, **line)
+
+
+def with_interval(samples: Floats, unit: str = "") -> str:
+    """Return as text the mean over seeds, with its 95% interval if there are several."""
+    mean, half = mean_interval(samples)
+    interval = f" (95% interval {mean - half:.2f} to {mean + half:.2f})" if half >= 0 else ""
+    return f"{mean:.2f}{unit}{interval}"

@@ -27,7 +27,7 @@ ANIMAL_MEANS = f"""
 
 
 def cohort_rows(animals: Sequence[Mapping[str, Any]]) -> Iterator[dict[str, Any]]:
-    """The table `cohort`, from the rows of `animals`."""
+    """Yield the rows of the table `cohort`, from the rows of `animals`."""
     for policy in sorted({row["policy"] for row in animals}):
         for measure in MEASURES:
             means = {row["animal"]: row[measure] for row in animals if row["policy"] == policy}

@@ -14,6 +14,7 @@ FEWEST_CELLS = math.ceil(-math.log2(ALPHA))  # whose exchanges can give p <= ALP
 MAX_NAMED = 5
 CHANGED = "over these {} animals, the cells changed in a way that"
 SEEM_CHANGED = "in these {} animals, the cells seem to have changed in a way that"
+ONE_ANIMAL = "one animal cannot show whether cells change, in general, to help TD learning."
 OPENINGS = {
     "Yes": f"{CHANGED} helps TD learning.",
     "No": f"{CHANGED} hinders TD learning.",
@@ -32,14 +33,11 @@ class Findings(NamedTuple):
 
 
 def paragraphs(found: Findings) -> Iterator[str]:
+    """Yield the summary of a comparison, which opens with its verdict."""
     if effects := [row for row in found.effects if row["protocol"] == "controlled"]:
         whole = {row["measure"]: row for row in found.cohort if row["left_out"] is None}
         net = whole["net_effect"]
-        without = [
-            row
-            for row in found.cohort
-            if row["measure"] == "net_effect" and row["left_out"] is not None
-        ]
+        without = [r for r in found.cohort if r["measure"] == "net_effect" and r["left_out"]]
         compared = [row for row in found.comparisons if row["status"] == "ok"]
         yield f"{_verdict(net)} {_size(net, effects)} {_floor_or_speed(whole)}".strip()
         yield f"{_agreement(net, without)} {_recordings(effects)}".strip()
@@ -48,7 +46,7 @@ def paragraphs(found: Findings) -> Iterator[str]:
         yield _thesis(thesis)
     if moved := [row for row in found.comparisons if row["reward_shift"]]:
         shifts = [f"{row['recording']} (by {row['reward_shift']:.1f} cm)" for row in moved]
-        yield f"A reward was moved onto the ground that both epochs covered in {_some(shifts)}."
+        yield f"A reward was moved onto the bins that both epochs covered in {_some(shifts)}."
     for row in found.comparisons:
         if row["status"] != "ok":
             yield f"{row['status'].capitalize()}: {row['recording']}: {row['reason']}"
@@ -61,10 +59,7 @@ def _some(names: Sequence[str]) -> str:
 
 def _verdict(net: Row) -> str:
     if net["animals"] == 1:
-        return (
-            "Not shown: one animal cannot show whether cells change, in general, to help TD "
-            "learning."
-        )
+        return f"Not shown: {ONE_ANIMAL}"
     return f"{net['verdict']}: {OPENINGS[net['verdict']].format(net['animals'])}"
 
 

@@ -11,6 +11,8 @@ from tdray.td.grid import Seeds
 
 
 class CompareSettings(MapsJob):
+    """The keys of a maps job, and those of the comparison."""
+
     kind: Literal["compare"] = "compare"  # type: ignore[assignment]
     protocol: Axis[Literal["controlled", "thesis"]] = ["controlled"]
     seeds: Seeds = Field(list(range(5)), max_length=1000)  # of the thesis's protocol

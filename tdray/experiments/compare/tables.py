@@ -2,8 +2,8 @@
 
 import pyarrow as pa
 
-from tdray.results.columns import REAL, TEXT, WHOLE, keyed_by
-from tdray.results.schema import Ledger, Table
+from tdray.results.columns import REAL, TEXT, WHOLE, keyed_by, table
+from tdray.results.schema import Ledger
 
 _table = keyed_by(comparison_id=TEXT, recording=TEXT)
 
@@ -15,7 +15,7 @@ COMPARISONS = _table(
     reason=TEXT,
     common_cells=WHOLE,  # those that fire in both epochs; the others are used too
     common_bins=WHOLE,
-    reward_shift=REAL,  # cm: the furthest that a reward was moved, to lie on the common ground
+    reward_shift=REAL,  # cm: the furthest that a reward was moved, to lie on the common bins
     seconds=REAL,
     pre_lag=REAL,  # s by which the spikes come after the place that they say most about
     post_lag=REAL,
@@ -134,59 +134,37 @@ THESIS_ALIGNMENT = _table(
     mode=WHOLE,  # k, from 1
     alignment=REAL,
 )
-LEDGER = Ledger(
-    COMPARISONS,
-    "comparison_id",
-    (
-        EFFECTS,
-        NULL_DRAWS,
-        EXCHANGE_DRAWS,
-        CELL_WEIGHTS,
-        SHAMS,
-        EXPECTED_CURVES,
-        THESIS_LEARNERS,
-        THESIS_CURVES,
-        THESIS_VALUES,
-        THESIS_LEARNED,
-        THESIS_ALIGNMENT,
-    ),
-)
+_CONTROLLED = NULL_DRAWS, EXCHANGE_DRAWS, CELL_WEIGHTS, SHAMS, EXPECTED_CURVES
+_THESIS = THESIS_LEARNERS, THESIS_CURVES, THESIS_VALUES, THESIS_LEARNED, THESIS_ALIGNMENT
+LEDGER = Ledger(COMPARISONS, "comparison_id", (EFFECTS, *_CONTROLLED, *_THESIS))
 
-ANIMALS = Table(
+ANIMALS = table(
     "animals",
-    pa.schema(
-        {
-            "animal": TEXT,
-            "policy": TEXT,
-            "recordings": WHOLE,
-            "significant": WHOLE,  # recordings with p_value <= 0.05
-            "effect": REAL,
-            "net_effect": REAL,
-            "beyond_sham": REAL,  # net_effect - sham_effect
-            "net_floor_effect": REAL,  # these five are null but under the post policy
-            "net_speed_effect": REAL,
-            "correlation_between": REAL,
-            "correlation_within": REAL,
-            "map_change": REAL,
-        }
-    ),
     "Each animal's mean over its recordings in the latest job, in the controlled protocol.",
+    animal=TEXT,
+    policy=TEXT,
+    recordings=WHOLE,
+    significant=WHOLE,  # recordings with p_value <= 0.05
+    effect=REAL,
+    net_effect=REAL,
+    beyond_sham=REAL,  # net_effect - sham_effect
+    net_floor_effect=REAL,  # these five are null but under the post policy
+    net_speed_effect=REAL,
+    correlation_between=REAL,
+    correlation_within=REAL,
+    map_change=REAL,
 )
-COHORT = Table(
+COHORT = table(
     "cohort",
-    pa.schema(
-        {
-            "policy": TEXT,
-            "measure": TEXT,  # the column of `animals` that is averaged
-            "left_out": TEXT,  # an animal, or null for the whole cohort
-            "animals": WHOLE,
-            "mean": REAL,
-            "low": REAL,  # the 95% t interval; null for one animal
-            "high": REAL,
-            "positive": WHOLE,  # animals above 0
-            "sign_p_value": REAL,  # one-sided, for a mean above 0
-            "verdict": TEXT,  # is it above 0? Yes, Probably, Not shown, Probably not or No
-        }
-    ),
     "The mean over animals, with all of them and with each left out in turn.",
+    policy=TEXT,
+    measure=TEXT,  # the column of `animals` that is averaged
+    left_out=TEXT,  # an animal, or null for the whole cohort
+    animals=WHOLE,
+    mean=REAL,
+    low=REAL,  # the 95% t interval; null unless there are animals that differ
+    high=REAL,
+    positive=WHOLE,  # animals above 0
+    sign_p_value=REAL,  # one-sided, for a mean above 0
+    verdict=TEXT,  # is it above 0? Yes, Probably, Not shown, Probably not or No
 )

@@ -40,7 +40,11 @@ class EvolveJob(Job):
     search: Search = Search()
 
     def plan(self) -> Experiment:
-        families = [self._evolvable(features) for features in self.features]
+        families = [features for features in self.features if isinstance(features, Evolvable)]
+        if len(families) < len(self.features):
+            raise InputError(
+                "features.type: only features with parameters can evolve: place, grid or custom"
+            )
         controls = list(dict.fromkeys([NO_CONTROL, *self.search.controls]))
         count = len(self.seeds) * len(controls) * self.td.size()
         count *= sum(len(family.variants()) for family in families)
@@ -71,14 +75,6 @@ class EvolveJob(Job):
             identity = fingerprint(NUMERICS_VERSION, self.arena, self.task, search, digest)
             conditions += self._conditions(task, family, identity)
         return EvolveExperiment(task, self.search, conditions, controls, self.seeds, binding)
-
-    @staticmethod
-    def _evolvable(features: object) -> Evolvable:
-        if not isinstance(features, Evolvable):
-            raise InputError(
-                "features.type: only features with parameters can evolve: place, grid or custom"
-            )
-        return features
 
     def _conditions(self, task: Task, family: Evolvable, identity: str) -> Iterator[Condition]:
         for width, features in family.variants():

@@ -16,6 +16,8 @@ NO_CONTROL = "none"
 
 
 class Search(Tuning):
+    """What evolves, by which method and score, and with which controls."""
+
     method: str = "cross_entropy"
     score: Score = "final"
     evolve: Axis[str] | None = None
@@ -59,11 +61,12 @@ class Search(Tuning):
 
     @property
     def method_class(self) -> type[Method]:
+        """The class that `method` names."""
         method: type[Method] = resolve_name(METHODS[self.method])
         return method
 
     def under(self, control: str) -> Self:
-        """The search that a control runs, or with `NO_CONTROL` this one."""
+        """Return the search that a control runs, or with `NO_CONTROL` this one."""
         changes: dict[str, object] = {"controls": []}
         if control == "random_search":
             changes |= {"method": "random", "population": self.method_class.evaluations(self)}

@@ -15,7 +15,7 @@ DRAWS = 64
 
 
 def shifted_states(states: States, seed: int) -> States:
-    """All rewards moved by one random offset, wrapping at the walls, to the nearest states.
+    """Return the states with all rewards moved by one random offset, wrapping at the walls.
 
     The offset is one of the quarter that keep them furthest from every real reward.
     """
@@ -37,5 +37,5 @@ def _shifted(process: Process, seed: int) -> Process:
 
 
 def process_of(evolution: Evolution, process: Process) -> Process:
-    """The task that an evolution learns."""
+    """Return the task that an evolution learns."""
     return _shifted(process, evolution.seed) if evolution.control == "shifted_rewards" else process

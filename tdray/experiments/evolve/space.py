@@ -43,13 +43,15 @@ def _matrix(
 
 @dataclass(frozen=True, eq=False)
 class Space:
+    """A feature set's parameters, with those that evolve laid out as one vector."""
+
     parametric: Parametric
     moving: Mapping[str, Parameter]  # in the order of the vector
     match_power: bool
 
     @classmethod
     def of(cls, parametric: Parametric, search: Search) -> Self:
-        """Raises InputError."""
+        """Return the space that `search` asks for. Raises InputError."""
         names = sorted(
             search.evolve or (parametric.parameters if parametric.owners is None else ["centres"])
         )
@@ -76,6 +78,7 @@ class Space:
 
     @cached_property
     def box(self) -> Box:
+        """The first vector, with its spreads and bounds."""
         groups = [np.broadcast_arrays(*group) for group in self.moving.values()]
         return Box(*np.concatenate([np.reshape(group, (4, -1)) for group in groups], axis=1))
 
@@ -84,15 +87,15 @@ class Space:
         return {name: group.value for name, group in self.moving.items()}
 
     def values(self, vector: Floats) -> dict[str, Floats]:
-        """Every group by name. Those that evolve keep the leading axes of `vector`."""
+        """Return every group by name. Those that evolve keep the leading axes of `vector`."""
         return self.parametric.values | _split(vector, self._starts)
 
     def mean_spread(self, spread: Floats) -> float:
-        """Over the centres, or over all parameters where no centres evolve."""
+        """Return the mean over the centres, or over all parameters if no centres evolve."""
         return float(np.mean(_split(spread, self._starts).get("centres", spread)))
 
     def function(self, visits: Floats) -> Any:
-        """vector -> Psi, as a pytree: all seeds and widths share what is compiled from it."""
+        """Return vector -> Psi, as a pytree, so that all seeds and widths share compiled code."""
         import jax
 
         bind: Any = jax.tree_util.Partial
@@ -110,7 +113,7 @@ def _call(function: Any, vector: Any) -> Any:
 
 
 def evaluate(function: Any, vector: Floats) -> Floats:
-    """The matrix of one vector, as a search's candidates get it: in float32."""
+    """Return the matrix of one vector, as a search's candidates get it: in float32."""
     import jax
 
     return np.asarray(jax.jit(_call)(function, vector))

@@ -1,12 +1,11 @@
 """What an evolution prints when it ends."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tdray.experiments.task.counted import counted_value_note
+from tdray.report.conditions import Conditions, describe
+from tdray.results.reader import Results
 from tdray.td.grid import TDSetting
-
-if TYPE_CHECKING:
-    from tdray.results.reader import Results
 
 MAX_CONDITIONS = 12
 _SETTINGS = ("feature_set", "width", *TDSetting._fields)
@@ -36,22 +35,18 @@ _TOTALS = """
 """
 
 
-def _plain(setting: object) -> str:
-    return f"{setting:g}" if isinstance(setting, float) else str(setting)
-
-
 def _score(value: float | None) -> str:
     return "diverged" if value is None else f"{value:.4g}"
 
 
 def _shift(row: dict[str, Any]) -> str:
     interval = "no interval" if row["low"] is None else f"{row['low']:.1f} to {row['high']:.1f}"
-    return (
-        f"  shift toward rewards {_BASELINES[row['baseline']]}: {row['shift']:.1f} cm ({interval})"
-    )
+    baseline = _BASELINES[row["baseline"]]
+    return f"  shift toward rewards {baseline}: {row['shift']:.1f} cm ({interval})"
 
 
-def summary(results: "Results") -> str:
+def summary(results: Results) -> str:
+    """Return the counts of evolutions, and the first conditions' scores and shifts."""
     (totals,) = results.sql(_TOTALS).to_pylist()
     lines = [f"Evolutions: {totals['evolutions']:,}, of which {totals['diverged']:,} diverged."]
     if totals["short"] or totals["lost"]:
@@ -60,13 +55,11 @@ def summary(results: "Results") -> str:
             f"with none: {totals['lost']:,}. A lower td.learning_rate avoids this."
         )
     lines += counted_value_note(results, _LAST_ERRORS)
-    conditions = results.sql(_CONDITIONS).to_pylist()
+    conditions = Conditions(results.sql(_CONDITIONS), _SETTINGS[1:])
     shifts = results.sql("from shifts order by baseline != 'start', baseline").to_pylist()
-    varied = [name for name in _SETTINGS[1:] if len({row[name] for row in conditions}) > 1]
-    for row in conditions[:MAX_CONDITIONS]:
-        settings = [f"{name} {_plain(row[name])}" for name in varied if row[name] is not None]
+    for row in conditions.table[:MAX_CONDITIONS].to_pylist():
         lines += [
-            ", ".join([row["feature_set"], *settings, f"seeds: {row['seeds']}"]),
+            describe(row, ["feature_set", *conditions.varied, "seeds"]),
             f"  score on fresh episodes: {_score(row['first'])} -> {_score(row['last'])}; "
             f"each at its best rate: {_score(row['first_tuned'])} -> {_score(row['last_tuned'])}",
             *(_shift(shift) for shift in shifts if shift["condition_id"] == row["condition_id"]),

@@ -92,20 +92,8 @@ GRID_SCORES = _member(
     "grid_scores", "The grid score of each grid cell", stage=TEXT, feature=WHOLE, grid_score=REAL
 )
 REWARD_SITES = _member("reward_sites", "The rewards that an evolution learned", x=REAL, y=REAL)
-LEDGER = Ledger(
-    EVOLUTIONS,
-    "evolution_id",
-    (
-        GENERATIONS,
-        CANDIDATES,
-        SOLUTIONS,
-        SOLUTION_CURVES,
-        FIELDS,
-        TRACKS,
-        GRID_SCORES,
-        REWARD_SITES,
-    ),
-)
+_COURSE = GENERATIONS, CANDIDATES, SOLUTIONS, SOLUTION_CURVES
+LEDGER = Ledger(EVOLUTIONS, "evolution_id", (*_COURSE, FIELDS, TRACKS, GRID_SCORES, REWARD_SITES))
 
 SHIFTS = table(
     "shifts",

@@ -1,124 +1,134 @@
 """The report of a maps job: what each epoch holds, then each recording's paths and cells."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from matplotlib.collections import LineCollection
 
+from tdray.experiments.maps.tables import FATES
 from tdray.report.images import CENTIMETRES, mosaic, reward_markers, state_map
-from tdray.report.parts import Block, Details, Grid, Notice, Plot, Section, counted
+from tdray.report.parts import Block, Details, Grid, Plot, Section, counted, left_out
+from tdray.report.queries import arrays
 from tdray.report.style import BLUE, GREEN, INK, PINK, new_figure
+from tdray.results.reader import Results
 from tdray.tasks.arena import Arena
-
-if TYPE_CHECKING:
-    from tdray.results.reader import Results
 
 OPEN_RECORDINGS = 3  # with more, each is folded away
 MAX_RECORDINGS = 40
 MAX_MAPS = 2400  # on one page
 MAPS_A_FIGURE = 120
-_IN_ORDER = "order by list_position($names, recording), recording, epoch desc"
 
 
-def sections(results: "Results") -> Iterator[Section]:
-    yield epochs_section(results)
-    yield recordings_section(results)
+class Recordings(NamedTuple):
+    """The recordings that a page is about, in its order."""
+
+    results: Results
+    names: list[str]
+
+    def table(self, query: str, order: str = "recording", **parameters: object) -> pa.Table:
+        """Return their rows of `query`, by recording and then by `order`."""
+        place = "list_position($names, recording)"
+        own = f"from ({query}) where {place} > 0 order by {place}, {order}"
+        return self.results.sql(own, {"names": self.names} | parameters)
+
+    def arrays(self, query: str, order: str = "recording", **parameters: object) -> dict[str, Any]:
+        """Return `table` as NumPy columns, with each recording's place among the names as `row`."""
+        numbered = f"select *, list_position($names, recording) - 1 as row from ({query})"
+        table = self.table(numbered, order, **parameters)
+        return {name: table[name].to_numpy() for name in table.column_names}
+
+    def first(self, count: int) -> "Recordings":
+        """Return the first `count` of them."""
+        return Recordings(self.results, self.names[:count])
+
+    def grid(self, query: str, caption: str, order: str = "recording") -> list[Grid]:
+        """Return `table` as a block of the page, unless it is empty."""
+        table = self.table(query, order)
+        return [Grid(table, caption)] * bool(len(table))
 
 
-def _ordered(results: "Results", select: str) -> pa.Table:
-    names = [recording["name"] for recording in results.job["recording"]]
-    # A comparison's page is about its job's recordings, though the folder may hold others.
-    own = "where list_contains($names, recording)" if results.manifest.kind == "compare" else ""
-    return results.sql(f"from ({select}) {own} {_IN_ORDER}", {"names": names})
+def listed(results: Results) -> Recordings:
+    """Return the recordings of the folder's latest job."""
+    return Recordings(results, [recording["name"] for recording in results.job["recording"]])
 
 
-def epochs_section(results: "Results") -> Section:
-    held = _ordered(
-        results,
+def sections(results: Results) -> Iterator[Section]:
+    """Yield the sections on every recording in the folder, those of the latest job first."""
+    stored = arrays(results, "select recording from recordings order by all")["recording"]
+    return map_sections(Recordings(results, list(dict.fromkeys([*listed(results).names, *stored]))))
+
+
+def map_sections(recordings: Recordings) -> Iterator[Section]:
+    """Yield what each epoch holds, and then each recording's paths and cells."""
+    yield Section("Epochs", _epochs(recordings))
+    yield Section("Paths and rate maps", _recordings(recordings))
+
+
+def _epochs(recordings: Recordings) -> Iterator[Block]:
+    grid = partial(recordings.grid, order="epoch desc")
+    yield from grid(
         """select recording, epoch, data_points as "data points",
             filtered_data_points as "while running", cells, silent_cells as "silent",
             round(100 * coverage)::int as "% covered", strong_components as "strong components",
             weak_components as "weak components", closed_classes as "closed classes",
             rewards_reachable as "rewards reachable"
         from epochs""",
+        "Data points are the usable frames; the rate maps use those while running. Components "
+        "and closed classes are those of the behaviour chain over the valid bins.",
     )
-    fates = ("slow", "lost", "outside", "frozen", "jump", "outside_window")
     counts = ", ".join(
         f"format('{{:,}} ({{:,}})', frames_{fate}, spikes_{fate}) as \"{fate.replace('_', ' ')}\""
-        for fate in fates
+        for fate in FATES[1:]
     )
-    dropped = _ordered(
-        results,
+    dropped = grid(
         f"""select recording, epoch, {counts}, frames_repeated as "repeated",
             round(gap_time, 1) as "gaps (s)", spikes_untracked as "spikes in no frame"
         from epochs""",
+        "Frames, and in brackets the spikes that fell in them.",
     )
-    blocks: list[Block] = [
-        Grid(
-            held,
-            "Data points are the usable frames; the rate maps use those while running. Components "
-            "and closed classes are those of the behaviour chain over the valid bins.",
-        ),
-        Details(
-            "What was dropped, and why",
-            [Grid(dropped, "Frames, and in brackets the spikes that fell in them.")],
-        ),
-    ]
-    speeds = _ordered(
-        results,
+    yield Details("What was dropped, and why", dropped)
+    yield from grid(
         """select recording, epoch, round(speed_near_rewards, 1) as "near the rewards",
             round(speed_elsewhere, 1) as elsewhere
         from epochs where speed_near_rewards is not null""",
+        "Mean running speed in cm/s, within 15 cm of a reward and not.",
     )
-    if len(speeds):
-        blocks.append(Grid(speeds, "Mean running speed in cm/s, within 15 cm of a reward and not."))
-    cut_off = _ordered(
-        results,
+    yield from grid(
         'select recording, epoch, x as "x (cm)", y as "y (cm)", '
         'round(100 * reach, 1) as "% of bins" from rewards where reach < 1',
+        "Rewards that the chain cannot reach from every valid bin.",
     )
-    if len(cut_off):
-        blocks.append(Grid(cut_off, "Rewards that the chain cannot reach from every valid bin."))
-    return Section("Epochs", blocks)
 
 
-def recordings_section(results: "Results") -> Section:
-    return Section("Paths and rate maps", _recordings(results))
-
-
-def _recordings(results: "Results") -> Iterator[Block]:
-    epochs: dict[str, list[str]] = {}
-    cells = {}
-    for row in _ordered(results, "select recording, epoch, cells from epochs").to_pylist():
-        epochs.setdefault(row["recording"], []).append(row["epoch"])
-        cells[row["recording"]] = row["cells"]
-    maps = np.cumsum([cells[name] * len(epochs[name]) for name in epochs])
+def _recordings(recordings: Recordings) -> Iterator[Block]:
+    query = """select recording, cells, list(epoch order by epoch desc) as epochs
+        from epochs group by all"""
+    rows = recordings.table(query).to_pylist()
+    maps = np.cumsum([row["cells"] * len(row["epochs"]) for row in rows])
     shown = min(MAX_RECORDINGS, max(1, int((maps <= MAX_MAPS).sum())))
-    for name in list(epochs)[:shown]:
-        blocks = _Recording(results, name, epochs[name]).blocks()
-        if len(epochs) > OPEN_RECORDINGS:
-            yield Details(f"{name}: {counted(cells[name], 'cell')}", blocks)
+    for name, cells, epochs in (row.values() for row in rows[:shown]):
+        blocks = _Recording(recordings.results, name, epochs).blocks()
+        if len(rows) > OPEN_RECORDINGS:
+            yield Details(f"{name}: {counted(cells, 'cell')}", blocks)
         else:
             yield from blocks
-    if shown < len(epochs):
-        yield Notice(f"Only the tables hold {counted(len(epochs) - shown, 'more recording')}.")
+    yield from left_out(len(rows) - shown, "recording")
 
 
 class _Recording:
-    def __init__(self, results: "Results", name: str, epochs: list[str]) -> None:
+    def __init__(self, results: Results, name: str, epochs: list[str]) -> None:
         self.results, self.name, self.epochs = results, name, epochs
         self.geometry = Arena.model_validate(results.job["arena"]).geometry
         rewards = self.select("distinct x, y from rewards", "x, y")
         self.rewards = np.column_stack([rewards["x"], rewards["y"]])
 
     def select(self, columns: str, order: str) -> dict[str, Any]:
-        """This recording's rows as NumPy columns."""
-        table = self.results.sql(
-            f"select {columns} where recording = $name order by {order}", {"name": self.name}
-        )
-        return {name: table[name].to_numpy() for name in table.column_names}
+        """Return this recording's rows as NumPy columns."""
+        query = f"select {columns} where recording = $name order by {order}"
+        return arrays(self.results, query, name=self.name)
 
     def blocks(self) -> Iterator[Block]:
         yield self._behaviour()
@@ -194,14 +204,13 @@ class _Recording:
                 figure,
                 f"{self.name}: rate maps, each with its peak and its split-half reliability r, the "
                 "correlation between the maps of the earlier and the later half. Peaks and colours "
-                "rest on well-sampled bins, and a higher rate elsewhere is cut off. White is "
-                "ground that the path did not cover. Each map spans "
+                "rest on well-sampled bins, and a higher rate elsewhere is cut off. The path "
+                "did not cover what is white. Each map spans "
                 f"x = {left:g} to {right:g} cm and "
                 f"y = {bottom:g} to {top:g} cm.",
             )
             yield Details(f"Cells {span}", [plot]) if first else plot
-        if count < len(cells["cell"]):
-            yield Notice(f"Only the tables hold {counted(len(cells['cell']) - count, 'more map')}.")
+        yield from left_out(len(cells["cell"]) - count, "map")
 
     def _label(self, cells: dict[str, Any], index: int) -> str:
         name, peak, reliability = (

@@ -21,6 +21,8 @@ SELECTIONS = ("cells", "labels")
 
 
 class RecordingSettings(Settings):
+    """One animal's cells, in one or two epochs."""
+
     name: str = Field(min_length=1)
     animal: str | None = None
     rewards: list[Point] = []
@@ -53,6 +55,8 @@ class RecordingSettings(Settings):
 
 
 class Loaded(NamedTuple):
+    """A recording that is read and cleaned."""
+
     settings: RecordingSettings
     identity: str
     epochs: dict[str, Frames]  # with the same cells in the same order
@@ -62,7 +66,7 @@ class Loaded(NamedTuple):
 def load(
     settings: RecordingSettings, arena: Arena, maps: MapSettings, for_comparison: bool = False
 ) -> Loaded:
-    """Raises InputError, or EmptyEpochError, with the recording's and the epoch's name."""
+    """Return the recording's cleaned epochs. An InputError names the recording and the epoch."""
     where = ""
     try:
         read = {}

@@ -46,7 +46,7 @@ _CONDITIONS = f"""
 
 
 def contradictions(results: Results) -> list[dict[str, Any]]:
-    """The conditions whose learners contradict the theory, each with `plateau` and `predicted`."""
+    """Return the conditions that contradict the theory, each with `plateau` and `predicted`."""
     rows = [row for row in results.sql(_CONDITIONS).to_pylist() if row["floor_error"] is not None]
     found = []
     for row in rows:

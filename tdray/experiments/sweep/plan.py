@@ -8,14 +8,12 @@ ITEM_SECONDS = 0.3  # calls are put together until a work item has this much to 
 
 
 def packed(bundles: Iterable[Bundle], states: int) -> Iterator[list[Bundle]]:
-    """Yield work items: short bundles of one episode length together, and each long one alone."""
+    """Yield work items: short bundles together, and each long one alone."""
     item: list[Bundle] = []
     seconds = entries = 0.0
     for bundle in bundles:
         full = seconds >= ITEM_SECONDS or entries + bundle.learners * states > CALL_ENTRIES
-        if item and (
-            full or bundle.segments > 1 or bundle.episode_length != item[0].episode_length
-        ):
+        if item and (full or bundle.segments > 1):
             yield item
             item, seconds, entries = [], 0, 0
         item.append(bundle)

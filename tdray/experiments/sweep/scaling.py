@@ -22,11 +22,12 @@ FLOOR_ROUNDING = 1e-12  # and the share of the floor
 
 
 def rounding_error(float_bits: int, first_error: float, floor_error: float) -> float:
-    """The excess over the floor up to which rounding could account for it."""
+    """Return the excess over the floor up to which rounding could account for it."""
     return ROUNDING[float_bits] * first_error + FLOOR_ROUNDING * floor_error
 
 
 def scaling(results: Results) -> pa.Table:
+    """Return the table `scaling`."""
     rows = [row for axis in ("learning_rate", "batch_size") for row in _along(results, axis)]
     return SCALING.build(rows)
 
@@ -92,9 +93,7 @@ def _fit_line(line: dict[str, Any], axis: str) -> dict[str, Any]:
         return fitted | {"note": f"no fit: {note}"}
     fitted |= fit_power_law(values, excess)._asdict() | {"fitted_at": values.tolist()}
     if len(values) > SMALL_STEP_POINTS:
-        some = (
-            slice(SMALL_STEP_POINTS) if axis == "learning_rate" else slice(-SMALL_STEP_POINTS, None)
-        )
+        some = np.argsort(values if axis == "learning_rate" else -values)[:SMALL_STEP_POINTS]
         exponent, low, high, _ = fit_power_law(values[some], excess[:, some])
         fitted |= {"small_step_exponent": exponent, "small_step_low": low, "small_step_high": high}
     return fitted | {"note": f"left out: {note}" if note else None}

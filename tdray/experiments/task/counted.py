@@ -1,16 +1,13 @@
 """What a summary says of a true value that is counted from sampled episodes."""
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from tdray.results.reader import Results
+from tdray.results.reader import Results
 
 HALVES = 4  # split_half_error over the error of the whole count
 MOST_BIAS = 0.1  # of an error: what a transient or a counted true value may add to it
 
 
-def counted_value_note(results: "Results", plateaus: str) -> list[str]:
-    """A line on the true value's own error, or none if the value is exact.
+def counted_value_note(results: Results, plateaus: str) -> list[str]:
+    """Return a line on the true value's own error, or none if the value is exact.
 
     `plateaus` is a query for the columns discount, episode_length and plateau.
     """

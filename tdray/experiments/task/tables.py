@@ -37,3 +37,4 @@ REFERENCE_ERRORS = _table(
     split_half_error=REAL,  # null where the value is exact
 )
 TASK_TABLES = (STATES, AXES, TRUE_VALUES, Q_VALUES, REFERENCE_ERRORS)
+AXIS_LABELS = "select name, unit, concat(name, ' (' || unit || ')') label from axes order by axis"

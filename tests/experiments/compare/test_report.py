@@ -8,6 +8,7 @@ import pytest
 
 import tdray
 from tdray.experiments.compare.report import thesis as compare_thesis
+from tdray.experiments.maps.report import Recordings
 from tdray.report.parts import Plot
 from tdray.report.style import new_figure
 from tests.analysis.remapping.small import job, section
@@ -55,7 +56,7 @@ def test_a_learner_that_diverges_is_shown_as_such_and_has_no_effect(results):
         ("raw", "diverged", True),
     ]
     assert "no verdict with raw rates" in " ".join(results.summary.split())
-    blocks = next(compare_thesis.sections(results, [ODD])).blocks
+    blocks = next(compare_thesis.sections(Recordings(results, [ODD]))).blocks
     axes = {block.name: block.figure.axes[0] for block in blocks if isinstance(block, Plot)}
     assert "2 of 2 diverged" in axes["thesis-3.4-post-raw"].texts[0].get_text()
     assert (len(axes["thesis-A.3-post-peak"].lines), len(axes["thesis-A.3-post-peak"].texts)) == (

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 import tdray
-from tdray.experiments.sweep.report.theory.overlay import overlay
-from tdray.experiments.sweep.report.theory.sections import theory_sections
+from tdray.experiments.sweep.conditions import read_conditions
+from tdray.experiments.sweep.report import sections
+from tdray.experiments.sweep.report.theory.overlay import overlay, predicted_curves
 from tdray.report.parts import Grid, Notice, Plot
 from tdray.report.style import BLUE, house_style, new_figure
-from tdray.td.grid import TDSetting
 
 NAME = "<b>$x_'"
 RANDOM = np.random.default_rng(0)
@@ -30,7 +30,7 @@ def sweep(out, chain=CHAIN, theory=None, **td):
 
 def blocks(results):
     with house_style():
-        return [block for section in theory_sections(results) for block in section.blocks]
+        return [block for section in list(sections(results))[4:] for block in section.blocks]
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +46,7 @@ def stored(results, model, column):
 def test_the_overlay_draws_one_conditions_models_and_keeps_the_limits(results):
     _, [[ax]] = new_figure()
     ax.set(xlim=(0, 7), ylim=(1e-6, 1))
-    overlay(ax, results, NAME, TD | TDSetting._field_defaults | {"learning_rate": 0.3}, BLUE)
+    overlay(ax, read_conditions(results)[0], predicted_curves(results, [0])[0], BLUE)
     *curves, mark = ax.lines
     for line, model in zip(curves, ("mean", "gaussian", "exact"), strict=True):
         np.testing.assert_array_equal(line.get_ydata(), stored(results, model, "value_error"))

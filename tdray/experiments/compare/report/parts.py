@@ -1,32 +1,23 @@
 """What the figures of both protocols share."""
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from itertools import product
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from tdray.report.parts import Block, Notice, counted
+from tdray.experiments.maps.report import Recordings
 from tdray.report.style import BLUE, RED, legend, panels, wrapped
-
-if TYPE_CHECKING:
-    from tdray.results.reader import Results
 
 EPOCH_COLOURS = {"pre": BLUE, "post": RED}
 MAX_PANELS = 20
 COLUMNS = 4
 
 
-def columns(results: "Results", query: str, **parameters: object) -> dict[str, Any]:
-    """The query's columns as NumPy arrays, with NaN for null."""
-    table = results.sql(query, parameters or None)
-    return {name: table[name].to_numpy() for name in table.column_names}
-
-
 def recording_panels(names: Sequence[str], x: str, y: str) -> tuple[Figure, dict[str, Axes]]:
-    """A panel for each of the first recordings, and a key to the epochs' colours."""
+    """Return a panel for each of the first recordings, with a key to the epochs' colours."""
     shown = names[:MAX_PANELS]
     size = (1.75, 1.35) if len(shown) > 2 else (3.2, 2.3)
     figure, axes = panels(len(shown), COLUMNS, size=size)
@@ -41,6 +32,16 @@ def recording_panels(names: Sequence[str], x: str, y: str) -> tuple[Figure, dict
     return figure, dict(zip(shown, axes, strict=True))
 
 
-def beyond_panels(names: Sequence[str]) -> Iterator[Block]:
-    if len(names) > MAX_PANELS:
-        yield Notice(f"The panels leave out {counted(len(names) - MAX_PANELS, 'recording')}.")
+def epoch_lines(recordings: Recordings, query: str, x: str, y: str) -> Figure:
+    """Return a panel for each recording, with a line for each epoch's `x` and `y` of `query`.
+
+    A column `floor` is drawn dotted.
+    """
+    rows = recordings.arrays(query, "x")
+    figure, axes = recording_panels(recordings.names, x, y)
+    for (name, ax), (epoch, colour) in product(axes.items(), EPOCH_COLOURS.items()):
+        own = (rows["recording"] == name) & (rows["epoch"] == epoch)
+        ax.plot(rows["x"][own], rows["y"][own], color=colour)
+        if "floor" in rows:
+            ax.axhline(rows["floor"][own][0], color=colour, linestyle=":", linewidth=1)
+    return figure

@@ -1,7 +1,8 @@
 """The figures of the thesis's protocol: its Figures 3.3 to 3.5 and A.2 to A.7."""
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,17 +11,14 @@ from matplotlib.figure import Figure
 from tdray.experiments.compare.report.parts import (
     EPOCH_COLOURS,
     MAX_PANELS,
-    beyond_panels,
-    columns,
+    epoch_lines,
     recording_panels,
 )
+from tdray.experiments.maps.report import Recordings
 from tdray.report.images import mosaic
-from tdray.report.parts import Block, Details, Grid, Notice, Plot, Section
+from tdray.report.parts import Block, Details, Notice, Plot, Section, left_out
 from tdray.report.style import mean_band
 from tdray.tasks.arena import Arena
-
-if TYPE_CHECKING:
-    from tdray.results.reader import Results
 
 CURVE_FIGURES = {
     "3.3": ("random", "raw"),
@@ -32,59 +30,61 @@ WORDS = {"raw": "raw rates", "peak": "each map's peak scaled to 1"}
 MAP_KEY = "Each map is labelled with its highest value; negative values are drawn as 0."
 
 
-def sections(results: "Results", names: Sequence[str]) -> Iterator[Section]:
-    yield Section("The thesis's protocol: learning curves", _curve_blocks(results, names))
-    yield Section("The thesis's protocol: value maps", _value_blocks(results, names[:MAX_PANELS]))
+def sections(recordings: Recordings) -> Iterator[Section]:
+    """Yield the sections on the `recordings` that were compared."""
+    yield Section("The thesis's protocol: learning curves", _curve_blocks(recordings))
+    yield Section("The thesis's protocol: value maps", _value_blocks(recordings.first(MAX_PANELS)))
 
 
-def _curve_blocks(results: "Results", names: Sequence[str]) -> Iterator[Block]:
+def _curve_blocks(recordings: Recordings) -> Iterator[Block]:
     yield Notice(
         "This protocol has no controls. Coverage, gain or the amount of data can each make post "
         "look better when no cell changed."
     )
-    scales = results.sql(
-        """select recording, rate_scale as factor from comparisons
-        where rate_scale is not null and list_contains($names, recording)
-        order by list_position($names, recording)""",
-        {"names": list(names)},
-    )
-    if len(scales):
+    if scales := recordings.grid(
+        "select recording, rate_scale as factor from comparisons where factor is not null",
+        "On both epochs' rates, under every policy.",
+    ):
         yield (
             "Raw rates are in Hz, times one factor for both epochs of a recording. Unless "
             "compare.rate_scale gives it, it brings the features' greatest power to 1."
         )
-        yield Details("The factors", [Grid(scales, "On both epochs' rates, under every policy.")])
-    yield from beyond_panels(names)
+        yield Details("The factors", scales)
+    yield from left_out(len(recordings.names) - MAX_PANELS, "recording")
     for number, (policy, normalisation) in CURVE_FIGURES.items():
-        yield _curves(results, names, number, policy, normalisation)
-    yield _alignment(results, names)
-    verdicts = results.sql(
+        yield _curves(recordings, number, policy, normalisation)
+    modes = """from thesis_alignment, (values (true), (false)) as t(stored)
+        select distinct recording, epoch, if(stored, mode, 0) as x, if(stored, alignment, 0) as y
+        where policy = 'post' and normalisation = 'raw'"""  # each line begins at (0, 0)
+    yield Plot(
+        "thesis-3.5-alignment",
+        epoch_lines(recordings, modes, "modes, k", "C(k)"),
+        "As in Figure 3.5 of the thesis: the share of the fixed point's power in the k modes of "
+        "least |1 - ηλ|, under the post policy with raw rates. It is exact, and so has no band.",
+    )
+    verdicts = recordings.grid(
         """select recording, policy, normalisation, effect,
             faster_or_lower as "post faster or lower", diverged as "learners diverged"
         from effects join (
             select recording, policy, normalisation, count_if(status = 'diverged')::int as diverged
             from thesis_learners group by all
-        ) using (recording, policy, normalisation) where list_contains($names, recording)
-        order by list_position($names, recording), policy, normalisation""",
-        {"names": list(names)},
+        ) using (recording, policy, normalisation)""",
+        "There is no effect where one diverged.",
+        "policy, normalisation",
     )
-    yield Details("Every comparison", [Grid(verdicts, "There is no effect where one diverged.")])
+    yield Details("Every comparison", verdicts)
 
 
-def _curves(
-    results: "Results", names: Sequence[str], number: str, policy: str, normalisation: str
-) -> Plot:
-    learners = results.sql(
-        """select recording, epoch, any_value(diverged_at) as diverged_at,
+def _curves(recordings: Recordings, number: str, policy: str, normalisation: str) -> Plot:
+    learners = recordings.table(
+        f"""select recording, epoch, seed, diverged_at,
             list(update order by update) as updates, list(value_error order by update) as errors
-        from thesis_curves join thesis_learners
-            using (recording, policy, normalisation, epoch, seed)
-        where policy = $policy and normalisation = $normalisation
-        group by recording, epoch, seed order by seed""",
-        {"policy": policy, "normalisation": normalisation},
+        from thesis_curves natural join thesis_learners
+        where policy = '{policy}' and normalisation = '{normalisation}' group by all""",
+        "seed",
     ).to_pylist()
-    td = results.job["td"]
-    figure, axes = recording_panels(names, "update", "value error")
+    td = recordings.results.job["td"]
+    figure, axes = recording_panels(recordings.names, "update", "value error")
     for name, ax in axes.items():
         _draw_learners(ax, [row for row in learners if row["recording"] == name])
         ax.set_xlim(0, td["updates"])
@@ -97,22 +97,14 @@ def _curves(
 
 
 def _draw_learners(ax: Axes, learners: list[dict[str, Any]]) -> None:
+    write = partial(ax.text, size=7.5, ha="right", transform=ax.transAxes)
     for line, (epoch, colour) in enumerate(EPOCH_COLOURS.items()):
         own = [row for row in learners if row["epoch"] == epoch]
         if stable := [row for row in own if row["diverged_at"] is None]:
             mean_band(ax, stable[0]["updates"], [row["errors"] for row in stable], colour)
         if lost := [row["diverged_at"] for row in own if row["diverged_at"] is not None]:
             text = f"{len(lost)} of {len(own)} diverged\nby update {max(lost):,}"
-            ax.text(
-                0.98,
-                0.97 - 0.27 * line,
-                text,
-                color=colour,
-                size=7.5,
-                ha="right",
-                va="top",
-                transform=ax.transAxes,
-            )
+            write(0.98, 0.97 - 0.27 * line, text, color=colour, va="top")
     if all(row["diverged_at"] is not None for row in learners):
         ax.set_yticks([])
         return
@@ -121,65 +113,36 @@ def _draw_learners(ax: Axes, learners: list[dict[str, Any]]) -> None:
     ax.set_ylim(max(0, low), min(high, 3 * start))
     highest = max(np.max(line.get_ydata()) for line in ax.lines)
     if highest > 3 * start:
-        note = f"off the scale, up to {highest:.2g}"
-        ax.text(0.98, 0.03, note, size=7.5, ha="right", transform=ax.transAxes)
+        write(0.98, 0.03, f"off the scale, up to {highest:.2g}")
 
 
-def _alignment(results: "Results", names: Sequence[str]) -> Plot:
-    modes = columns(
-        results,
-        "from thesis_alignment where policy = 'post' and normalisation = 'raw' order by mode",
-    )
-    figure, axes = recording_panels(names, "modes, k", "C(k)")
-    for name, ax in axes.items():
-        for epoch, colour in EPOCH_COLOURS.items():
-            rows = (modes["recording"] == name) & (modes["epoch"] == epoch)
-            ax.plot(np.r_[0, modes["mode"][rows]], np.r_[0, modes["alignment"][rows]], color=colour)
-    caption = (
-        "As in Figure 3.5 of the thesis: the share of the fixed point's power in the k modes of "
-        "least |1 - ηλ|, under the post policy with raw rates. It is exact, and so has no band."
-    )
-    return Plot("thesis-3.5-alignment", figure, caption)
-
-
-def _value_blocks(results: "Results", names: Sequence[str]) -> Iterator[Block]:
+def _value_blocks(recordings: Recordings) -> Iterator[Block]:
     true = "select recording, policy as part, x, y, true_value as value from thesis_true_values"
     yield Plot(
         "thesis-A.4-A.6-true-values",
-        _maps(results, names, true, ["random", "pre", "post"]),
+        _maps(recordings, true, ["random", "pre", "post"]),
         f"As in Figures A.4 to A.6 of the thesis: the true value under each policy. {MAP_KEY}",
     )
     learned = """select recording, epoch || ', ' || normalisation as part, x, y, learned as value
         from thesis_learned_values"""
-    stable = columns(
-        results,
-        "select distinct normalisation from thesis_learned_values "
-        "where list_contains($names, recording)",
-        names=list(names),
-    )["normalisation"]
-    for how in sorted(set(WORDS) - set(stable)):
+    stable = set(recordings.arrays("from thesis_learned_values")["normalisation"])
+    for how in sorted(set(WORDS) - stable):
         yield Notice(f"With {WORDS[how]}, every learner diverged and left no values to show.")
     if parts := [f"{epoch}, {how}" for how in WORDS if how in stable for epoch in EPOCH_COLOURS]:
         yield Plot(
             "thesis-A.7-learned-values",
-            _maps(results, names, learned, parts),
+            _maps(recordings, learned, parts),
             "As in Figure A.7 of the thesis: the values learned under the post policy from each "
             f"epoch's cells, averaged over the seeds that did not diverge. {MAP_KEY}",
         )
 
 
-def _maps(results: "Results", names: Sequence[str], query: str, parts: list[str]) -> Figure:
-    values = columns(
-        results,
-        f"""select (list_position($names, recording) - 1) * {len(parts)}
-            + list_position($parts, part) - 1 as map, x, y, value
-        from ({query}) where list_contains($names, recording)""",
-        names=list(names),
-        parts=parts,
-    )
-    geometry = Arena.model_validate(results.job["arena"]).geometry
+def _maps(recordings: Recordings, query: str, parts: list[str]) -> Figure:
+    values, names = recordings.arrays(query), recordings.names
+    number = values["row"] * len(parts) + np.array(list(map(parts.index, values["part"])))
+    geometry = Arena.model_validate(recordings.results.job["arena"]).geometry
     maps = np.full((len(names) * len(parts), len(geometry.centres)), np.nan)
-    maps[values["map"], geometry.bin_at(values)] = values["value"]
+    maps[number, geometry.bin_at(values)] = values["value"]
     titles = [f"{recording}\n{part}" for recording in names for part in parts]
     peaks = np.fmax.reduce(maps, axis=1)
     labels = [
@@ -187,8 +150,6 @@ def _maps(results: "Results", names: Sequence[str], query: str, parts: list[str]
         for title, peak in zip(titles, peaks, strict=True)
     ]
     # On a linear scale only the rewarded bins themselves would show.
-    roots, scale = (
-        np.sqrt(geometry.draw(maps).clip(0)),
-        "square root of value over the map's highest",
-    )
+    roots = np.sqrt(geometry.draw(maps).clip(0))
+    scale = "square root of value over the map's highest"
     return mosaic(roots, labels, scale, columns=8 // len(parts) * len(parts), tile=1.15)

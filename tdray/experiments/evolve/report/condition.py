@@ -1,15 +1,13 @@
 """The evolutions of one point of the grid, and their rows as arrays."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tdray.core.arrays import Floats
 from tdray.experiments.evolve.tables import CONDITION
-from tdray.report.parts import plain
-from tdray.report.style import BLUE, GREEN, GREY, ORANGE, PINK, mean_interval
+from tdray.report.conditions import Conditions
+from tdray.report.style import BLUE, GREEN, GREY, ORANGE, PINK
 from tdray.results.reader import Results
 
 SETTINGS = [name for name in CONDITION if name != "condition_id"]
@@ -23,34 +21,27 @@ RUNS = {  # by control: its name and colour
 START = ("initial", GREY)
 
 
-@dataclass(frozen=True)
-class Condition:
+class Evolutions(NamedTuple):
+    """The evolutions of one condition: its search and its controls, from every seed."""
+
     results: Results
     settings: dict[str, Any]
-    varied: Sequence[str]  # the settings that tell conditions apart
     shifts: dict[str, dict[str, Any]]  # by baseline
 
     @property
-    def key(self) -> dict[str, Any]:
-        return {name: self.settings[name] for name in self.varied}
-
-    @property
-    def title(self) -> str:
-        return ", ".join(f"{name} = {plain(value)}" for name, value in self.key.items())
-
-    @property
     def controls(self) -> list[str]:
+        """Those that ran, the search itself first."""
         return [control for control in RUNS if control in self.settings["controls"]]
 
     @property
     def shift(self) -> dict[str, Any] | None:
-        """Beyond drift, where that control ran."""
+        """Its row of `shifts`: that beyond drift, where that control ran."""
         return self.shifts.get(DRIFT) or self.shifts.get("start")
 
     def by_seed(
         self, table: str, columns: str, order: str, control: str = SEARCH, where: str = "true"
     ) -> tuple[list[int], Floats]:
-        """The seeds, and [column, seed, row] with NaN for null. All seeds have as many rows."""
+        """Return the seeds, and [column, seed, row] with NaN for null."""
         rows = self.results.sql(
             f"select seed, {columns} from {table} where control = ? and {where} and evolution_id in"
             f" (select evolution_id from evolutions where condition_id = ?) order by seed, {order}",
@@ -61,23 +52,14 @@ class Condition:
         return seeds, values.reshape(len(values), len(seeds), len(rows) // max(1, len(seeds)))
 
 
-def conditions(results: Results) -> list[Condition]:
-    if "evolutions" not in results.tables:
-        return []
-    rows = results.sql(
+def read_conditions(results: Results) -> tuple[Conditions, list[Evolutions]]:
+    """Return the conditions whose search has finished from some seed, and their evolutions."""
+    table = results.sql(
         f"select condition_id, {', '.join(SETTINGS)}, objective, list(distinct control) as controls"
         f" from evolutions where status != 'failed' group by all having '{SEARCH}' in controls"
         f" order by {', '.join(SETTINGS)}"
-    ).to_pylist()
-    varied = [name for name in SETTINGS if len({row[name] for row in rows}) > 1]
-    shifts: dict[str, dict[str, Any]] = {row["condition_id"]: {} for row in rows}
-    for shift in results.table("shifts").to_pylist() if "shifts" in results.tables else []:
-        shifts[shift["condition_id"]][shift["baseline"]] = shift
-    return [Condition(results, row, varied, shifts[row["condition_id"]]) for row in rows]
-
-
-def with_interval(samples: Floats, unit: str = "") -> str:
-    """The mean over seeds, with its 95% interval if there are several."""
-    mean, half = mean_interval(samples)
-    interval = f" (95% interval {mean - half:.2f} to {mean + half:.2f})" if half >= 0 else ""
-    return f"{mean:.2f}{unit}{interval}"
+    )
+    every = {row["condition_id"]: Evolutions(results, row, {}) for row in table.to_pylist()}
+    for shift in results.table("shifts").to_pylist():
+        every[shift["condition_id"]].shifts[shift["baseline"]] = shift
+    return Conditions(table, SETTINGS), list(every.values())

@@ -7,21 +7,16 @@ import numpy as np
 from matplotlib.collections import LineCollection
 
 from tdray.core.arrays import Floats
-from tdray.experiments.evolve.report.condition import (
-    DRIFT,
-    RUNS,
-    SEARCH,
-    START,
-    Condition,
-    with_interval,
-)
+from tdray.experiments.evolve.report.condition import DRIFT, RUNS, SEARCH, START, Evolutions
+from tdray.experiments.task.tables import AXIS_LABELS
 from tdray.report.images import colour_bar, reward_markers, state_map
 from tdray.report.parts import Block, Plot
-from tdray.report.style import BLUE, colours, legend, mean_band, new_figure, panels
+from tdray.report.queries import records
+from tdray.report.style import BLUE, colours, legend, mean_band, new_figure, panels, with_interval
 
 TRACKED_SEEDS = 5
 RANKS = 200  # points on a curve of sorted distances
-PULL_BINS = 8
+APPROACH_BINS = 8
 
 
 class Distances(NamedTuple):
@@ -32,7 +27,8 @@ class Distances(NamedTuple):
     last: Floats
 
 
-def blocks(condition: Condition) -> Iterator[Block]:
+def blocks(condition: Evolutions) -> Iterator[Block]:
+    """Yield the fields' tracks, and their distances to the rewards."""
     seeds, (x, y) = condition.by_seed("tracks", "x, y", "field, generation")
     if not seeds:
         return
@@ -47,7 +43,7 @@ def blocks(condition: Condition) -> Iterator[Block]:
         yield _near_and_far(distances)
 
 
-def _tracks(condition: Condition, seeds: list[int], paths: Floats) -> Plot:
+def _tracks(condition: Evolutions, seeds: list[int], paths: Floats) -> Plot:
     """`paths` are [seed, field, generation, xy]."""
     results, settings = condition.results, condition.settings
     truth = results.sql(
@@ -56,10 +52,8 @@ def _tracks(condition: Condition, seeds: list[int], paths: Floats) -> Plot:
         " group by all",
         [settings["episode_length"], settings["discount"]],
     )
-    names = results.sql("select name, unit from axes order by axis limit 2").to_pylist()
-    labels = [
-        f"{axis['name']} ({axis['unit']})" if axis["unit"] else axis["name"] for axis in names
-    ]
+    names = records(results, AXIS_LABELS)
+    labels = [axis["label"] for axis in names]
     rewards = condition.by_seed("reward_sites", "x, y", "x, y")[1][:, :1].reshape(2, -1).T
     shown = min(len(seeds), TRACKED_SEEDS)
     figure, axes = panels(shown + (len(seeds) > 1), size=(2.6, 2.6), sharex=True, sharey=True)
@@ -67,7 +61,7 @@ def _tracks(condition: Condition, seeds: list[int], paths: Floats) -> Plot:
     columns = [column.to_numpy() for column in truth.columns]
     for ax in axes:
         image = state_map(ax, *columns, axis_labels=labels, cmap="Greys", aspect=aspect)
-        image.set_clim(_pale(columns[2]))
+        image.set_clim(columns[2].min() - 0.1 * np.ptp(columns[2]))  # so that no state is white
         reward_markers(ax, rewards)
         ax.tick_params(labelbottom=True, labelleft=True)
     colour_bar(axes[min(len(axes), 3) - 1], image, "true value (reward)")
@@ -91,12 +85,7 @@ def _tracks(condition: Condition, seeds: list[int], paths: Floats) -> Plot:
     )
 
 
-def _pale(values: Floats) -> tuple[float, float]:
-    """Colour limits that start a little below the values, so that states differ from the page."""
-    return values.min() - 0.1 * np.ptp(values), values.max()
-
-
-def _distances(condition: Condition, control: str) -> Distances:
+def _distances(condition: Evolutions, control: str) -> Distances:
     column = "if(inside, reward_distance, null)"
     seeds, (both,) = condition.by_seed("fields", column, "stage desc, field", control)
     return Distances(seeds, *np.split(both, 2, axis=1))
@@ -106,29 +95,29 @@ def _sorted(distances: Floats, shares: Floats) -> Floats:
     return np.asarray(np.nanquantile(distances, shares, axis=1).T)
 
 
-def _binned_pull(run: Distances, edges: Floats) -> Floats:
+def _binned_approach(run: Distances, edges: Floats) -> Floats:
     """[seed, bin]: the mean approach of the fields that started between the edges."""
     member = (run.first[..., None] >= edges[:-1]) & (run.first[..., None] < edges[1:])
-    pulls = np.where(member, (run.first - run.last)[..., None], 0).sum(axis=1)
-    return np.asarray(pulls / np.where(member.any(axis=1), member.sum(axis=1), np.nan))
+    approaches = np.where(member, (run.first - run.last)[..., None], 0).sum(axis=1)
+    return np.asarray(approaches / np.where(member.any(axis=1), member.sum(axis=1), np.nan))
 
 
 def _distance_plot(distances: dict[str, Distances]) -> Plot:
-    figure, ((ranked, pulled),) = new_figure(1, 2)
+    figure, ((ranked, nearer),) = new_figure(1, 2)
     first = distances[SEARCH].first
     shares = np.linspace(0, 1, np.clip(first.shape[1], 2, RANKS))
-    edges = np.linspace(0, np.nanmax(first) + 1e-6, PULL_BINS + 1)
+    edges = np.linspace(0, np.nanmax(first) + 1e-6, APPROACH_BINS + 1)
     mean_band(ranked, 100 * shares, _sorted(first, shares), START[1])
-    pulled.axhline(0, color=START[1], label=START[0])
+    nearer.axhline(0, color=START[1], label=START[0])
     for control, run in distances.items():
         label, colour = RUNS[control]
         mean_band(ranked, 100 * shares, _sorted(run.last, shares), colour)
         middles = (edges[:-1] + edges[1:]) / 2
-        mean_band(pulled, middles, _binned_pull(run, edges), colour, label=label, marker="o")
+        mean_band(nearer, middles, _binned_approach(run, edges), colour, label=label, marker="o")
     ranked.set(xlabel="fields, nearest first (%)", ylabel="distance to a reward (cm)")
-    pulled.set(xlabel="first distance to a reward (cm)", ylabel="pull toward rewards (cm)")
+    nearer.set(xlabel="first distance to a reward (cm)", ylabel="approach to a reward (cm)")
     ranked.set_ylim(bottom=0)
-    legend(pulled)
+    legend(nearer)
     return Plot(
         "distances",
         figure,
@@ -141,12 +130,15 @@ def _near_and_far(distances: dict[str, Distances]) -> str:
     search = distances[SEARCH]
     middle = float(np.nanmedian(search.first))
     edges = np.array([0, middle, np.inf])
-    pulls, beyond = _binned_pull(search, edges), ""
+    approaches, beyond = _binned_approach(search, edges), ""
     if DRIFT in distances:
         drift = distances[DRIFT]
         _, own, other = np.intersect1d(search.seeds, drift.seeds, return_indices=True)
-        pulls, beyond = pulls[own] - _binned_pull(drift, edges)[other], "Beyond drift, "
-    near, far = pulls.T
+        approaches, beyond = (
+            approaches[own] - _binned_approach(drift, edges)[other],
+            "Beyond drift, ",
+        )
+    near, far = approaches.T
     return (
         f"{beyond or 'On average, '}fields that began within {middle:.0f} cm of a reward came "
         f"nearer by {with_interval(near, ' cm')}, and the others by {with_interval(far, ' cm')}. "

@@ -1,21 +1,19 @@
 """The grid score before and after."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
-from tdray.experiments.evolve.report.condition import RUNS, SEARCH, START, Condition, with_interval
+from tdray.experiments.evolve.report.condition import RUNS, SEARCH, START, Evolutions
 from tdray.report.parts import Block, Plot
-from tdray.report.style import legend, mean_band, mean_interval, new_figure
+from tdray.report.style import legend, mean_band, mean_interval, new_figure, with_interval
 
 
-def blocks(condition: Condition) -> Iterator[Block]:
-    runs = {
-        control: condition.by_seed("grid_scores", "grid_score", "stage desc, feature", control)[1][
-            0
-        ]
-        for control in condition.controls
-    }
+def blocks(condition: Evolutions) -> Iterator[Block]:
+    """Yield the grid scores before and after, if the features have any."""
+    read = partial(condition.by_seed, "grid_scores", "grid_score", "stage desc, feature")
+    runs = {control: read(control)[1][0] for control in condition.controls}
     if not any(np.isfinite(scores).any() for scores in runs.values()):
         return
     figure, ((ax,),) = new_figure()

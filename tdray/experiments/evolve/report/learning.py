@@ -4,17 +4,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tdray.experiments.evolve.report.condition import DRIFT, RUNS, SEARCH, START, Condition
+from tdray.experiments.evolve.report.condition import DRIFT, RUNS, SEARCH, START, Evolutions
 from tdray.report.parts import Block, Plot, plain
 from tdray.report.style import legend, mean_band, new_figure
 
 
-def blocks(condition: Condition) -> Iterator[Block]:
+def blocks(condition: Evolutions) -> Iterator[Block]:
+    """Yield the learning curves before and after, and the course of the search."""
     yield _curves(condition)
     yield _course(condition)
 
 
-def _curves(condition: Condition) -> Plot:
+def _curves(condition: Evolutions) -> Plot:
     figure, (axes,) = new_figure(1, 2, sharey=True)
     titles = {
         "job": f"learning rate {plain(condition.settings['learning_rate'])}",
@@ -35,7 +36,7 @@ def _curves(condition: Condition) -> Plot:
     return Plot("learning-curves", figure, caption)
 
 
-def _course(condition: Condition) -> Plot:
+def _course(condition: Evolutions) -> Plot:
     figure, ((scores, spreads),) = new_figure(1, 2)
     for control in condition.controls:
         label, colour = RUNS[control]

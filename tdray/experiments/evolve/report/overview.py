@@ -9,7 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 
 from tdray.core.statistics import half_width
-from tdray.experiments.evolve.report.condition import DRIFT, RUNS, SEARCH, SETTINGS, Condition
+from tdray.experiments.evolve.report.condition import DRIFT, RUNS, SEARCH, Evolutions
+from tdray.experiments.evolve.tables import CONDITION, SHIFTS
+from tdray.report.conditions import Conditions, describe
 from tdray.report.images import colour_bar
 from tdray.report.parts import Block, Grid, Notice, Plot, counted, plain
 from tdray.report.style import panels, wrapped
@@ -25,9 +27,10 @@ _SCORES = {
 }
 
 
-def scores(results: Results, every: list[Condition]) -> Iterator[Block]:
+def scores(results: Results, conditions: Conditions) -> Iterator[Block]:
+    """Yield what the score is, which evolutions went wrong, and the mean scores."""
     yield (
-        f"The score is {_SCORES[every[0].settings['objective']]}. Lower is better. Fields that "
+        f"The score is {_SCORES[conditions[0]['objective']]}. Lower is better. Fields that "
         "gather where the animal goes raise the features' power, which acts as a higher learning "
         "rate. Only a gain that remains at each one's own best rate shows a better code."
     )
@@ -36,7 +39,7 @@ def scores(results: Results, every: list[Condition]) -> Iterator[Block]:
     )
     for row in troubles.to_pylist():
         yield Notice(f"{counted(row['n'], 'evolution')} {row['status']}: {row['reason']}")
-    keys = "".join(f"{name}, " for name in every[0].varied)
+    keys = "".join(f"{name}, " for name in conditions.varied)
     rows = results.sql(
         f"select {keys} e.control, stage, count(score) as seeds, avg(score) as score,"
         " stddev(score) as deviation, avg(best_rate_score) as at_best_rate,"
@@ -53,7 +56,8 @@ def scores(results: Results, every: list[Condition]) -> Iterator[Block]:
     yield Grid(rows, "Means over seeds, on episodes that neither search nor tuning saw.")
 
 
-def shifts(every: list[Condition]) -> Iterator[Block]:
+def shifts(conditions: Conditions, every: list[Evolutions]) -> Iterator[Block]:
+    """Yield how far the fields moved toward the rewards in each condition."""
     yield (
         "The shift is how much nearer to a reward the median field ended than the baseline's did, "
         "seed by seed. The baseline 'start' is the initial features."
@@ -66,17 +70,8 @@ def shifts(every: list[Condition]) -> Iterator[Block]:
             "Set search.controls = true to measure the shift beyond that."
         )
     if len(every) > 1:
-        yield _map(every)
-    columns = [
-        *every[0].varied,
-        "baseline",
-        "seeds",
-        "shift",
-        "low",
-        "high",
-        "p_value",
-        "direction",
-    ]
+        yield _map(conditions, every)
+    columns = [*conditions.varied, *SHIFTS.schema.names[len(CONDITION) :]]
     rows = [{name: row[name] for name in columns} for c in every for row in c.shifts.values()]
     yield Grid(pa.Table.from_pylist(rows), "Shifts in cm, with 95% t intervals over seeds.")
 
@@ -93,19 +88,16 @@ def _verdict(shift: dict[str, Any]) -> str:
     )
 
 
-def _map(every: list[Condition]) -> Plot:
+def _map(conditions: Conditions, every: list[Evolutions]) -> Plot:
     """The first two numeric settings that vary are the axes, and the others make panels."""
-    varied = sorted(every[0].varied, key=lambda name: (name == "feature_set", SETTINGS.index(name)))
-    groups: dict[str, list[Condition]] = {}
-    for condition in every:
-        title = ", ".join(f"{name} = {plain(condition.settings[name])}" for name in varied[2:])
-        groups.setdefault(title, []).append(condition)
-    shown = list(groups.items())[:MAX_PANELS]
+    varied = sorted(conditions.varied, key=lambda name: name == "feature_set")
+    groups = conditions.groups(varied[2:])
+    shown = [[every[number] for number in group] for group in groups[:MAX_PANELS]]
     norm = CenteredNorm(0, max(abs(c.shift["shift"]) for c in every if c.shift) or 1)
     figure, axes = panels(len(shown), columns=2, size=(3.6, 2.6))
-    for ax, (title, members) in zip(axes, shown, strict=True):
+    for ax, members in zip(axes, shown, strict=True):
         _panel(ax, members, varied[0], varied[1] if len(varied) > 1 else None, norm)
-        ax.set_title(wrapped(title))
+        ax.set_title(wrapped(describe(members[0].settings, varied[2:])))
     colour_bar(axes[-1], axes[-1].images[0], "shift toward rewards (cm)")
     more = f" The first {MAX_PANELS} of {len(groups)} panels." if len(groups) > MAX_PANELS else ""
     return Plot(
@@ -116,7 +108,7 @@ def _map(every: list[Condition]) -> Plot:
     )
 
 
-def _panel(ax: Axes, members: list[Condition], x: str, y: str | None, norm: CenteredNorm) -> None:
+def _panel(ax: Axes, members: list[Evolutions], x: str, y: str | None, norm: CenteredNorm) -> None:
     def ticks(name: str | None) -> list[Any]:
         values = {condition.settings.get(name or "") for condition in members}
         return sorted(values, key=lambda value: (value is not None, value))

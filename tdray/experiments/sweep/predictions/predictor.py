@@ -121,7 +121,9 @@ class Predictor:
     def units(self) -> Iterator[Unit]:
         """Yield the units of what the store lacks."""
         for case in self._cases:
-            label = f"theory for {case.problem.feature_set!r}"
+            label = (
+                f"theory for {case.problem.feature_set!r}, which a [theory] section can cut down"
+            )
             for pieces, seconds in _items(case, list(self._missing(case))):
                 yield Unit("", label, partial(self._rounds, case.problem, pieces), seconds)
 

@@ -53,7 +53,7 @@ SPECTRA = table(
     mode=pa.int32(),  # k, from 1 for the fastest
     eigenvalue_real=REAL,
     eigenvalue_imaginary=REAL,
-    contraction=REAL,  # |1 - learning_rate ** eigenvalue|
+    contraction=REAL,  # |1 - learning_rate * eigenvalue|
     power=REAL,  # the mode's share of the fixed point
     alignment=REAL,  # C(k)
 )

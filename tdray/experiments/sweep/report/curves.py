@@ -1,7 +1,7 @@
 """Learning curves: a figure for each setting that varies, with the others held in each panel."""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,20 +9,17 @@ from matplotlib.lines import Line2D
 
 from tdray.core.arrays import Floats
 from tdray.core.statistics import half_width
-from tdray.experiments.sweep.report.conditions import (
-    KEYS,
-    NUMBERED,
-    TD,
-    Conditions,
-    describe,
-    spread,
+from tdray.experiments.sweep.conditions import KEYS, NUMBERED
+from tdray.experiments.sweep.report.theory.overlay import (
+    OVERLAY_KEY,
+    Predicted,
+    overlay,
+    predicted_curves,
 )
-from tdray.experiments.sweep.report.theory.overlay import OVERLAY_KEY, has_curves, overlay
+from tdray.report.conditions import Conditions, describe, spread
 from tdray.report.parts import Block, Plot, plain
 from tdray.report.style import BLUE, band, colours, legend, panels, wrapped
-
-if TYPE_CHECKING:
-    from tdray.results.reader import Results
+from tdray.results.reader import Results
 
 MAX_CURVES = 7  # in a panel
 MAX_PANELS = (6, 6, 3, 3, 3, 3, 3)  # in the first figure, the second, and so on
@@ -30,12 +27,15 @@ ERROR_LABEL = "value_error (reward²)"
 
 
 class Curve(NamedTuple):
+    """A condition's learning curve."""
+
     updates: Floats
     mean: Floats
     half: Floats  # of the 95% interval
+    predicted: Predicted
 
 
-class Comparison(NamedTuple):
+class _Panels(NamedTuple):
     """Panels, each a list of the conditions that differ in `key` alone."""
 
     key: str | None
@@ -43,8 +43,8 @@ class Comparison(NamedTuple):
     possible: int  # panels, had all been drawn
 
 
-def _comparisons(conditions: Conditions) -> list[Comparison]:
-    comparisons: list[Comparison] = []
+def _comparisons(conditions: Conditions) -> list[_Panels]:
+    comparisons: list[_Panels] = []
     alone, ok = set(range(len(conditions))), conditions.column("ok").tolist()
     for key in conditions.varied:
         groups = conditions.groups([other for other in KEYS if other != key])
@@ -54,15 +54,15 @@ def _comparisons(conditions: Conditions) -> list[Comparison]:
             telling = [group for group in groups if any(ok[number] for number in group)]
             chosen = spread(telling if telling and len(groups) > most else groups, most)
             thinned = [spread(group, MAX_CURVES) for group in chosen]
-            comparisons.append(Comparison(key, thinned, len(groups)))
+            comparisons.append(_Panels(key, thinned, len(groups)))
     if alone:
         chosen = [[number] for number in spread(sorted(alone), MAX_PANELS[0])]
-        comparisons.append(Comparison(None, chosen, len(alone)))
+        comparisons.append(_Panels(None, chosen, len(alone)))
     return comparisons
 
 
-def read_curves(results: "Results", rows: Mapping[int, Mapping[str, Any]]) -> dict[int, Curve]:
-    """The mean curve of each condition; where no seed is ok, the curve of its example alone."""
+def read_curves(results: Results, rows: Mapping[int, Mapping[str, Any]]) -> dict[int, Curve]:
+    """Return each condition's mean curve; where no seed is ok, that of its example alone."""
     table = results.sql(
         f"""
         select condition, update, avg(value_error), stddev_samp(value_error), count(*)
@@ -77,10 +77,12 @@ def read_curves(results: "Results", rows: Mapping[int, Mapping[str, Any]]) -> di
     )
     condition, updates, mean, deviation, count = map(np.asarray, table.columns)
     columns = (updates, mean, half_width(deviation, count))
-    return {number: Curve(*(part[condition == number] for part in columns)) for number in rows}
+    predicted = predicted_curves(results, rows)
+    return {n: Curve._make([*(c[condition == n] for c in columns), predicted[n]]) for n in rows}
 
 
-def curve_blocks(results: "Results", conditions: Conditions) -> Iterator[Block]:
+def curve_blocks(results: Results, conditions: Conditions) -> Iterator[Block]:
+    """Yield the figures of the learning curves."""
     comparisons = _comparisons(conditions)
     numbers = {number for each in comparisons for panel in each.panels for number in panel}
     rows = {number: conditions[number] for number in numbers}
@@ -88,7 +90,7 @@ def curve_blocks(results: "Results", conditions: Conditions) -> Iterator[Block]:
     yield (
         "value_error is the squared error of the learned value, weighted by the share of steps "
         "spent in each state. Solid lines are means over seeds, and bands their 95% t intervals; "
-        "one seed has no band." + f" {OVERLAY_KEY}" * has_curves(results)
+        "one seed has no band." + f" {OVERLAY_KEY}" * ("plateaus" in results.tables)
     )
     if len(rows) < len(conditions):
         yield (
@@ -96,13 +98,12 @@ def curve_blocks(results: "Results", conditions: Conditions) -> Iterator[Block]:
             "over the grid. The table curves holds them all."
         )
     for comparison in comparisons:
-        yield _plot(results, conditions, comparison, rows, curves)
+        yield _plot(conditions, comparison, rows, curves)
 
 
 def _plot(
-    results: "Results",
     conditions: Conditions,
-    comparison: Comparison,
+    comparison: _Panels,
     rows: Mapping[int, Mapping[str, Any]],
     curves: Mapping[int, Curve],
 ) -> Plot:
@@ -119,14 +120,13 @@ def _plot(
         title = conditions.describe(rows[group[0]], but=[key or ""], joint="\n")
         ax.set(xlabel="updates", ylabel=ERROR_LABEL, title=wrapped(title, 36), ylim=limits)
         for number in group:
-            row = rows[number]
+            row, curve = rows[number], curves[number]
             colour = palette[row[key]] if key else BLUE
             if row["ok"]:
-                band(ax, *curves[number], colour)
-                td = {name: row[name] for name in TD}
-                overlay(ax, results, row["feature_set"], td, colour)
+                band(ax, curve.updates, curve.mean, curve.half, colour)
+                overlay(ax, row, curve.predicted, colour)
             else:
-                ax.plot(*curves[number][:2], color=colour, marker="x", linewidth=0.6)
+                ax.plot(curve.updates, curve.mean, color=colour, marker="x", linewidth=0.6)
         ax.set_xlim(0, max(rows[number]["updates"] for number in group))
         _note_losses(ax, key, [rows[number] for number in group])
 

@@ -1,23 +1,22 @@
 """What ran, what went wrong, and the errors that each condition reached."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from tdray.core.statistics import half_width
-from tdray.experiments.sweep.report.conditions import KEYS, Conditions
+from tdray.experiments.sweep.conditions import KEYS
+from tdray.report.conditions import Conditions
 from tdray.report.parts import MAX_ROWS, Block, Details, Facts, Grid, Notice, counted, plain
-
-if TYPE_CHECKING:
-    from tdray.results.reader import Results
+from tdray.results.reader import Results
 
 FAULTS = ("unsettled", "unstable", "diverged", "failed")
 OPEN_ROWS = 24  # a longer table is folded away
 
 
-def learner_blocks(results: "Results", conditions: Conditions) -> Iterator[Block]:
+def learner_blocks(results: Results, conditions: Conditions) -> Iterator[Block]:
+    """Yield the counts of learners, what went wrong, and each condition's errors."""
     total = {name: int(conditions.column(name).sum()) for name in ("seeds", "ok", *FAULTS)}
     yield Facts(
         {
@@ -42,7 +41,7 @@ def learner_blocks(results: "Results", conditions: Conditions) -> Iterator[Block
     yield grid if len(conditions) <= OPEN_ROWS else Details("The errors of each condition", [grid])
 
 
-def _notices(results: "Results", conditions: Conditions, total: dict[str, int]) -> Iterator[Notice]:
+def _notices(results: Results, conditions: Conditions, total: dict[str, int]) -> Iterator[Notice]:
     def where(fault: str) -> str:
         count = np.count_nonzero(conditions.column(fault))
         among = f", in {count:,} of the {len(conditions):,} conditions" * (len(conditions) > 1)
@@ -91,9 +90,7 @@ def _notices(results: "Results", conditions: Conditions, total: dict[str, int]) 
         )
 
 
-def _references(results: "Results") -> Iterator[Block]:
-    if "reference_errors" not in results.tables:
-        return
+def _references(results: Results) -> Iterator[Block]:
     table = results.sql("from reference_errors where split_half_error is not null order by all")
     if len(table):
         yield Grid(

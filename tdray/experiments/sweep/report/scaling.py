@@ -1,26 +1,26 @@
 """How the plateau depends on the learning rate and the batch size."""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from matplotlib.axes import Axes
 
-from tdray.experiments.sweep.report.conditions import KEYS, Conditions, spread
+from tdray.experiments.sweep.conditions import KEYS
+from tdray.report.conditions import Conditions, spread
 from tdray.report.parts import Block, Grid, Plot
 from tdray.report.style import BLUE, RED, colours, legend, new_figure
-
-if TYPE_CHECKING:
-    from tdray.results.reader import Results
+from tdray.results.reader import Results
 
 MAX_FITS = 6  # in a panel
 MANY_DOTS = 2000  # more are drawn as pixels
 AXIS_LABELS = {"learning_rate": "learning_rate", "batch_size": "batch_size (episodes)"}
 
 
-def scaling_blocks(results: "Results", conditions: Conditions) -> Iterator[Block]:
+def scaling_blocks(results: Results, conditions: Conditions) -> Iterator[Block]:
+    """Yield the fitted power laws, or the reasons for there being none."""
     if not set(AXIS_LABELS) & set(conditions.varied):
         yield "There is no fit: neither learning_rate nor batch_size has more than one value."
         return
@@ -51,7 +51,7 @@ def scaling_blocks(results: "Results", conditions: Conditions) -> Iterator[Block
         )
 
 
-def _fits(results: "Results", conditions: Conditions, fitted: pa.Table) -> Plot:
+def _fits(results: Results, conditions: Conditions, fitted: pa.Table) -> Plot:
     names = fitted["axis"].unique().to_pylist()
     figure, axes = new_figure(1, len(names), size=(3.1, 3) if len(names) > 1 else (4.2, 3.2))
     drawn = 0
@@ -80,7 +80,7 @@ def _fits(results: "Results", conditions: Conditions, fitted: pa.Table) -> Plot:
     )
 
 
-def _draw_fit(ax: Axes, results: "Results", fit: Mapping[str, Any], held: str, colour: str) -> None:
+def _draw_fit(ax: Axes, results: Results, fit: Mapping[str, Any], held: str, colour: str) -> None:
     keys = [key for key in KEYS if key != fit["axis"]]
     learners = results.sql(
         f"select {', '.join(AXIS_LABELS)}, plateau_error, converged from learners "

@@ -1,21 +1,22 @@
 """The true value beside what was learned, for states with any number of coordinates."""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm, LogNorm, Normalize
 from matplotlib.ticker import MaxNLocator
 
 from tdray.core.arrays import Floats
-from tdray.experiments.sweep.report.conditions import Conditions, describe, spread
+from tdray.experiments.task.tables import AXIS_LABELS
+from tdray.report.conditions import Conditions, describe, spread
 from tdray.report.images import reward_markers, state_map
 from tdray.report.parts import Block, Plot
+from tdray.report.queries import records
 from tdray.report.style import BLUE, GREY, new_figure, wrapped
-
-if TYPE_CHECKING:
-    from tdray.results.reader import Results
+from tdray.results.reader import Results
 
 TARGET = ("discount", "episode_length")  # what the true value depends on
 MAX_TARGETS = 3
@@ -28,8 +29,8 @@ MAX_DOTS = 50_000
 class StateSpace:
     """Draws a value for each state: along a line, as a map, or averaged onto two axes."""
 
-    def __init__(self, results: "Results", row: Mapping[str, Any]) -> None:
-        axes = results.sql("select name, unit from axes order by axis").to_pylist()
+    def __init__(self, results: Results, row: Mapping[str, Any]) -> None:
+        axes = records(results, AXIS_LABELS)
         table = results.sql(
             "select coordinates, visit_share, valid, reward, true_value from states left join "
             "(from true_values where discount = $discount) using (episode_length, state) "
@@ -37,23 +38,20 @@ class StateSpace:
             {key: row[key] for key in TARGET},
         )
         self.visits, self.valid, self.rewarded, self.true = map(np.asarray, table.columns[1:])
-        places = (
-            np.asarray(table["coordinates"].combine_chunks().flatten()).reshape(-1, len(axes)).T
-        )
+        places = np.asarray(pc.list_flatten(table["coordinates"])).reshape(-1, len(axes)).T
         finest = np.argsort([-len(np.unique(axis)) for axis in places], kind="stable")
         shown = sorted(finest[:2])
         self.matrix = [axes[axis]["name"] for axis in shown] == ["row", "column"]
         if self.matrix:
             shown.reverse()
-        names, units = zip(*(axes[axis].values() for axis in shown), strict=True)
-        self.labels = [f"{n} ({unit})" if unit else n for n, unit in zip(names, units, strict=True)]
+        _, units, self.labels = zip(*(axes[axis].values() for axis in shown), strict=True)
         self.x, self.y = places[shown[0]], places[shown[-1]]
         self.dimensions, self.square = len(axes), self.matrix or units == ("cm", "cm")
         self._place = np.unique(self.x + 1j * self.y, return_inverse=True)[1]
         self.pooled = self.dimensions > 1 and self._place.max() + 1 < len(self.x)
 
     def seen(self, values: Floats, total: bool = False) -> Floats:
-        """`values` as drawn. States that share a place give their mean by visits, or `total`."""
+        """Return `values` as drawn: where states share a place, their mean or `total`."""
         if not self.pooled:
             return np.where(self.valid, values, np.nan)
         cell = self._place
@@ -63,6 +61,7 @@ class StateSpace:
         return np.asarray(np.where(weights > 0, weights, np.nan)[cell] if total else means[cell])
 
     def draw(self, ax: Axes, values: Floats, label: str, norm: Normalize, cmap: str) -> None:
+        """Draw a value for each state, along a line or as a map."""
         if self.dimensions == 1:
             if isinstance(norm, LogNorm):  # equal shares would leave autoscaling no range
                 ax.set(yscale="log", ylim=norm.inverse([-0.05, 1.05]))
@@ -70,32 +69,26 @@ class StateSpace:
             ax.set(xlabel=self.labels[0], ylabel=label)
             ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
             return
-        aspect = "equal" if self.square else "auto"
-        state_map(
-            ax,
-            self.x,
-            self.y,
-            values,
-            label,
-            axis_labels=self.labels,
-            norm=norm,
-            cmap=cmap,
-            aspect=aspect,
-        )
+        look: dict[str, Any] = {
+            "norm": norm,
+            "cmap": cmap,
+            "aspect": "equal" if self.square else "auto",
+        }
+        state_map(ax, self.x, self.y, values, label, axis_labels=self.labels, **look)
         reward_markers(ax, np.column_stack([self.x, self.y])[self.rewarded])
         if self.matrix:
             ax.invert_yaxis()
             ax.locator_params(nbins=8, integer=True)
 
     def line(self, ax: Axes, values: Floats, colour: str) -> None:
+        """Draw a value for each state against its one coordinate."""
         if len(values) <= FEW_STATES:
             order = self.x.argsort(kind="stable")
             ax.plot(self.x[order], values[order], "o-", color=colour, linewidth=0.8, ms=3)
         else:
             some = slice(None, None, -(-len(values) // MAX_DOTS))
-            ax.plot(
-                self.x[some], values[some], ".", color=colour, ms=2, rasterized=len(values) > 2000
-            )
+            many = len(values) > 2000
+            ax.plot(self.x[some], values[some], ".", color=colour, ms=2, rasterized=many)
 
 
 def _best(conditions: Conditions) -> list[list[dict[str, Any]]]:
@@ -110,7 +103,8 @@ def _best(conditions: Conditions) -> list[list[dict[str, Any]]]:
     return list(targets.values())
 
 
-def value_blocks(results: "Results", conditions: Conditions) -> Iterator[Block]:
+def value_blocks(results: Results, conditions: Conditions) -> Iterator[Block]:
+    """Yield the true value beside each feature set's best learned one."""
     targets = _best(conditions)
     if not targets:
         yield "Every learner diverged or failed, so there is no value function to show."
@@ -144,7 +138,7 @@ def value_blocks(results: "Results", conditions: Conditions) -> Iterator[Block]:
         yield _policy_plot(results, space)
 
 
-def _policy_plot(results: "Results", space: StateSpace) -> Plot:
+def _policy_plot(results: Results, space: StateSpace) -> Plot:
     best = results.sql("select max(q_value) from q_values group by state order by state")
     figure, axes = new_figure(1, 1, size=(2.9, 2.4))
     space.draw(axes[0, 0], np.asarray(best[0]), "value (reward)", Normalize(), "viridis")

@@ -1,19 +1,18 @@
 """A sweep's theory: predictions over the simulated curves."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from tdray.core.arrays import Floats
-from tdray.experiments.sweep.predictions.tables import CONDITION_KEYS
+from tdray.experiments.sweep.conditions import KEYS, NUMBERED
+from tdray.report.queries import records
 from tdray.report.style import BLACK
-
-if TYPE_CHECKING:
-    from tdray.results.reader import Results
+from tdray.results.reader import Results
 
 OVERLAY_KEY = (
     "Where the theory ran, black dashes are the exact expected error, dash-dots the Gaussian "
@@ -24,60 +23,30 @@ DASHES: dict[str, Any] = {"mean": ":", "gaussian": "-.", "exact": "--"}
 PARTS = ("update", "value_error", "floor_error", "transient_error", "noise_error")
 
 
-class Predictions:
-    """The theory's tables, by condition."""
-
-    def __init__(self, results: "Results") -> None:
-        keys, tables = ", ".join(CONDITION_KEYS), results.tables
-        self.plateaus: dict[tuple[Any, ...], float] = {}
-        self._rows: dict[tuple[Any, ...], int] = {}
-        if "plateaus" in tables:
-            query = (
-                f"select {keys}, predicted_error from plateaus where predicted_error is not null"
-            )
-            rows = zip(*results.sql(query).to_pydict().values(), strict=True)
-            self.plateaus = {row[:-1]: row[-1] for row in rows}
-        if "predictions" in tables:
-            lists = ", ".join(f"list({part} order by update) as {part}" for part in PARTS)
-            self._table = results.sql(
-                f"select {keys}, model, {lists} from predictions group by all"
-            )
-            columns = self._table.select([*CONDITION_KEYS, "model"]).to_pydict().values()
-            self._rows = {key: row for row, key in enumerate(zip(*columns, strict=True))}
-
-    def curves(self, condition: Mapping[str, Any]) -> dict[str, dict[str, Floats]]:
-        """By model, the best last, and then by column."""
-        key = tuple(condition[name] for name in CONDITION_KEYS)
-        return {
-            model: {part: np.array(self._table[part][row].as_py(), float) for part in PARTS}
-            for model in DASHES
-            if (row := self._rows.get((*key, model))) is not None
-        }
-
-    def plateau(self, condition: Mapping[str, Any]) -> float | None:
-        return self.plateaus.get(tuple(condition[name] for name in CONDITION_KEYS))
+Predicted = dict[str, dict[str, Floats]]  # by model, the best last, and then by column
 
 
-_BY_FIGURE: WeakKeyDictionary[Any, Predictions] = WeakKeyDictionary()
+def predicted_curves(results: Results, numbers: Iterable[int]) -> defaultdict[int, Predicted]:
+    """Return the predictions for the conditions of these `numbers`."""
+    lists = ", ".join(f"list({part} order by update) as {part}" for part in PARTS)
+    query = f"""select condition, model, {lists} from predictions
+        natural join (select distinct condition, {", ".join(KEYS)} from {NUMBERED})
+        where condition in (select unnest($numbers))
+        group by condition, model order by list_position($models, model)"""
+    found = defaultdict[int, Predicted](dict)
+    for row in records(results, query, numbers=list(numbers), models=list(DASHES)):
+        found[row["condition"]][row["model"]] = {p: np.array(row[p], float) for p in PARTS}
+    return found
 
 
-def has_curves(results: "Results") -> bool:
-    return "plateaus" in results.tables
-
-
-def overlay(
-    ax: Axes, results: "Results", feature_set: str, td: Mapping[str, Any], colour: str
-) -> None:
-    """Draw one condition's predictions, without changing the panel's limits."""
-    if ax.figure not in _BY_FIGURE:
-        _BY_FIGURE[ax.figure] = Predictions(results)
-    predictions, condition = _BY_FIGURE[ax.figure], {"feature_set": feature_set, **td}
-    for model, curve in predictions.curves(condition).items():
+def overlay(ax: Axes, row: Mapping[str, Any], predicted: Predicted, colour: str) -> None:
+    """Draw a condition's predictions, without changing the panel's limits."""
+    for model, curve in predicted.items():
         ink = BLACK if model == "exact" else colour
         line = Line2D(curve["update"], curve["value_error"], color=ink, linewidth=0.9, zorder=3)
         line.set_linestyle(DASHES[model])
         ax.add_artist(line)
-    plateau, (low, high) = predictions.plateau(condition), ax.get_ylim()
+    plateau, (low, high) = row["predicted_error"], ax.get_ylim()
     if plateau is not None and low <= plateau <= high:
-        mark = Line2D([td["updates"]], [plateau], color=BLACK, marker=4, markersize=5, zorder=4)
+        mark = Line2D([row["updates"]], [plateau], color=BLACK, marker=4, markersize=5, zorder=4)
         ax.add_artist(mark).set_clip_on(False)

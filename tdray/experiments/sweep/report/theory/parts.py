@@ -1,19 +1,19 @@
 """Predicted plateaus beside the simulated ones, and each curve as floor, transient and noise."""
 
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from tdray.core.arrays import Floats
 from tdray.core.statistics import half_width
-from tdray.experiments.sweep.report.conditions import KEYS, read_conditions, spread
+from tdray.experiments.sweep.conditions import KEYS, NUMBERED
 from tdray.experiments.sweep.report.curves import ERROR_LABEL, Curve, read_curves
-from tdray.experiments.sweep.report.theory.overlay import Predictions
+from tdray.experiments.task.counted import HALVES, MOST_BIAS
+from tdray.report.conditions import Conditions, spread
 from tdray.report.parts import Block, Grid, Notice, Plot
+from tdray.report.queries import arrays
 from tdray.report.style import (
     BLACK,
     BLUE,
@@ -26,13 +26,10 @@ from tdray.report.style import (
     panels,
     wrapped,
 )
-
-if TYPE_CHECKING:
-    from tdray.results.reader import Results
+from tdray.results.reader import Results
 
 MAX_PANELS = 6
 MAX_MARKS = 400
-SETTLED = 0.1  # the largest transient, as a share of the noise, that still counts as a plateau
 DECADES = 9  # shown below a panel's largest error
 STYLES: dict[str, dict[str, Any]] = {
     "simulated": {"color": GREY, "linewidth": 4, "alpha": 0.5},
@@ -45,18 +42,9 @@ STYLES: dict[str, dict[str, Any]] = {
 }
 
 
-def plateau_blocks(results: "Results") -> Iterator[Block]:
-    conditions, keys = read_conditions(results), ", ".join(KEYS)
-    table = results.sql(f"""
-        select * from (
-            select {keys}, avg(plateau_error) as plateau_error, count(*) as seeds,
-                stddev_samp(plateau_error) as deviation, bool_and(converged) as converged
-            from learners where status = 'ok' group by all
-        ) right join plateaus using ({keys}) left join (
-            select {keys}, max(abs(transient_error)) as transient_error
-            from predictions where update = updates group by all
-        ) using ({keys}) order by {keys}
-    """)
+def plateau_blocks(results: Results, conditions: Conditions) -> Iterator[Block]:
+    """Yield the predicted plateaus beside the simulated ones."""
+    table = conditions.table
     yield (
         "The floor is the error of TD's fixed point, and best_fit_error the least that any weights "
         "reach. The plateau is the floor plus noise. Above stable_rate the expected error grows "
@@ -66,40 +54,40 @@ def plateau_blocks(results: "Results") -> Iterator[Block]:
         "short as the rate nears stable_rate. With decay, the rate near the end sets the plateau."
     )
     yield from _counted_values(results)
-    yield from _agreement(table)
+    yield from _agreement(results, conditions)
     measures = "plateau_error", "converged", "predicted_error", "method", "floor_error"
     limit = "mean_stable_rate" if table["stable_rate"].null_count == len(table) else "stable_rate"
     columns = [*conditions.varied, *measures, "best_fit_error", limit]
     shown = [name for name in columns if table[name].null_count < len(table)]
-    yield Grid(
-        table.select(shown), "Simulated and predicted plateaus. The table plateaus has more."
-    )
+    caption = "Simulated and predicted plateaus. The table plateaus has more."
+    yield Grid(table.select(shown), caption)
 
 
-def _counted_values(results: "Results") -> Iterator[Notice]:
+def _counted_values(results: Results) -> Iterator[Notice]:
     [doubt] = results.sql("select max(split_half_error) from reference_errors")[0].to_pylist()
     if doubt:
         yield Notice(
             "The theory takes the counted episodes for the task itself. Simulated errors also hold "
-            f"the true value's own error, about {doubt / 4:.2g} (a quarter of split_half_error), "
+            f"the true value's own error, about {doubt / HALVES:.2g} (split_half_error/{HALVES}), "
             "so they can lie that far above the predictions. More task.reference_episodes lower it."
         )
 
 
-def _agreement(table: pa.Table) -> Iterator[Block]:
-    floor, predicted, simulated, deviation, seeds = (
-        np.asarray(table[name].cast(pa.float64()))
-        for name in ("floor_error", "predicted_error", "plateau_error", "deviation", "seeds")
-    )
+def _agreement(results: Results, conditions: Conditions) -> Iterator[Block]:
+    wanted = "floor_error", "predicted_error", "plateau_error", "deviation", "ok"
+    floor, predicted, simulated, deviation, seeds = map(conditions.column, wanted)
+    query = f"""select max(abs(transient_error)) as transient from {NUMBERED}
+        natural left join (select {", ".join(KEYS)}, transient_error from predictions
+            where update = updates) group by condition order by condition"""
     predicted, simulated, half = predicted - floor, simulated - floor, half_width(deviation, seeds)
-    usable = np.asarray(table["converged"].fill_null(False)) & (predicted > 0) & (simulated > 0)
-    usable &= ~(np.asarray(table["transient_error"]) > SETTLED * predicted)
+    usable = (conditions.column("converged") == 1) & (predicted > 0) & (simulated > 0)
+    usable &= ~(arrays(results, query)["transient"] > MOST_BIAS * predicted)
     if not usable.any():
         return
     figure, [[ax]] = new_figure(size=(3.4, 3.0))
     ax.set(xscale="log", yscale="log")
     ax.set(xlabel="predicted noise (reward²)", ylabel="simulated noise (reward²)")
-    sets = np.asarray(table["feature_set"])
+    sets = conditions.column("feature_set")
     names = np.unique(sets[usable])
     for name, colour in zip(names, colours(len(names)), strict=True):
         rows = spread(np.flatnonzero(usable & (sets == name)).tolist(), MAX_MARKS // len(names) + 1)
@@ -117,10 +105,8 @@ def _agreement(table: pa.Table) -> Iterator[Block]:
     )
 
 
-def _draw_parts(
-    ax: Axes, simulated: Curve, curves: Mapping[str, Mapping[str, Floats]], plateau: float | None
-) -> set[str]:
-    model, curve = list(curves.items())[-1]
+def _draw_parts(ax: Axes, simulated: Curve, plateau: float | None) -> set[str]:
+    model, curve = list(simulated.predicted.items())[-1]
     floor, transient = curve["floor_error"], curve["transient_error"]
     lines = {"floor": floor, "transient": transient, "transient, negative": -transient}
     if model != "mean":
@@ -129,12 +115,8 @@ def _draw_parts(
         lines["noise at the plateau"] = plateau - floor
     start = curve["value_error"][0] or 1
     top = 2 * min(max(start, simulated.mean.max(initial=0)), 30 * start)
-    levels = [
-        simulated.mean,
-        floor,
-        lines.get("noise", lines.get("noise at the plateau", floor))[1:],
-    ]
-    seen = np.concatenate(levels)
+    noise = lines.get("noise", lines.get("noise at the plateau", floor))
+    seen = np.concatenate([simulated.mean, floor, noise[1:]])
     bottom = seen[seen > top * 10.0**-DECADES].min(initial=top) / 10
     ax.set_xscale("symlog", linthresh=1, linscale=0.5)
     ax.set(yscale="log", xlabel="updates", ylabel=ERROR_LABEL)
@@ -146,22 +128,21 @@ def _draw_parts(
     return {"simulated", *drawn}
 
 
-def part_blocks(results: "Results", predictions: Predictions) -> Iterator[Block]:
-    conditions = read_conditions(results)
-    candidates = spread(range(len(conditions)), 1000)
-    learned = [n for n in candidates if conditions[n]["ok"] and predictions.curves(conditions[n])]
-    rows = {number: conditions[number] for number in spread(learned, MAX_PANELS)}
+def part_blocks(results: Results, conditions: Conditions) -> Iterator[Block]:
+    """Yield some conditions' predicted curves, as floor, transient and noise."""
+    query = f"""select distinct condition from {NUMBERED} semi join predicted_curves
+        using ({", ".join(KEYS)}) where status = 'ok' order by condition"""
+    rows = {n: conditions[n] for n in spread(results.sql(query)[0].to_pylist(), MAX_PANELS)}
     if not rows:
         return
-    simulated, columns = read_curves(results, rows), 2 if len(rows) == 4 else 3
+    curves, columns = read_curves(results, rows), 2 if len(rows) == 4 else 3
     figure, axes = panels(len(rows), columns, size=(5.2, 3.3) if len(rows) == 1 else (2.5, 2.2))
     drawn: set[str] = set()
-    for ax, (number, row) in zip(axes, rows.items(), strict=True):
-        curves = predictions.curves(row)
-        drawn |= _draw_parts(ax, simulated[number], curves, predictions.plateau(row))
-        title = f"{conditions.describe(row, joint=chr(10))}\nmodel: {list(curves)[-1]}"
+    for ax, row, curve in zip(axes, rows.values(), curves.values(), strict=True):
+        drawn |= _draw_parts(ax, curve, row["predicted_error"])
+        title = f"{conditions.describe(row, joint=chr(10))}\nmodel: {list(curve.predicted)[-1]}"
         ax.set_title(wrapped(title.strip(), 32))
-    keys = [Line2D([], [], label=name, **style) for name, style in STYLES.items() if name in drawn]
+    keys = [Line2D([], [], label=name, **look) for name, look in STYLES.items() if name in drawn]
     legend(axes[min(columns, len(axes)) - 1], extra=keys)
     yield (
         "The expected error is the sum of three parts. The floor is set by the features. The "

@@ -1,25 +1,21 @@
 """The eigenvalues of A and the alignment C(k), with the feature sets side by side."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tdray.experiments.sweep.report.conditions import spread
+from tdray.report.conditions import describe, spread
 from tdray.report.parts import Block, Grid, Notice, Plot, plain
 from tdray.report.style import GREY, colours, legend, new_figure
-
-if TYPE_CHECKING:
-    from tdray.results.reader import Results
+from tdray.results.reader import Results
 
 MAX_ROWS = 3  # of panels
 MAX_SETS = 7
 ILL_CONDITIONED = 1e6  # eigenvectors
 
 
-def spectrum_blocks(results: "Results") -> Iterator[Block]:
-    if "conditioning" not in results.tables:
-        return
+def spectrum_blocks(results: Results) -> Iterator[Block]:
+    """Yield the eigenvalues and the alignment of each feature set."""
     table = results.sql("""
         select * from conditioning where rank > 0
         qualify learning_rate = min(learning_rate) over (partition by feature_set)
@@ -28,22 +24,20 @@ def spectrum_blocks(results: "Results") -> Iterator[Block]:
     spectra = table.to_pylist()
     if not spectra:
         return
-    settings = spread(
-        sorted({(row["discount"], row["episode_length"]) for row in spectra}), MAX_ROWS
-    )
+    titles = [describe(row, ("discount", "episode_length")) for row in spectra]
+    settings = spread(list(dict.fromkeys(titles)), MAX_ROWS)
     names = spread(sorted({row["feature_set"] for row in spectra}), MAX_SETS)
     palette = dict(zip(names, colours(len(names)), strict=True))
     figure, axes = new_figure(len(settings), 2, size=(3.4, 2.4))
-    for (plane, steps), (discount, length) in zip(axes, settings, strict=True):
-        title = f"discount = {plain(discount)}, episode_length = {plain(length)}"
+    for (plane, steps), title in zip(axes, settings, strict=True):
         plane.set(title=title, xlabel="real part of λ", ylabel="imaginary part of λ")
         steps.set(xlabel="k, fastest mode first", ylabel="C(k)", ylim=(-0.03, 1.03))
         steps.xaxis.get_major_locator().set_params(integer=True)
         plane.axhline(0, color=GREY, linewidth=0.6, zorder=0)
         reals = []
-        for row in spectra:
+        for row, own in zip(spectra, titles, strict=True):
             name = row["feature_set"]
-            if (row["discount"], row["episode_length"]) != (discount, length) or name not in names:
+            if own != title or name not in names:
                 continue
             modes = results.sql(
                 "select eigenvalue_real, eigenvalue_imaginary, alignment from spectra "
@@ -52,16 +46,10 @@ def spectrum_blocks(results: "Results") -> Iterator[Block]:
             )
             real, imaginary, alignment = map(np.asarray, modes.columns)
             reals.append(real)
-            plane.plot(real, imaginary, ".", color=palette[name], rasterized=len(real) > 500)
+            look = {"color": palette[name], "label": name}
+            plane.plot(real, imaginary, ".", rasterized=len(real) > 500, **look)
             style = "--" if row["eigenvector_condition"] > ILL_CONDITIONED else "-"
-            steps.step(
-                np.arange(len(real) + 1),
-                [0, *alignment],
-                style,
-                where="post",
-                color=palette[name],
-                label=name,
-            )
+            steps.step(np.arange(len(real) + 1), [0, *alignment], style, where="post", **look)
         every = np.concatenate(reals or [np.zeros(1)])
         if every.min() > 0:  # with limits of its own, since all modes may be alike
             plane.set(xlim=(every.min() / 2, every.max() * 2))
@@ -72,9 +60,8 @@ def spectrum_blocks(results: "Results") -> Iterator[Block]:
         "of A, by the factor |1 \N{MINUS SIGN} learning_rate λ|. C(k) is the share of the fixed "
         "point in the k fastest modes: the sooner it rises, the better the features suit the task."
     )
-    if poor := sorted(
-        {r["feature_set"] for r in spectra if r["eigenvector_condition"] > ILL_CONDITIONED}
-    ):
+    poor = [r["feature_set"] for r in spectra if r["eigenvector_condition"] > ILL_CONDITIONED]
+    if poor := sorted(set(poor)):
         yield Notice(
             f"The eigenvectors of A are nearly parallel for {plain(poor)}. There the modes' "
             "weights can be large and cancel, so C(k), drawn dashed, says little about the speed "

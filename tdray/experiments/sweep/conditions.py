@@ -1,0 +1,37 @@
+"""A sweep's conditions: each is a feature set at one point of the [td] grid."""
+
+from tdray.experiments.sweep.predictions.tables import CONDITION_KEYS, UNSTABLE_AT
+from tdray.report.conditions import Conditions
+from tdray.results.reader import Results
+
+KEYS = tuple(dict.fromkeys(["feature_set", "learning_rate", "batch_size", *CONDITION_KEYS]))
+_KEYS = ", ".join(KEYS)
+# The learners, with the row of their condition.
+NUMBERED = f"(select *, dense_rank() over (order by {_KEYS}) - 1 as condition from learners)"
+
+
+def read_conditions(results: Results) -> Conditions:
+    """Return each condition's counts of learners, their mean errors, and its row of `plateaus`."""
+    ok = "filter (status = 'ok')"
+    query = f"""
+        select * from (
+            select {_KEYS}, unstable_at,
+                count(*) as seeds,
+                count(*) {ok} as ok,
+                count(*) filter (status = 'ok' and not converged and unstable_at is null)
+                    as unsettled,
+                count(*) filter (status = 'ok' and unstable_at is not null) as unstable,
+                count(*) filter (status = 'diverged') as diverged,
+                count(*) filter (status = 'failed') as failed,
+                min(diverged_at) as diverged_at,
+                avg(final_error) {ok} as final_error,
+                avg(plateau_error) {ok} as plateau_error,
+                stddev_samp(plateau_error) {ok} as deviation,
+                bool_and(converged) {ok} as converged,
+                first(learner_id order by status != 'ok', status, seed) as example,
+                first(seed order by status != 'ok', status, seed) as example_seed
+            from learners left join (select *, {UNSTABLE_AT} as unstable_at from plateaus)
+                using ({_KEYS}) group by all
+        ) left join plateaus using ({_KEYS}) order by {_KEYS}
+    """
+    return Conditions(results.sql(query), KEYS)

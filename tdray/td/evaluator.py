@@ -13,7 +13,6 @@ from tdray.td.episodes import EpisodeSource
 from tdray.td.error_measure import ErrorMeasure
 from tdray.td.grid import TDSetting, column
 from tdray.td.paths import AnyArray, Batches, Paths, with_support
-from tdray.td.rules import Rule
 from tdray.td.structure import Structure, UpdateForm
 from tdray.td.update import FEW_STEPS, Basis, Rates
 
@@ -91,7 +90,6 @@ def _aligned(array: Floats, dtype: type) -> AnyArray:
 class Evaluator:
     """Learners that share features (or are a population), a batch size and their episodes."""
 
-    rule: Rule
     form: UpdateForm
     basis: Basis
     width: int
@@ -100,7 +98,7 @@ class Evaluator:
     error_measure: ErrorMeasure
 
     def __post_init__(self) -> None:
-        self._count, self._discounts = len(self.points), column(self.points, "discount")
+        self._count = len(self.points)
         self._by_rows = self.form in (UpdateForm.DIAGONAL, UpdateForm.SPARSE)
         self._keeps_weights = not self._by_rows and self.basis.entries.ndim == 2
         self._lanes = self._count
@@ -109,7 +107,7 @@ class Evaluator:
             self._lanes = 4 if self._count <= 4 else -(-self._count // 8) * 8
 
     def _padded(self, settings: Floats) -> AnyArray:
-        return np.resize(settings, self._lanes).astype(self.basis.entries.dtype)
+        return settings[np.arange(self._lanes) % self._count].astype(self.basis.entries.dtype)
 
     def start(self, weights: Floats | None = None) -> Floats:
         """Return `weights` [seed, learner, feature], by default 0, in the kernel's layout."""
@@ -126,6 +124,9 @@ class Evaluator:
 
     def values(self, weights: AnyArray) -> Floats:
         """Return the values [seed, learner, state] of weights in the kernel's layout."""
+        if isinstance(self.basis.entries, np.ndarray) and self._keeps_weights:  # small
+            with np.errstate(all="ignore"):  # learners may have diverged
+                return self.weights(weights) @ self.basis.entries.T
         return np.asarray(kernel.learned_values(self.form, self.basis, weights))[:, : self._count]
 
     def run(self, weights: AnyArray, start: int, end: int, stops: Ints) -> tuple[AnyArray, Floats]:
@@ -133,15 +134,16 @@ class Evaluator:
 
         The errors are [2, seed, learner, stop]: `value_error`, then `summed_error`.
         """
-        if (np.diff([start, *stops.tolist(), end]) < 0).any():
+        if (order := [start, *stops.tolist(), end]) != sorted(order):
             raise ValueError(f"record should rise from {start} to at most {end}, not {stops}")
         feed, entries = self.feed, self.basis.entries
         block = 0
         if self.form is UpdateForm.SUPPORT:
             block = POPULATION_BLOCK if entries.ndim == 3 else SHARED_BLOCK
         targets, probes = self._targets(), _resident(self._probes())
-        program = kernel.Program(self.rule, self.form, self._seeds_together)
-        catalogue = feed.source.catalogue(self.rule.merges_repeats)
+        rule = self.points[0].learning_rule
+        program = kernel.Program(rule, self.form, self._seeds_together)
+        catalogue = feed.source.catalogue(rule.merges_repeats)
         constants = kernel.Constants(
             self.basis, catalogue, self._rates(), targets if probes is None else None
         )
@@ -152,7 +154,8 @@ class Evaluator:
         for first in range(0, max(1, len(stops)), slots):
             ahead = stops[first : first + slots]
             goal = end if first + slots >= len(stops) else int(ahead[-1])
-            padded, slot = np.resize(ahead, slots).astype(np.int32), 0
+            padded, slot = np.zeros(slots, np.int32), 0
+            padded[: len(ahead)] = ahead
             while done < goal or slot < len(ahead):
                 origin = max(0, min(done, end - 1)) // chunk * chunk
                 until = min(goal, origin + chunk)
@@ -163,7 +166,7 @@ class Evaluator:
                 arrays: AnyArray = padded, np.array([origin, done, until, slot, end_slot], np.int32)
                 leg = kernel.Leg(batches, *arrays)
                 weights, snapshots = kernel.advance(
-                    program, constants, kernel.Progress(weights, snapshots), leg
+                    program, constants, kernel.Carry(weights, snapshots), leg
                 )
                 done, slot = until, end_slot
             found = snapshots
@@ -190,21 +193,21 @@ class Evaluator:
         """The features to measure kept weights with, or None to measure along the way."""
         if self.error_measure.features is not None:
             return self.error_measure.features.astype(self.basis.entries.dtype)
-        return self.basis.entries if self._keeps_weights else None
+        entries = self.basis.entries
+        return entries if self._keeps_weights and entries.size > SMALL else None
 
     def _rates(self) -> Rates:
         rates, decays = column(self.points, "learning_rate"), column(self.points, "decay")
         return Rates(
             self._padded(rates / self.points[0].steps),
             self._padded(decays) if decays.any() else None,
-            self._padded(1 - self._discounts),
+            self._padded(1 - column(self.points, "discount")),
         )
 
     def _targets(self) -> kernel.Targets:
-        discounts = np.resize(self._discounts, self._lanes if np.ptp(self._discounts) else 1)
-        values = np.stack(
-            [self.error_measure.true_values[each] for each in discounts.tolist()], axis=1
-        )
+        discounts = ([point.discount for point in self.points] * 8)[: self._lanes]
+        wanted = discounts if len(set(discounts)) > 1 else discounts[:1]
+        values = np.array([self.error_measure.true_values[each] for each in wanted]).T
         dtype = self.basis.entries.dtype
         return kernel.Targets(
             *_resident([x.astype(dtype) for x in (values, self.error_measure.weights)])

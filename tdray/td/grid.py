@@ -3,7 +3,8 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from numbers import Real
 from operator import attrgetter
 from pkgutil import resolve_name
@@ -40,6 +41,9 @@ Seeds: TypeAlias = Annotated[
 ]
 
 
+_rule_class: Callable[[str], type[Rule]] = cache(resolve_name)
+
+
 def _known_rule(name: str) -> str:
     if name not in RULES:
         raise ValueError(f"unknown rule {name!r}; {suggest(name, RULES)}")
@@ -69,8 +73,7 @@ class TDSetting(NamedTuple):
     @property
     def learning_rule(self) -> Rule:
         """Return the rule that these settings name."""
-        rule: Rule = resolve_name(RULES[self.rule])()
-        return rule
+        return _rule_class(RULES[self.rule])()
 
     @property
     def identity(self) -> list[object]:

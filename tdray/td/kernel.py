@@ -11,7 +11,7 @@ from jax import Array, lax
 from tdray.td.paths import Batches, Paths
 from tdray.td.rules import Rule
 from tdray.td.structure import UpdateForm
-from tdray.td.update import Basis, Rates, Step, contract, row, rows, set_row, update, values_of
+from tdray.td.update import Basis, Lesson, Rates, contract, row, rows, set_row, update, values_of
 
 T = TypeVar("T")
 
@@ -40,7 +40,7 @@ class Constants(NamedTuple):
     targets: Targets | None  # None to keep the weights as snapshots, and `measure` them later
 
 
-class Progress(NamedTuple):
+class Carry(NamedTuple):
     """What a call carries forward. The first axis is the seed."""
 
     weights: Array
@@ -70,18 +70,18 @@ def _over_seeds(function: Callable[..., T], together: bool, *arguments: Any) -> 
     return result
 
 
-@partial(jax.jit, static_argnames="program", donate_argnames="progress")
-def advance(program: Program, constants: Constants, progress: Progress, leg: Leg) -> Progress:
+@partial(jax.jit, static_argnames="program", donate_argnames="carried")
+def advance(program: Program, constants: Constants, carried: Carry, leg: Leg) -> Carry:
     """Return the weights at the end of a leg, and the snapshots with those on the way filled in."""
     (rule, form, together), (basis, catalogue, rates, targets) = program, constants
     origin, start, end, first_slot, end_slot = leg.bounds
 
-    def run(progress: Progress, batches: Batches) -> Progress:
+    def run(carried: Carry, batches: Batches) -> Carry:
         def step(done: Array, weights: Array) -> Array:
             paths, picks, support = jax.tree.map(lambda part: row(part, done - origin), batches)
             if paths is None:
                 paths = jax.tree.map(lambda part: rows(part, picks), catalogue)
-            return update(form, basis, weights, Step(rule, paths, rates.at(done)), support)
+            return update(form, basis, weights, Lesson(rule, paths, rates.at(done)), support)
 
         def snapshot(weights: Array) -> Array:
             if targets is None:
@@ -89,7 +89,7 @@ def advance(program: Program, constants: Constants, progress: Progress, leg: Leg
             squares = (values_of(form, basis, weights) - targets.values) ** 2
             return contract("ks,sl->kl", targets.weights, squares)
 
-        def to_stop(slot: Array, carry: tuple[Array, Progress]) -> tuple[Array, Progress]:
+        def to_stop(slot: Array, carry: tuple[Array, Carry]) -> tuple[Array, Carry]:
             done, (weights, snapshots) = carry
             stop = jnp.where(slot < end_slot, row(leg.stops, slot), end)
             weights = lax.fori_loop(done, stop, step, weights)
@@ -98,13 +98,13 @@ def advance(program: Program, constants: Constants, progress: Progress, leg: Leg
                 lambda: set_row(snapshots, slot, snapshot(weights)),
                 lambda: snapshots,
             )
-            return stop, Progress(weights, snapshots)
+            return stop, Carry(weights, snapshots)
 
         # One more round runs on to `end`, so that the update is compiled only once.
-        _, progress = lax.fori_loop(first_slot, end_slot + 1, to_stop, (start, progress))
-        return progress
+        _, carried = lax.fori_loop(first_slot, end_slot + 1, to_stop, (start, carried))
+        return carried
 
-    return _over_seeds(run, together, progress, leg.batches)
+    return _over_seeds(run, together, carried, leg.batches)
 
 
 @partial(jax.jit, static_argnames=("together",))

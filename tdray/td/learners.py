@@ -84,7 +84,7 @@ class SharedEpisodes:
                 basis = to_device(structure, double)
                 return self._learn(form, basis, structure.width, points)
 
-        learners = self._learners(points)
+        learners = Learners.of(points, *self._scales[:2])
         usable = in_range(visits @ structure.power, learners)
         return self._precisely(
             learn, learners, usable, lambda: needs_float64(structure, visits, learners)
@@ -121,7 +121,7 @@ class SharedEpisodes:
     def _run_pass(self, form: UpdateForm, features: AnyArray, point: TDSetting) -> Curves:
         """A learner for each of `features` [state, learner, feature], which are float32."""
         _, count, width = features.shape
-        visits, learners = self._process.visits, self._learners([point])
+        visits, learners = self._process.visits, Learners.of([point], *self._scales[:2])
 
         def learn(double: bool) -> Curves:
             with jax.enable_x64(double):
@@ -136,9 +136,6 @@ class SharedEpisodes:
             return np.concatenate([needs_float64(each, visits, learners) for each in structures])
 
         return self._precisely(learn, learners, in_range(1.0, learners), at_risk)
-
-    def _learners(self, points: list[TDSetting]) -> Learners:
-        return Learners.of(points, self._scales.value_power, self._scales.td_error_power)
 
     def _precisely(
         self,
@@ -158,8 +155,7 @@ class SharedEpisodes:
         return single if trusted.all() else _either(trusted, single, learn(True))
 
     def _learn(self, form: UpdateForm, basis: Basis, width: int, points: list[TDSetting]) -> Curves:
-        rule, updates = self._point.learning_rule, self._point.updates
-        evaluator = Evaluator(rule, form, basis, width, self._feed, points, self._error_measure)
-        weights, errors = evaluator.run(evaluator.start(), 0, updates, self._record)
+        evaluator = Evaluator(form, basis, width, self._feed, points, self._error_measure)
+        weights, errors = evaluator.run(evaluator.start(), 0, self._point.updates, self._record)
         values = evaluator.values(weights)[0]
         return Curves.of(errors[:, 0], self._record, values, self._scales.return_power)

@@ -14,7 +14,6 @@ from tdray.tasks.base import Process
 from tdray.td.cost import GPU_UPDATE_SECONDS, Choice, choose, measuring_seconds
 from tdray.td.grid import TDSetting
 from tdray.td.precision import Learners, needs_float64
-from tdray.td.rules import Rule
 from tdray.td.schedule import measured_updates
 from tdray.td.structure import Structure, UpdateForm
 
@@ -29,12 +28,11 @@ MOST_LEARNERS, MOST_GPU_LEARNERS, MOST_SEEDS = 256, 4096, 256
 
 
 class Group(NamedTuple):
-    """Learners that run in step. They differ in learning rate, decay and discount only."""
+    """Learners that run in step. They share their rule, batch size and number of updates."""
 
     feature_set: str
     points: list[TDSetting]
     point_ids: list[str]
-    rule: Rule
     form: UpdateForm
     double: bool  # in float64
     stops: Ints  # the updates after which the errors are measured, sorted, from 0 to the last
@@ -118,8 +116,7 @@ class Planner:
                     yield self._group(name, list(some), ids, double)
 
     def _need_float64(self, name: str, points: list[TDSetting]) -> Bools:
-        value_power, td_error_power, _, _ = scales_of(self._process, points)
-        learners = Learners.of(points, value_power, td_error_power)
+        learners = Learners.of(points, *scales_of(self._process, points)[:2])
         return needs_float64(self._structures[name], self._visits, learners)
 
     def _choose(self, name: str, points: list[TDSetting]) -> Choice:
@@ -142,7 +139,7 @@ class Planner:
         stops = self._stops(first.updates)
         measuring = len(stops) * len(points) * measuring_seconds(self._structures[name])
         seconds = first.updates * each + measuring
-        return Group(name, points, ids, first.learning_rule, form, double, stops, seconds)
+        return Group(name, points, ids, form, double, stops, seconds)
 
     def bundles(
         self, groups: Iterable[Group], seeds: list[int], done: set[str]
@@ -160,11 +157,9 @@ class Planner:
                     width = len(pieces[0]) if len(its_seeds) == len(some) else len(its_seeds)
                     seconds = width * self._seconds(missing)
                     # A GPU runs the seeds and the learners of a call at about the cost of one.
-                    serial = (
-                        missing[0].points[0].updates * GPU_UPDATE_SECONDS
-                        if self._for_gpu and not stepped
-                        else seconds
-                    )
+                    serial = seconds
+                    if self._for_gpu and not stepped:
+                        serial = missing[0].points[0].updates * GPU_UPDATE_SECONDS
                     segments = math.ceil(serial / SEGMENT_SECONDS)
                     yield Bundle(missing, its_seeds, width, seconds, segments)
 
@@ -180,9 +175,8 @@ class Planner:
         ids = [point_id for group in groups for point_id in group.point_ids]
         alike = defaultdict(list)
         for seed in seeds:
-            alike[frozenset(each for each in ids if learner_id(each, seed) not in done)].append(
-                seed
-            )
+            lacking = frozenset(each for each in ids if learner_id(each, seed) not in done)
+            alike[lacking].append(seed)
         for lacking, its_seeds in alike.items():
             if len(lacking) == len(ids):
                 yield groups, its_seeds

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from tdray.core.arrays import Floats, Matrix, triangle
+from tdray.core.arrays import Floats, Ints, Matrix, triangle
 from tdray.core.power import squared_lengths
 
 SPARSE_SHARE = 1 / 16  # of a row, below which gathering its entries beats reading it whole
@@ -50,15 +50,21 @@ def structure_of(features: Matrix, steps: float = 0) -> Structure:
         return Structure(power, None, count, power)
     too_large = sparse.issparse(features) and count * width > MOST_FILLED
     if longest <= SPARSE_SHARE * width or too_large:
-        rows = sparse.csr_array(features)
-        used = np.arange(longest) < np.diff(rows.indptr)[:, None]
-        entries, columns = np.zeros(used.shape), np.zeros(used.shape, np.int32)
-        entries[used], columns[used] = rows.data, rows.indices
-        return Structure(entries, columns, width, power)
+        return Structure(*padded_rows(features), width, power)
     dense = features.toarray() if sparse.issparse(features) else features
     if steps * (width - count) > 4 * width * count**2:
         dense = np.ascontiguousarray(triangle(np.ones(width), dense.T).T)
     return Structure(dense, None, dense.shape[1], power)
+
+
+def padded_rows(matrix: Matrix) -> tuple[Floats, Ints]:
+    """Return each row's non-zero entries and their columns, [row, entry], padded with zeros."""
+    rows = sparse.csr_array(matrix)
+    lengths = np.diff(rows.indptr)
+    used = np.arange(lengths.max()) < lengths[:, None]
+    entries, columns = np.zeros(used.shape), np.zeros(used.shape, np.int32)
+    entries[used], columns[used] = rows.data, rows.indices
+    return entries, columns
 
 
 def _rows_are_orthogonal(features: Matrix, power: Floats) -> bool:

@@ -41,7 +41,7 @@ class Rates(NamedTuple):
         return self._replace(step=self.step * (done + 1).astype(self.step.dtype) ** -self.decay)
 
 
-class Step(NamedTuple):
+class Lesson(NamedTuple):
     """What one update learns from, and how."""
 
     rule: Rule
@@ -139,33 +139,33 @@ def _weighted(paths: Paths, here: Array, ahead: Array) -> tuple[Array, Array]:
 
 
 def update(
-    form: UpdateForm, basis: Basis, weights: Array, step: Step, support: Support | None
+    form: UpdateForm, basis: Basis, weights: Array, lesson: Lesson, support: Support | None
 ) -> Array:
     """Return the weights after one update."""
-    (entries, columns), states, rate = basis, step.paths.states, step.rates.step
+    (entries, columns), states, rate = basis, lesson.paths.states, lesson.rates.step
     sources = states[:, :-1]
     if form is UpdateForm.DIAGONAL:
         gain = entries if entries.ndim == 0 else rows(entries, sources)[..., None]
-        return _add_rows(weights, sources, gain * rate * step.credit_from_table(weights))
+        return _add_rows(weights, sources, gain * rate * lesson.credit_from_table(weights))
     if columns is not None:
         values = _read_sparse(rows(entries, states.ravel()), rows(columns, states.ravel()), weights)
         values = values.reshape(*states.shape, -1)
-        credit = rate * step.credit(values[:, :-1], values[:, 1:])
+        credit = rate * lesson.credit(values[:, :-1], values[:, 1:])
         amounts = rows(entries, sources)[..., None] * credit[:, :, None]
         return _add_rows(weights, rows(columns, sources), amounts)
     if support is not None:
-        change = _on_support(entries, weights, step, support)
+        change = _on_support(entries, weights, lesson, support)
     elif form is UpdateForm.ALL_STATES:
-        change = _write(entries, step.credit_by_state(_read(entries, weights)))
+        change = _write(entries, lesson.credit_by_state(_read(entries, weights)))
     elif form is UpdateForm.MOMENTS:
-        change = _moment_step(entries, weights, step.paths, step.rates.leak)
+        change = _moment_step(entries, weights, lesson.paths, lesson.rates.leak)
     else:
-        change = _step_by_step(entries, weights, step)
+        change = _step_by_step(entries, weights, lesson)
     return weights + rate[:, None] * change
 
 
-def _step_by_step(features: Array, weights: Array, step: Step) -> Array:
-    features = rows(features, step.paths.states.ravel())
+def _step_by_step(features: Array, weights: Array, lesson: Lesson) -> Array:
+    features = rows(features, lesson.paths.states.ravel())
     # Small products are up to a third faster with learners first. The barriers keep XLA from
     # folding the transposes back in.
     learners_first = features.ndim == 2 and len(weights) > 1 and len(features) <= FEW_STEPS
@@ -173,8 +173,8 @@ def _step_by_step(features: Array, weights: Array, step: Step) -> Array:
         values = lax.optimization_barrier(contract("ln,ns->ls", weights, features.T)).T
     else:
         values = _read(features, weights)
-    values = values.reshape(*step.paths.states.shape, -1)
-    errors = step.credit(values[:, :-1], values[:, 1:])
+    values = values.reshape(*lesson.paths.states.shape, -1)
+    errors = lesson.credit(values[:, :-1], values[:, 1:])
     # A zero for each last state lets both products share one gathered matrix.
     errors = jnp.pad(errors, ((0, 0), (0, 1), (0, 0))).reshape(len(features), -1)
     if learners_first:
@@ -193,7 +193,7 @@ def _moment_step(features: Array, weights: Array, paths: Paths, leak: Array) -> 
     return contract("lm,mn->ln", jnp.concatenate(extended, axis=1), moments)
 
 
-def _on_support(features: Array, weights: Array, step: Step, support: Support) -> Array:
+def _on_support(features: Array, weights: Array, lesson: Lesson, support: Support) -> Array:
     """Block by block, so that the cost follows this batch's support and not the widest possible."""
 
     def read(block: Array, values: Array) -> Array:
@@ -201,7 +201,7 @@ def _on_support(features: Array, weights: Array, step: Step, support: Support) -
 
     empty = jnp.zeros((*support.states.shape, len(weights)), weights.dtype)
     values = lax.fori_loop(0, support.blocks, read, empty)
-    errors = step.credit_by_state(values.reshape(-1, len(weights))).reshape(values.shape)
+    errors = lesson.credit_by_state(values.reshape(-1, len(weights))).reshape(values.shape)
 
     def write(block: Array, total: Array) -> Array:
         states, amounts = row(support.states, block), row(errors, block)

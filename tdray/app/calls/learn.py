@@ -10,7 +10,7 @@ from tdray.core.arrays import Floats, Ints, Matrix
 from tdray.core.errors import InputError
 from tdray.core.inputs import finite
 from tdray.td.evaluator import on_gpu
-from tdray.td.learn import State, learn_segment
+from tdray.td.learn import Checkpoint, learn_segment
 from tdray.td.plan import Planner
 from tdray.td.prepared import PreparedFeatures
 from tdray.td.schedule import recorded_updates
@@ -68,17 +68,19 @@ def learn(
     place = {seed: number for number, seed in enumerate(problem.seeds)}
 
     def stops(last: int) -> Ints:
-        return np.union1d(np.minimum(record, last), recorded_updates(last))
+        return np.array(
+            sorted({*record[record <= last].tolist(), *recorded_updates(last).tolist()})
+        )
 
     for process in problem.processes():
         truth = {each: process.true_value(each) for each in {p.discount for p in problem.points}}
         planner = Planner(process, prepared.structures, for_gpu, stops)
         for bundle in planner.bundles(planner.groups(numbers), problem.seeds, done=set()):
-            rows = [place[seed] for seed in bundle.seeds]
-            places = [np.ix_(rows, [*map(int, group.point_ids)]) for group in bundle.groups]
+            rows = np.array([[place[seed]] for seed in bundle.seeds])
+            places = [(rows, np.array(group.point_ids, int)) for group in bundle.groups]
             for number, at in enumerate(places):
                 bundle.groups[number] = bundle.groups[number]._replace(start=start[at])
-            state: State = {}
+            state: Checkpoint = {}
             finished = None
             while finished is None:
                 state, finished = learn_segment(process, truth, prepared, bundle, state, for_gpu)
@@ -88,14 +90,16 @@ def learn(
                 errors[0][at], errors[1][at] = np.where(record <= last, measured, np.nan)
                 final[at], values[at], diverged_at[at] = learned, curves.values, curves.diverged_at
                 own = [truth[point.discount] for point in group.points]
-                truths[at[1][0]] = np.where(process.valid, own, np.nan)
+                truths[at[1]] = np.where(process.valid, own, np.nan)
     return Learned(
         record, errors[0], errors[1], final, values, truths, diverged_at, problem.settings
     )
 
 
 def _start(weights: ArrayLike | None, shape: tuple[int, int, int]) -> Floats:
-    given = finite(np.asarray(0 if weights is None else weights), "learn: weights")
+    if weights is None:
+        return np.zeros(shape)
+    given = finite(np.asarray(weights), "learn: weights")
     try:
         return np.broadcast_to(given, shape)
     except ValueError as error:

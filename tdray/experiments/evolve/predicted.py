@@ -7,13 +7,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from scipy import sparse
 
 from tdray.core.arrays import Sparse
 from tdray.experiments.evolve.objective import Objective
 from tdray.tasks.base import Process
 from tdray.td.grid import TDSetting
 from tdray.td.precision import ROUNDING
+from tdray.td.structure import padded_rows
+from tdray.td.update import rows
 from tdray.theory.dynamics import Bellman
 
 TOLERANCE = 1e-3  # of the root of the score
@@ -29,20 +30,14 @@ class PaddedRows(NamedTuple):
     @classmethod
     def of(cls, matrix: Sparse) -> Self:
         """Return a sparse matrix in this form."""
-        matrix = sparse.csr_array(matrix)
-        lengths = np.diff(matrix.indptr)
-        filled = np.arange(lengths.max()) < lengths[:, None]
-        columns, entries = np.zeros(filled.shape, np.int32), np.zeros(filled.shape)
-        columns[filled], entries[filled] = matrix.indices, matrix.data
+        entries, columns = padded_rows(matrix)
         return cls(columns.T, entries.T)
 
     def times(self, dense: Array) -> Array:
         """Return this matrix times a `dense` one."""
 
         def add(total: Array, entry: tuple[Array, Array]) -> tuple[Array, None]:
-            return total + entry[1][:, None] * dense.at[entry[0]].get(
-                mode="promise_in_bounds"
-            ), None
+            return total + entry[1][:, None] * rows(dense, entry[0]), None
 
         return lax.scan(add, jnp.zeros_like(dense), tuple(self), unroll=UNROLLED_ENTRIES)[0]
 

@@ -1,6 +1,6 @@
 """A sweep on the driver: run the learners and the theory that the store lacks, then fit."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from tdray.core.arrays import Matrix
 from tdray.core.errors import WorkError
@@ -8,13 +8,12 @@ from tdray.core.settings import fingerprint
 from tdray.experiments.base import NUMERICS_VERSION, Experiment, Session
 from tdray.experiments.runner import run_units
 from tdray.experiments.sweep.predictions.predictor import Predictor
-from tdray.experiments.sweep.predictions.problem import Problem
 from tdray.experiments.sweep.scaling import scaling
 from tdray.experiments.sweep.settings import SweepSettings
 from tdray.experiments.sweep.summary import summarise
 from tdray.experiments.sweep.tables import LEARNER_LEDGER, SCALING, SWEEP_LEDGER, SWEEPS
 from tdray.experiments.sweep.units import learner_units
-from tdray.experiments.task.prepared import Prepared, prepare
+from tdray.experiments.task.prepared import prepare
 from tdray.tasks.base import Task
 from tdray.td.grid import TDSetting
 from tdray.td.plan import learner_id
@@ -59,7 +58,10 @@ class Sweep(Experiment):
             shared = session.pool.share(features, in_place=True)
             # From here on the driver reads the workers' copy of the matrices, and frees its own.
             features, self._factors = shared.pickled.load(), {}
-            theory = Predictor(session, job.theory, list(self._problems(ready, features)), shared)
+            processes = {length: each.process for length, each in ready.items()}
+            theory = Predictor(
+                session, job.theory, processes, shared, self._identities, self._points
+            )
             learners = learner_units(
                 session, ready, shared, features.structures, self._point_ids, job.seeds, job.values
             )
@@ -78,12 +80,3 @@ class Sweep(Experiment):
                 f"{failures[0]}"
             )
         return summary
-
-    def _problems(
-        self, ready: Mapping[int, Prepared], features: PreparedFeatures
-    ) -> Iterator[Problem]:
-        for name, factor in features.factors.items():
-            for length in sorted(ready):
-                points = [point for point in self._points if point.episode_length == length]
-                process, seeds = ready[length].process, len(self._job.seeds)
-                yield Problem(name, self._identities[name], process, factor, points, seeds)

@@ -10,6 +10,8 @@ from tdray.td.grid import Seeds, TDGrid
 
 
 class SweepSettings(Job):
+    """The keys of `kind = "sweep"`."""
+
     kind: Literal["sweep"] = "sweep"
     seeds: Seeds = [0]
     values: bool = True  # whether to store every learner's learned values

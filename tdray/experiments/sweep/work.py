@@ -1,24 +1,23 @@
 """A sweep's work item, as an actor runs it. JAX is imported here, and not on the driver."""
 
 import time
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from tdray.experiments.runner import Arrays
 from tdray.experiments.sweep.rows import rows_of
 from tdray.experiments.task.prepared import Prepared
 from tdray.td.plan import Bundle
 from tdray.td.prepared import PreparedFeatures
-
-Checkpoint: TypeAlias = dict[str, Any]  # the learners' state, and the seconds so far
 
 
 class Advanced(NamedTuple):
     """What a work item returns. One of these is None."""
 
     rows: dict[str, pa.Table] | None
-    checkpoint: Checkpoint | None
+    checkpoint: Arrays | None
 
 
 def has_gpu() -> bool:
@@ -32,7 +31,7 @@ def advance(
     prepared: Prepared,
     features: PreparedFeatures,
     bundles: list[Bundle],
-    checkpoint: Checkpoint | None,
+    checkpoint: Arrays | None,
     for_gpu: bool,
     keep_values: bool,
 ) -> Advanced:

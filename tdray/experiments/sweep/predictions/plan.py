@@ -1,14 +1,16 @@
 """Which parts of the theory a sweep gets, and in what pieces."""
 
+import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple, get_args
 
+from tdray.core.arrays import Matrix
 from tdray.core.errors import InputError
 from tdray.core.settings import Settings
-from tdray.experiments.sweep.predictions.problem import Problem
 from tdray.experiments.sweep.predictions.work import Piece
+from tdray.tasks.base import Process
 from tdray.td.grid import UPDATE_KEYS, TDSetting, grouped
 from tdray.theory.cost import noise_seconds, part_seconds
 from tdray.theory.parts import EXACT_PLATEAU, MEAN, PARTS, SPECTRUM, Part, Sizes
@@ -38,10 +40,10 @@ class TheorySettings(Settings):
         return METHODS.index(part.value) <= METHODS.index(self.plateau)
 
 
-class Case(NamedTuple):
-    """The points of a problem that share their mean update, and the parts that they get."""
+class PointGroup(NamedTuple):
+    """Points of one feature set that agree in the `UPDATE_KEYS`, and the parts that they get."""
 
-    problem: Problem
+    feature_set: str
     points: list[TDSetting]
     sizes: Sizes
     parts: list[Part]
@@ -70,18 +72,20 @@ class Case(NamedTuple):
 
 
 def plan(
-    settings: TheorySettings | None, problems: Sequence[Problem]
-) -> tuple[list[Case], list[str]]:
-    """Return the cases, with the parts asked for or due by default, and notes on the others."""
+    settings: TheorySettings | None,
+    processes: Mapping[int, Process],
+    features: Mapping[str, Matrix],
+    points: list[TDSetting],
+) -> tuple[list[PointGroup], list[str]]:
+    """Return groups with the parts asked for or due by default, and notes on the other parts."""
     everything, settings = settings == TheorySettings(), settings or TheorySettings()
-    several_lengths = len({problem.process.episode_length for problem in problems}) > 1
-    cases: list[Case] = []
+    cases: list[PointGroup] = []
     left_out: dict[str, list[str]] = defaultdict(list)
     unknown: dict[str, dict[str, None]] = defaultdict(dict)
-    for problem in problems:
-        sizes, name = Sizes.of(problem.process, problem.features), repr(problem.feature_set)
-        own = [Case(problem, same, sizes, []) for same in grouped(problem.points, *UPDATE_KEYS)]
-        where = name + f" at episode_length = {sizes.length}" * several_lengths
+    for name, some in itertools.product(features, grouped(points, "episode_length")):
+        sizes = Sizes.of(processes[some[0].episode_length], features[name])
+        own = [PointGroup(name, same, sizes, []) for same in grouped(some, *UPDATE_KEYS)]
+        where = repr(name) + f" at episode_length = {sizes.length}" * (len(processes) > 1)
         for part in PARTS:
             asked = settings.asks_for(part)
             if asked is False:
@@ -95,7 +99,7 @@ def plan(
             if not sizes.fits(part):
                 if asked:
                     raise InputError(
-                        f"theory.{part.key}: features {name} are past the size limit for the "
+                        f"theory.{part.key}: features {name!r} are past the size limit for the "
                         f"{part} ({sizes})"
                     )
                 left_out[where].append(f"{part} (past the size limit)")
@@ -110,7 +114,7 @@ def plan(
     return cases, notes
 
 
-def _offer(part: Part, cases: list[Case]) -> str:
+def _offer(part: Part, cases: list[PointGroup]) -> str:
     """The part, the key that asks for it, and its cost."""
     seconds = sum(
         noise_seconds(case.sizes, part.noise) + sum(map(case.seconds, case.pieces(part)))

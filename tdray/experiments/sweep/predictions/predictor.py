@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import lru_cache, partial
 from typing import Any
 
@@ -13,11 +13,11 @@ from tdray.core.arrays import Matrix
 from tdray.core.errors import InputError
 from tdray.experiments.base import Session
 from tdray.experiments.runner import Log, Rounds, Unit
-from tdray.experiments.sweep.predictions.plan import METHODS, Case, TheorySettings, plan
-from tdray.experiments.sweep.predictions.problem import Problem
+from tdray.experiments.sweep.predictions.plan import METHODS, PointGroup, TheorySettings, plan
 from tdray.experiments.sweep.predictions.tables import CURVE_LEDGER, PLATEAUS, SPECTRUM_LEDGER
 from tdray.experiments.sweep.predictions.work import Fault, Piece, solve, unit_id
 from tdray.results.store import Store
+from tdray.tasks.base import Process
 from tdray.tasks.states import States
 from tdray.td.grid import TDSetting
 from tdray.theory.cost import noise_seconds
@@ -30,9 +30,7 @@ LEDGERS = {"models": CURVE_LEDGER, "spectrum": SPECTRUM_LEDGER}
 
 
 def check_theory(
-    settings: TheorySettings | None,
-    states: States,
-    features: Mapping[str, Matrix],
+    settings: TheorySettings | None, states: States, features: Mapping[str, Matrix]
 ) -> None:
     """Refuse what the features alone rule out. `Predictor` knows the task's part in the limits."""
     asked = [p.key for p in PARTS if settings and settings.asks_for(p) and p not in (FLOOR, MEAN)]
@@ -74,7 +72,7 @@ class _Plateaus:
         self._saved, self._changed = time.monotonic(), False
 
 
-def _items(case: Case, pieces: list[Piece]) -> Iterator[tuple[list[Piece], float]]:
+def _items(case: PointGroup, pieces: list[Piece]) -> Iterator[tuple[list[Piece], float]]:
     """Pieces share an item, and so its noise, until that has paid for itself."""
     item: list[Piece] = []
     seconds = 0.0
@@ -96,41 +94,46 @@ class Predictor:
         self,
         session: Session,
         settings: TheorySettings | None,
-        problems: Sequence[Problem],
+        processes: Mapping[int, Process],
         features: Shared,
+        identities: Mapping[str, str],
+        points: list[TDSetting],
     ) -> None:
-        self._cases, self._notes = plan(settings, problems)
+        """`processes` is by episode length. `identities` has each feature set's fingerprint."""
+        factors = features.pickled.load().factors
+        self._cases, self._notes = plan(settings, processes, factors, points)
         self._session, self._plateaus = session, _Plateaus(session.store)
         self._features, self._settings = features, settings or TheorySettings()
+        self._processes, self._identities = processes, identities
         self._left_out: set[str] = set()
         self._done: set[str] = set().union(*map(session.store.resume, LEDGERS.values()))
         self._share = lru_cache(1)(session.pool.share)  # so that workers hold one task at a time
         self.failures: set[str] = set()
 
-    def _missing(self, case: Case) -> Iterator[Piece]:
+    def _missing(self, case: PointGroup) -> Iterator[Piece]:
         for part in case.parts:
             for piece in case.pieces(part):
-                if points := [p for p in piece.points if not self._stored(case.problem, part, p)]:
+                if points := [
+                    p for p in piece.points if not self._stored(case.feature_set, part, p)
+                ]:
                     yield Piece(part, points)
 
-    def _stored(self, problem: Problem, part: Part, point: TDSetting) -> bool:
+    def _stored(self, name: str, part: Part, point: TDSetting) -> bool:
         if part.key == "plateau":
-            return self._plateaus.has((problem.feature_set, *point), part.value)
-        return unit_id(problem.feature_set, problem.identity, part, point) in self._done
+            return self._plateaus.has((name, *point), part.value)
+        return unit_id(name, self._identities[name], part, point) in self._done
 
     def units(self) -> Iterator[Unit]:
         """Yield the units of what the store lacks."""
         for case in self._cases:
-            label = (
-                f"theory for {case.problem.feature_set!r}, which a [theory] section can cut down"
-            )
+            label = f"theory for {case.feature_set!r}, which a [theory] section can cut down"
             for pieces, seconds in _items(case, list(self._missing(case))):
-                yield Unit("", label, partial(self._rounds, case.problem, pieces), seconds)
+                yield Unit("", label, partial(self._rounds, case.feature_set, pieces), seconds)
 
-    def _rounds(self, problem: Problem, pieces: list[Piece], _log: Log) -> Rounds:
+    def _rounds(self, name: str, pieces: list[Piece], _log: Log) -> Rounds:
         """The pieces go to several ledgers, so they are stored here, each by itself."""
-        name, process = problem.feature_set, self._share(problem.process)
-        [answers] = yield [(solve, process, self._features, name, problem.identity, pieces)]
+        process = self._share(self._processes[pieces[0].points[0].episode_length])
+        [answers] = yield [(solve, process, self._features, name, self._identities[name], pieces)]
         for piece, answer in zip(pieces, answers, strict=True):
             if isinstance(answer, Fault):
                 self._record(name, piece.part, answer)
@@ -148,6 +151,6 @@ class Predictor:
             self.failures.add(f"Theory failed for {name!r}, {part}: {fault.reason}{way_round}")
 
     def finish(self) -> list[str]:
-        """Notes on the parts that were left out."""
+        """Return notes on the parts that were left out."""
         self._plateaus.save()
         return self._notes + sorted(self._left_out)

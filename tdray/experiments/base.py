@@ -12,7 +12,7 @@ from tdray.results.store import Store
 NUMERICS_VERSION = 2  # part of every id: raise it when the same job would give other numbers
 
 
-class Progress(Protocol):
+class ProgressBar(Protocol):
     """What shows the user how far a run has come."""
 
     def begin(self, label: str, total: float) -> None:
@@ -30,7 +30,7 @@ class Session(NamedTuple):
 
     pool: Pool
     store: Store
-    progress: Progress
+    progress: ProgressBar
 
 
 class Experiment(ABC):

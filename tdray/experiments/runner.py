@@ -20,7 +20,7 @@ from tdray.results.schema import Ledger, Rows
 
 CHECKPOINT_SECONDS = 10.0
 
-Arrays: TypeAlias = Mapping[str, Any]  # by name
+NamedArrays: TypeAlias = Mapping[str, Any]
 Call: TypeAlias = tuple[Any, ...]  # a module-level function, and its arguments
 Rounds: TypeAlias = Generator[Sequence[Call], list[Any], Mapping[str, Rows]]  # rows by table name
 
@@ -47,8 +47,8 @@ class Log:
         self.state: dict[str, Any] = {}
         self.seconds = 0.0  # that its calls have taken in this run
         self._store, self._key = session.store, key
-        self._saved: list[Arrays] = []
-        self._unsaved: list[Arrays] = []
+        self._saved: list[NamedArrays] = []
+        self._unsaved: list[NamedArrays] = []
         self._saved_at = time.monotonic()
         # A checkpoint is named for the step after which its history begins. So a part left over
         # from a damaged series cannot misfit, and one without history replaces the one before.
@@ -59,7 +59,7 @@ class Log:
                 self._saved.append(history)
                 self._first = self.step
 
-    def save(self, step: int, state: Arrays, **history: Any) -> None:
+    def save(self, step: int, state: NamedArrays, **history: Any) -> None:
         """Note that `step` steps are done, and write a checkpoint if the last one is old.
 
         `state` replaces the earlier one. The arrays of `history` add to the earlier ones.
@@ -82,11 +82,11 @@ class Log:
         return _joined(self._saved + self._unsaved)
 
 
-def _group(arrays: Arrays, prefix: str) -> dict[str, Any]:
+def _group(arrays: NamedArrays, prefix: str) -> dict[str, Any]:
     return {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}
 
 
-def _joined(parts: list[Arrays]) -> dict[str, Any]:
+def _joined(parts: list[NamedArrays]) -> dict[str, Any]:
     names = parts[0] if parts else ()
     return {name: np.concatenate([part[name] for part in parts]) for name in names}
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from tdray.core.arrays import Floats, Ints
+from tdray.core.arrays import Floats
 from tdray.report.style import RED, new_figure, wrapped
 
 Extent = tuple[float, float, float, float]  # left, right, bottom, top
@@ -22,45 +22,24 @@ LABEL_POINTS = 7
 EMPTIEST = 100  # bins of a lattice for each state, past which states are too small to see
 
 
-class Lattice(NamedTuple):
-    """Where some bin centres fall in an image."""
-
-    rows: Ints
-    columns: Ints
-    shape: tuple[int, int]
-    extent: Extent
-
-    def image(self, values: ArrayLike) -> Floats:
-        """Return `values` [..., centre] as [..., row, column], the lowest y first."""
-        values = np.asarray(values, float)
-        image = np.full((*values.shape[:-1], *self.shape), np.nan)
-        image[..., self.rows, self.columns] = values
-        return image
-
-
 def _closest(centres: Floats) -> float:
     gaps = np.diff(np.unique(centres))
     return float(gaps.min()) if len(gaps) else 1.0
 
 
-def _scattered(x: Floats, y: Floats) -> bool:
-    """Whether places, such as those that a user gave a chain, lie on no lattice worth drawing."""
-    places = np.array([(axis - axis.min()) / _closest(axis) for axis in (x, y)])
-    bins = np.prod(places.max(axis=1) + 1)
-    return bool(bins > EMPTIEST * len(x) or np.abs(places - np.rint(places)).max() > 0.01)
-
-
-def lattice(x: ArrayLike, y: ArrayLike, step: float | None = None) -> Lattice:
-    """Return the lattice of bin centres that are `step` apart, by default as the closest are."""
-
-    def along(given: ArrayLike) -> tuple[Ints, float, float]:
-        centres = np.asarray(given, float)
-        width = step or _closest(centres)
-        places = np.rint((centres - centres.min()) / width).astype(int)
-        return places, centres.min() - width / 2, centres.max() + width / 2
-
-    (columns, left, right), (rows, bottom, top) = along(x), along(y)
-    return Lattice(rows, columns, (rows.max() + 1, columns.max() + 1), (left, right, bottom, top))
+def _image(places: Floats, values: Floats, step: float | None) -> tuple[Floats, Extent] | None:
+    """`values` at `places` [xy, state] as an image, unless they lie on no lattice worth drawing."""
+    steps = np.array([step or _closest(axis) for axis in places])
+    low, high = places.min(axis=1), places.max(axis=1)
+    bins = (places - low[:, None]) / steps[:, None]
+    sparse = np.prod(bins.max(axis=1) + 1) > EMPTIEST * len(values)
+    if step is None and (sparse or np.abs(bins - np.rint(bins)).max() > 0.01):
+        return None
+    columns, rows = np.rint(bins).astype(int)
+    image = np.full((rows.max() + 1, columns.max() + 1), np.nan)
+    image[rows, columns] = values
+    (left, bottom), (right, top) = low - steps / 2, high + steps / 2
+    return image, (left, right, bottom, top)
 
 
 def state_map(
@@ -81,12 +60,11 @@ def state_map(
     """
     x, y, values = (np.asarray(each, float) for each in (x, y, values))
     image: ScalarMappable
-    if step is None and _scattered(x, y):
+    if drawn := _image(np.array([x, y]), values, step):
+        image = ax.imshow(drawn[0], origin="lower", extent=drawn[1], **options)
+    else:
         size = min(40, 8000 / len(x))
         image = ax.scatter(x, y, size, values, linewidths=0, rasterized=len(x) > 2000, **options)
-    else:
-        bins = lattice(x, y, step)
-        image = ax.imshow(bins.image(values), origin="lower", extent=bins.extent, **options)
     ax.set(aspect=aspect, xlabel=axis_labels[0], ylabel=axis_labels[1])
     ax.spines[:].set_visible(True)
     for axis in (ax.xaxis, ax.yaxis):

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from tdray.core.terminal import escaped
 from tdray.report.layout import arrange
-from tdray.report.parts import MAX_ROWS, Details, Facts, Grid, Notice, Plot, Section, plain
+from tdray.report.parts import MAX_ROWS, DataTable, Details, Facts, Notice, Plot, Section, plain
 from tdray.report.style import house_style
 from tdray.results.declared import declared
 from tdray.results.reader import Results
@@ -70,7 +70,7 @@ def render(results: Results, sections: Iterable[Section]) -> str:
         undefined=jinja2.StrictUndefined,
     )
     templates.filters |= {"plain": plain, "numeric": lambda kind: any(f(kind) for f in _NUMERIC)}
-    for kind in (Plot, Grid, Facts, Notice):
+    for kind in (Plot, DataTable, Facts, Notice):
         templates.tests[kind.__name__.lower()] = kind.__instancecheck__
     return templates.get_template("page.html.j2").render(
         title=f"tdray {results.manifest.kind}",
@@ -99,9 +99,9 @@ def _flattened(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
         yield key, value if isinstance(value, str) else json.dumps(value)
 
 
-def _listing(value: Any, heads: tuple[str, str], caption: str) -> Grid:
+def _listing(value: Any, heads: tuple[str, str], caption: str) -> DataTable:
     rows = [dict(zip(heads, pair, strict=True)) for pair in _flattened(value)]
-    return Grid(pa.Table.from_pylist(rows), caption)
+    return DataTable(pa.Table.from_pylist(rows), caption)
 
 
 def _provenance(results: Results) -> Iterator[Section]:

@@ -19,7 +19,7 @@ class Plot(NamedTuple):
     caption: str
 
 
-class Grid(NamedTuple):
+class DataTable(NamedTuple):
     """A table. Only its first rows are shown if it is long."""
 
     table: pa.Table
@@ -45,7 +45,7 @@ class Details(NamedTuple):
     blocks: Iterable["Block"]
 
 
-Block: TypeAlias = str | Plot | Grid | Facts | Notice | Details
+Block: TypeAlias = str | Plot | DataTable | Facts | Notice | Details
 
 
 class Section(NamedTuple):

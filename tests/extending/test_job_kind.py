@@ -10,7 +10,7 @@ import tdray
 from tdray.experiments import runner
 from tdray.experiments.base import Experiment, Job
 from tdray.experiments.catalogue import KINDS
-from tdray.report.parts import Grid, Section
+from tdray.report.parts import DataTable, Section
 from tdray.results.columns import REAL, TEXT, WHOLE, table
 from tdray.results.schema import Ledger
 
@@ -41,7 +41,7 @@ def walk(seed, steps, log):
 
 
 def sections(results):
-    yield Section("Where the walks ended", [Grid(results.table("walks"), "Each walk.")])
+    yield Section("Where the walks ended", [DataTable(results.table("walks"), "Each walk.")])
 
 
 class WalkJob(Job, Experiment):

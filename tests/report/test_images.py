@@ -2,16 +2,16 @@ import matplotlib as mpl
 import numpy as np
 import pytest
 
-from tdray.report.images import lattice, mosaic, state_map
+from tdray.report.images import mosaic, state_map
 from tdray.report.style import house_style, new_figure
 
 
 def test_values_land_at_their_coordinates_and_missing_bins_stay_blank():
-    bins = lattice([1.5, 4.5, 10.5], [21, 15, 15], step=3)
+    image = state_map(new_figure()[1][0, 0], [1.5, 4.5, 10.5], [21, 15, 15], [1, 2, 3], step=3)
     nan = np.nan
     expected = [[nan, 2, nan, 3], [nan] * 4, [1, nan, nan, nan]]
-    np.testing.assert_array_equal(bins.image([1, 2, 3]), expected)
-    assert bins.extent == (0, 12, 13.5, 22.5)
+    np.testing.assert_array_equal(image.get_array().filled(nan), expected)
+    assert tuple(image.get_extent()) == (0, 12, 13.5, 22.5)
 
 
 def test_a_mosaic_shows_each_map_under_its_label_with_its_rewards():

@@ -12,7 +12,7 @@ import pytest
 
 from tdray.experiments.catalogue import KINDS
 from tdray.report.page import render, write_report
-from tdray.report.parts import Details, Facts, Grid, Notice, Plot, Section, plain
+from tdray.report.parts import DataTable, Details, Facts, Notice, Plot, Section, plain
 from tdray.report.style import legend, new_figure
 from tdray.results.location import open_folder
 
@@ -28,8 +28,8 @@ def odd_plot():
 
 
 def odd_sections(_results):
-    folded = Details(ODD, [odd_plot(), Grid(pa.table({ODD: [ODD]}), ODD)])
-    long = Grid(pa.table({"row": range(1000)}), "Long.")
+    folded = Details(ODD, [odd_plot(), DataTable(pa.table({ODD: [ODD]}), ODD)])
+    long = DataTable(pa.table({"row": range(1000)}), "Long.")
     yield Section(ODD, [ODD, Notice(ODD), Facts({ODD: ODD}), odd_plot(), folded, long])
 
 
@@ -84,7 +84,7 @@ def test_an_earlier_pages_figures_go_and_the_users_own_stay(report, tmp_path, mo
 
 def test_column_names_may_break_at_underscores(new_store):
     with new_store() as store:
-        page = render(store.results(), [Section("", [Grid(pa.table({"a_b": [1]}), "")])])
+        page = render(store.results(), [Section("", [DataTable(pa.table({"a_b": [1]}), "")])])
     assert ">a_<wbr>b</th>" in page
 
 

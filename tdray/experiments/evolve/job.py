@@ -1,21 +1,28 @@
-"""`kind = "evolve"`: the job file, and everything that can be refused before work starts."""
+"""`kind = "evolve"`: the job file, what can be refused before work starts, and the run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
 from typing import Literal
 
-from tdray.core.errors import InputError
+from tdray.cluster.work import Shared
+from tdray.core.errors import InputError, WorkError
 from tdray.core.settings import fingerprint
-from tdray.experiments.base import NUMERICS_VERSION, Experiment, Job
+from tdray.experiments.base import NUMERICS_VERSION, Experiment, Job, Session
 from tdray.experiments.evolve.evolution import Condition
-from tdray.experiments.evolve.experiment import EvolveExperiment
 from tdray.experiments.evolve.search import NO_CONTROL, Search
+from tdray.experiments.evolve.shifts import shift_rows
 from tdray.experiments.evolve.space import Space
+from tdray.experiments.evolve.summary import summary
 from tdray.experiments.evolve.tables import LEDGER, SHIFTS
+from tdray.experiments.evolve.units import evolution_unit
+from tdray.experiments.runner import run_units
 from tdray.experiments.sections import AnyTask, FeatureSets
+from tdray.experiments.task.prepared import prepare
 from tdray.experiments.task.tables import TASK_TABLES
 from tdray.features.evolvable import Evolvable
 from tdray.tasks.arena import Arena
-from tdray.tasks.base import Task
+from tdray.tasks.base import Process, Task
 from tdray.tasks.chain import Chain
 from tdray.td.grid import Seeds, TDGrid
 
@@ -104,3 +111,35 @@ class EvolveJob(Job):
                 "td.decay: with a decaying rate the gradient method takes updates x features "
                 f"of up to {MAX_GRADIENT_PATH:,}"
             )
+
+
+@dataclass(frozen=True)
+class EvolveExperiment(Experiment):
+    """An evolution for each condition of the `grid`, control and seed."""
+
+    task: Task
+    search: Search
+    grid: Sequence[Condition]
+    controls: Sequence[str]
+    seeds: Sequence[int]
+    binding: Mapping[str, object]
+
+    def conditions(self) -> Mapping[str, object]:
+        return self.binding
+
+    def run(self, session: Session) -> str:
+        store, processes = session.store, dict[int, tuple[Process, Shared]]()
+        every = product(self.grid, self.controls, self.seeds)
+        units = [evolution_unit(processes, self.search, *each) for each in every]
+        missing = {unit.key for unit in units} - store.resume(LEDGER)
+        if missing or not store.intact():
+            for length, ready in prepare(session, self.task, [c.td for c in self.grid]).items():
+                processes[length] = ready.process, session.pool.share(ready.process)
+        failures = run_units(session, "Evolutions", LEDGER, units)
+        store.replace(SHIFTS, shift_rows(store.results()))
+        if failures:
+            raise WorkError(
+                f"{len(failures):,} of {len(missing):,} evolutions failed, and will be tried again "
+                f"by the next run. The first: {failures[0]}"
+            )
+        return summary(store.results())

@@ -10,7 +10,7 @@ from matplotlib.collections import LineCollection
 
 from tdray.experiments.maps.tables import FATES
 from tdray.report.images import CENTIMETRES, mosaic, reward_markers, state_map
-from tdray.report.parts import Block, Details, Grid, Plot, Section, counted, left_out
+from tdray.report.parts import Block, DataTable, Details, Plot, Section, counted, left_out
 from tdray.report.queries import arrays
 from tdray.report.style import BLUE, GREEN, INK, PINK, new_figure
 from tdray.results.reader import Results
@@ -44,10 +44,10 @@ class Recordings(NamedTuple):
         """Return the first `count` of them."""
         return Recordings(self.results, self.names[:count])
 
-    def grid(self, query: str, caption: str, order: str = "recording") -> list[Grid]:
+    def grid(self, query: str, caption: str, order: str = "recording") -> list[DataTable]:
         """Return `table` as a block of the page, unless it is empty."""
         table = self.table(query, order)
-        return [Grid(table, caption)] * bool(len(table))
+        return [DataTable(table, caption)] * bool(len(table))
 
 
 def listed(results: Results) -> Recordings:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from tdray.experiments.runner import Arrays
+from tdray.experiments.runner import NamedArrays
 from tdray.experiments.sweep.rows import rows_of
 from tdray.experiments.task.prepared import Prepared
 from tdray.td.plan import Bundle
@@ -17,7 +17,7 @@ class Advanced(NamedTuple):
     """What a work item returns. One of these is None."""
 
     rows: dict[str, pa.Table] | None
-    checkpoint: Arrays | None
+    checkpoint: NamedArrays | None
 
 
 def has_gpu() -> bool:
@@ -31,7 +31,7 @@ def advance(
     prepared: Prepared,
     features: PreparedFeatures,
     bundles: list[Bundle],
-    checkpoint: Arrays | None,
+    checkpoint: NamedArrays | None,
     for_gpu: bool,
     keep_values: bool,
 ) -> Advanced:

@@ -57,10 +57,8 @@ def _store(session: Session, task: Task, ready: list[Prepared]) -> None:
     session.store.replace(AXES, {"axis": range(len(names)), "name": names, "unit": units})
     _merge(session, STATES, ["episode_length"], [_state_rows(each.process) for each in ready])
     if (table := ready[0].process.q_values) is not None:
-        state, action = np.indices(table.shape).reshape(2, -1)
-        session.store.replace(
-            Q_VALUES, {"state": state, "action": action, "q_value": table.ravel()}
-        )
+        state, action = np.indices(table.shape)
+        session.store.replace(Q_VALUES, {"state": state, "action": action, "q_value": table})
     values, references = [], []
     for process, true_values, uncertainties in ready:
         states = np.flatnonzero(process.valid)

@@ -5,7 +5,7 @@ import tdray
 from tdray.experiments.sweep.conditions import read_conditions
 from tdray.experiments.sweep.report import sections
 from tdray.experiments.sweep.report.theory.overlay import overlay, predicted_curves
-from tdray.report.parts import Grid, Notice, Plot
+from tdray.report.parts import DataTable, Notice, Plot
 from tdray.report.style import BLUE, house_style, new_figure
 
 NAME = "<b>$x_'"
@@ -63,13 +63,13 @@ def test_the_sections_show_the_parts_the_plateaus_and_the_alignment(results):
     steps = plots["spectrum"].axes[1]
     assert [text.get_text() for text in steps.get_legend().texts] == [NAME]
     assert steps.lines[0].get_ydata()[[0, -1]].tolist() == [0, 1]
-    table = next(block.table for block in shown if isinstance(block, Grid))
+    table = next(block.table for block in shown if isinstance(block, DataTable))
     assert table["predicted_error"].is_null().to_pylist() == [False, True]
 
 
 def test_a_floor_alone_gives_a_table_and_no_figure(tmp_path):
     bare = sweep(tmp_path, theory={"models": [], "plateau": "floor", "spectrum": False})
-    assert [type(block) for block in blocks(bare)] == [str, Grid]
+    assert [type(block) for block in blocks(bare)] == [str, DataTable]
 
 
 def test_parallel_eigenvectors_get_a_notice(tmp_path):

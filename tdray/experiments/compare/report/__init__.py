@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tdray.experiments.compare.report import controlled, thesis
 from tdray.experiments.maps.report import Recordings, listed, map_sections
-from tdray.report.parts import Grid, Notice, Section, counted
+from tdray.report.parts import DataTable, Notice, Section, counted
 from tdray.results.reader import Results
 
 
@@ -16,7 +16,7 @@ def sections(results: Results) -> Iterator[Section]:
     )
     if len(left):
         notice = Notice(f"No result below includes {counted(len(left), 'recording')}.")
-        yield Section("Left out", [notice, Grid(left, "Which, and why.")])
+        yield Section("Left out", [notice, DataTable(left, "Which, and why.")])
 
     names = recordings.table("from comparisons where status = 'ok'")["recording"].to_pylist()
     for protocol, module in {"controlled": controlled, "thesis": thesis}.items():

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from tdray.experiments.compare.report.parts import MAX_PANELS, epoch_lines
 from tdray.experiments.maps.report import Recordings
-from tdray.report.parts import Block, Details, Grid, Plot, Section, left_out
+from tdray.report.parts import Block, DataTable, Details, Plot, Section, left_out
 from tdray.report.queries import arrays
 from tdray.report.style import BLUE, GREEN, GREY, INK, ORANGE, RED, legend, new_figure, wrapped
 
@@ -59,7 +59,7 @@ def _animals(recordings: Recordings) -> Iterator[Block]:
         "cell changes, so that is estimated and taken off, which leaves the net effect."
     )
     yield _animal_plot(recordings)
-    yield Grid(
+    yield DataTable(
         results.sql(
             """select animal, recordings, significant as "with p ≤ 0.05", effect,
                 net_effect as "net effect", beyond_sham as "less sham sites"
@@ -76,14 +76,16 @@ def _animals(recordings: Recordings) -> Iterator[Block]:
         words = {"measures": list(measures), "words": [MEASURES[each] for each in measures]}
         return results.sql(over_animals.format(column, left_out), words)
 
-    yield Grid(
+    yield DataTable(
         table("", "null", list(MEASURES)),
         "Over animals, with t intervals. A verdict answers whether the mean is above 0: Yes and "
         "No need the interval and a sign test, and Probably the interval alone. The first row "
         "is the declared endpoint; the rest are secondary, and are not corrected for their number.",
     )
     if len(without := table('left_out as "without",', "not null", list(MEASURES)[:2])):
-        yield Details("Leaving out one animal", [Grid(without, "The same without each in turn.")])
+        yield Details(
+            "Leaving out one animal", [DataTable(without, "The same without each in turn.")]
+        )
 
 
 def _animal_plot(recordings: Recordings) -> Plot:

@@ -13,7 +13,7 @@ from tdray.experiments.evolve.report.condition import DRIFT, RUNS, SEARCH, Evolu
 from tdray.experiments.evolve.tables import CONDITION, SHIFTS
 from tdray.report.conditions import Conditions, describe
 from tdray.report.images import colour_bar
-from tdray.report.parts import Block, Grid, Notice, Plot, counted, plain
+from tdray.report.parts import Block, DataTable, Notice, Plot, counted, plain
 from tdray.report.style import panels, wrapped
 from tdray.results.reader import Results
 
@@ -53,7 +53,7 @@ def scores(results: Results, conditions: Conditions) -> Iterator[Block]:
     rows = rows.set_column(
         rows.column_names.index("deviation"), "± 95%", pa.array(half, from_pandas=True)
     )
-    yield Grid(rows, "Means over seeds, on episodes that neither search nor tuning saw.")
+    yield DataTable(rows, "Means over seeds, on episodes that neither search nor tuning saw.")
 
 
 def shifts(conditions: Conditions, every: list[Evolutions]) -> Iterator[Block]:
@@ -73,7 +73,7 @@ def shifts(conditions: Conditions, every: list[Evolutions]) -> Iterator[Block]:
         yield _map(conditions, every)
     columns = [*conditions.varied, *SHIFTS.schema.names[len(CONDITION) :]]
     rows = [{name: row[name] for name in columns} for c in every for row in c.shifts.values()]
-    yield Grid(pa.Table.from_pylist(rows), "Shifts in cm, with 95% t intervals over seeds.")
+    yield DataTable(pa.Table.from_pylist(rows), "Shifts in cm, with 95% t intervals over seeds.")
 
 
 def _verdict(shift: dict[str, Any]) -> str:

@@ -8,7 +8,7 @@ import pyarrow as pa
 from tdray.core.statistics import half_width
 from tdray.experiments.sweep.conditions import KEYS
 from tdray.report.conditions import Conditions
-from tdray.report.parts import MAX_ROWS, Block, Details, Facts, Grid, Notice, counted, plain
+from tdray.report.parts import MAX_ROWS, Block, DataTable, Details, Facts, Notice, counted, plain
 from tdray.results.reader import Results
 
 FAULTS = ("unsettled", "unstable", "diverged", "failed")
@@ -93,7 +93,7 @@ def _notices(results: Results, conditions: Conditions, total: dict[str, int]) ->
 def _references(results: Results) -> Iterator[Block]:
     table = results.sql("from reference_errors where split_half_error is not null order by all")
     if len(table):
-        yield Grid(
+        yield DataTable(
             table,
             "The true value is estimated from sampled episodes. split_half_error is the "
             "value_error between the estimates from two halves of them: errors well below it say "
@@ -101,7 +101,7 @@ def _references(results: Results) -> Iterator[Block]:
         )
 
 
-def _errors(conditions: Conditions) -> Grid:
+def _errors(conditions: Conditions) -> DataTable:
     table = conditions.table
     half = half_width(conditions.column("deviation"), conditions.column("ok"))
     faults = [name for name in FAULTS if conditions.column(name).any()]
@@ -113,5 +113,5 @@ def _errors(conditions: Conditions) -> Grid:
         "over the last tenth of the updates, with its t interval."
     )
     if len(table) > MAX_ROWS:
-        return Grid(shown.sort_by("plateau_error"), f"{caption} The lowest come first.")
-    return Grid(shown, caption)
+        return DataTable(shown.sort_by("plateau_error"), f"{caption} The lowest come first.")
+    return DataTable(shown, caption)

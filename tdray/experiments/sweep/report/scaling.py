@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from tdray.experiments.sweep.conditions import KEYS
 from tdray.report.conditions import Conditions, spread
-from tdray.report.parts import Block, Grid, Plot
+from tdray.report.parts import Block, DataTable, Plot
 from tdray.report.style import BLUE, RED, colours, legend, new_figure
 from tdray.results.reader import Results
 
@@ -43,7 +43,7 @@ def scaling_blocks(results: Results, conditions: Conditions) -> Iterator[Block]:
     if len(fits):
         columns = ["axis", *conditions.varied, "exponent", "low", "high", "floor_error"]
         shown = fits.select([*columns, "small_step_exponent", "points", "learners", "note"])
-        yield Grid(
+        yield DataTable(
             shown.drop_columns([c for c in shown.column_names if shown[c].null_count == len(fits)]),
             "Fitted exponents with their 95% intervals, or the reason for there being none. Where "
             "there are more than three points, small_step_exponent is that of the three with the "

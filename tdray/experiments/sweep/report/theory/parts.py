@@ -12,7 +12,7 @@ from tdray.experiments.sweep.conditions import KEYS, NUMBERED
 from tdray.experiments.sweep.report.curves import ERROR_LABEL, Curve, read_curves
 from tdray.experiments.task.counted import HALVES, MOST_BIAS
 from tdray.report.conditions import Conditions, spread
-from tdray.report.parts import Block, Grid, Notice, Plot
+from tdray.report.parts import Block, DataTable, Notice, Plot
 from tdray.report.queries import arrays
 from tdray.report.style import (
     BLACK,
@@ -60,7 +60,7 @@ def plateau_blocks(results: Results, conditions: Conditions) -> Iterator[Block]:
     columns = [*conditions.varied, *measures, "best_fit_error", limit]
     shown = [name for name in columns if table[name].null_count < len(table)]
     caption = "Simulated and predicted plateaus. The table plateaus has more."
-    yield Grid(table.select(shown), caption)
+    yield DataTable(table.select(shown), caption)
 
 
 def _counted_values(results: Results) -> Iterator[Notice]:

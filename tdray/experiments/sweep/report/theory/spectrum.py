@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tdray.report.conditions import describe, spread
-from tdray.report.parts import Block, Grid, Notice, Plot, plain
+from tdray.report.parts import Block, DataTable, Notice, Plot, plain
 from tdray.report.style import GREY, colours, legend, new_figure
 from tdray.results.reader import Results
 
@@ -68,7 +68,7 @@ def spectrum_blocks(results: Results) -> Iterator[Block]:
             "of learning. The predicted curves use no eigenvectors and are not affected."
         )
     yield Plot("spectrum", figure, "Eigenvalues of A, and C(k) at the smallest learning rate.")
-    yield Grid(
+    yield DataTable(
         table.drop_columns(["spectrum_id", "learning_rate"]),
         "Rank is the number of independent features on the visited states. Both condition numbers "
         "are taken within their span.",

@@ -15,7 +15,7 @@ ENV RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=""
 COPY pyproject.toml README.md .ci/constraints.txt docker/cuda-constraints.txt /src/
 COPY jobs /src/jobs
 COPY tdray /src/tdray
-RUN pip install --no-cache-dir -c /src/constraints.txt '/src[nwb]'
+RUN pip install --no-cache-dir -c /src/constraints.txt /src
 WORKDIR /work
 ENTRYPOINT ["tdray"]
 CMD ["--help"]

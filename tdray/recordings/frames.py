@@ -12,7 +12,7 @@ from tdray.geometry.base import Geometry
 from tdray.recordings.counting import count_spikes
 from tdray.recordings.recording import EmptyEpochError, Recording, cell_order
 from tdray.recordings.settings import MapSettings
-from tdray.recordings.units import check_positions
+from tdray.recordings.units import check_positions, check_two_axes
 
 FATES = ("kept", "slow", "lost", "outside", "frozen", "jump")
 KEPT, SLOW, LOST, OUTSIDE, FROZEN, JUMP = range(len(FATES))
@@ -140,6 +140,7 @@ def _judge(
     recording: Recording, spans: _Spans, geometry: Geometry, settings: MapSettings
 ) -> tuple[Ints, Bools]:
     """Each frame's fate, speed apart, and whether it is linked to the next."""
+    check_two_axes(recording)
     time, (x, y) = recording.time, recording.position.T
     step = np.sqrt(np.diff(x) ** 2 + np.diff(y) ** 2)
     fate = np.zeros(len(time), np.int8)
@@ -149,7 +150,7 @@ def _judge(
     fate[np.isnan(x) | np.isnan(y)] = LOST
     tracked = (fate == KEPT) | (fate == OUTSIDE)
     outside = int((fate == OUTSIDE).sum()) / max(1, int(tracked.sum()))
-    check_positions(recording.name, x[tracked], y[tracked], geometry, outside, settings.max_outside)
+    check_positions(recording, x[tracked], y[tracked], geometry, outside, settings.max_outside)
 
     joined = (fate[:-1] == KEPT) & (fate[1:] == KEPT) & ~spans.gap
     jump = joined & (step > np.maximum(settings.max_speed * np.diff(time), MIN_JUMP))

@@ -18,9 +18,7 @@ from tdray.recordings.rate_maps import (
     power_scaled,
     valid_bins,
 )
-from tdray.recordings.readers.base import ReadOptions
-from tdray.recordings.readers.epoch import EpochSettings, check_cells
-from tdray.recordings.readers.source import Source
+from tdray.recordings.readers.epoch import EpochKeys, EpochSettings, check_cells
 from tdray.recordings.settings import MapSettings
 from tdray.tasks.arena import Arena, Point
 from tdray.tasks.base import TaskSettings
@@ -62,12 +60,10 @@ class RecordingTask(EpochSettings, TaskSettings):
         return Chain.in_arena(known, transitions)
 
 
-class RecordedFeatures(ReadOptions, FeatureSettings):
+class RecordedFeatures(EpochKeys, FeatureSettings):
     """Rate maps. Without `position` they are the task's epoch's, whose options these override."""
 
     type: Literal["recorded"] = "recorded"
-    position: Source | None = None
-    spikes: Source | None = None
     normalise: Normalisation = "power"
     maps: MapSettings | None = None
 

@@ -28,7 +28,7 @@ class Recording:
 
     name: str  # what messages call it
     time: Floats  # [frame], strictly increasing
-    position: Floats  # [frame, xy], NaN where tracking was lost
+    position: Floats  # [frame, xy], or [frame, 1] for x alone; NaN where tracking was lost
     spikes: Mapping[str, Floats]  # spike times by cell id
     repeated_frames: int = 0  # left out by the reader, as are the next three
     frames_outside_window: int = 0
@@ -36,10 +36,11 @@ class Recording:
     spikes_without_time: int = 0
     activity: Activity | None = None  # in place of spikes
     labels: Mapping[str, str] = field(default_factory=dict)  # by cell id: "good", "noise", ...
+    stated_unit: str | None = None  # the positions' unit, if the file states one that was applied
 
 
 def cell_order(cells: Iterable[str]) -> tuple[str, ...]:
-    """The distinct ids in the order a person would list them: T2C9 before T2C10."""
+    """Return the distinct ids in the order a person would list them: T2C9 before T2C10."""
 
     def key(cell: str) -> tuple[str, str]:
         return re.sub(r"\d+", lambda digits: digits[0].zfill(20), cell), cell

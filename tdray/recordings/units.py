@@ -8,7 +8,7 @@ import numpy as np
 from tdray.core.arrays import Floats
 from tdray.core.errors import InputError
 from tdray.geometry.base import Geometry
-from tdray.recordings.recording import EmptyEpochError
+from tdray.recordings.recording import EmptyEpochError, Recording
 
 TICKS = {1e3: "milliseconds", 1e6: "microseconds", 1e9: "nanoseconds"}
 SAMPLING_RATES = (20_000, 24_000, 25_000, 30_000, 32_000, 40_000, 48_000)
@@ -17,6 +17,8 @@ MAX_SPAN_RATIO = 300  # a day's spikes may come with five minutes of positions
 MIN_EXTENT = 0.04  # of the arena; positions in metres cover 0.01
 MAX_SILENT_END = 0.05  # of the frames, before the first spike or after the last
 MANY_SPIKES = 500
+MAX_OVERSHOOT = 1.25  # of the arena: a path that is no wider is in centimetres, and the arena small
+MAX_MISMATCH = 0.05  # between the lengths of a path and of activity that only a rate times
 
 
 def _likely_unit(ratio: float, units: Mapping[float, str]) -> tuple[str, float]:
@@ -26,6 +28,7 @@ def _likely_unit(ratio: float, units: Mapping[float, str]) -> tuple[str, float]:
 
 
 def check_frame_times(name: str, time: Floats, scale: float) -> None:
+    """Raise InputError if the frames are too far apart for their times to be seconds."""
     interval = float(np.median(np.diff(time)))
     if interval == 1:
         raise InputError(
@@ -40,14 +43,15 @@ def check_frame_times(name: str, time: Floats, scale: float) -> None:
         )
 
 
-def _spans(name: str, first: float, last: float, time: Floats) -> str:
+def _spans(name: str, first: float, last: float, time: Floats, what: str = "spikes") -> str:
     return (
-        f"{name}: the spikes run from {first:.10g} to {last:.10g} s and the positions from "
+        f"{name}: the {what} run from {first:.10g} to {last:.10g} s and the positions from "
         f"{time[0]:.10g} to {time[-1]:.10g} s"
     )
 
 
 def check_spike_times(name: str, spikes: Mapping[str, Floats], time: Floats, scale: float) -> None:
+    """Raise InputError if the spikes cannot be in seconds on the clock of the frames' `time`."""
     trains = [train for train in spikes.values() if len(train)]
     if not trains:
         return
@@ -66,15 +70,56 @@ def check_spike_times(name: str, spikes: Mapping[str, Floats], time: Floats, sca
             "spike_time_scale to the seconds in one frame"
         )
     if last < time[0] or first > time[-1]:
-        raise InputError(f"{spans}; they should share one clock (see spike_time_scale)")
+        raise InputError(_apart(spans, time))
     if ratio < 1 / MAX_SPAN_RATIO and sum(map(len, trains)) > 1000:
         raise InputError(f"{spans}; check spike_time_scale, which should give seconds")
 
 
-def check_spikes_cover(name: str, spikes: Mapping[str, Floats], time: Floats) -> None:
-    """Frames from before or after the spikes were recorded would count as silence.
+def _apart(spans: str, time: Floats) -> str:
+    example = f", such as {-time[0]:.10g} if that is 0 at the first frame" if time[0] > 1 else ""
+    return (
+        f"{spans}; they should share one clock. Set time_offset to the seconds that take a frame's "
+        f"time to the cells' clock{example}"
+    )
 
-    One cell may fall silent. Several do not at once, for far longer than they ever did.
+
+def check_activity_times(name: str, samples: Floats, time: Floats, by_rate: bool) -> None:
+    """Raise InputError if imaging at `samples` cannot be on the clock of the frames' `time`.
+
+    `by_rate` says that a stated rate alone gave the times, so that both should last as long.
+    """
+    if len(time) < 2:
+        return
+    if len(samples) < 2:
+        raise EmptyEpochError(
+            f"{name}: has fewer than two samples, in the `window` if there is one"
+        )
+    spans = _spans(name, samples[0], samples[-1], time, "samples")
+    if (interval := float(np.median(np.diff(samples)))) >= 1 and not by_rate:
+        unit, seconds = _likely_unit(interval / USUAL_FRAME, {USUAL_FRAME**-1: "frames"} | TICKS)
+        if samples[-1] - samples[0] > 2 * (time[-1] - time[0]):
+            value = f"= {seconds:g}" if unit != "frames" else "to the seconds in one"
+            raise InputError(
+                f"{spans}, so their times look like {unit}; set activity_time_scale {value}"
+            )
+    if samples[-1] < time[0] or samples[0] > time[-1]:
+        raise InputError(_apart(spans, time))
+    lengths = samples[-1] - samples[0], time[-1] - time[0]
+    together = min(abs(lengths[0] - lengths[1]), abs(samples[-1] - time[-1]))
+    if by_rate and together > max(1, MAX_MISMATCH * lengths[1]):
+        start, end = max(samples[0], time[0]), min(samples[-1], time[-1])
+        raise InputError(
+            f"{spans}; is activity_rate that of one plane, after any binning? At "
+            f"{len(samples) / lengths[1]:.4g} Hz they would last as long. If one of them stopped "
+            f"early, set window = [{start:.12g}, {end:.12g}]"
+        )
+
+
+def check_spikes_cover(name: str, spikes: Mapping[str, Floats], time: Floats) -> None:
+    """Raise InputError if frames lie before or after the time in which spikes were recorded.
+
+    They would count as silence. One cell may fall silent. Several do not at once, for far longer
+    than they ever did.
     """
     trains = [train for train in spikes.values() if len(train)]
     if len(trains) < 3 or sum(map(len, trains)) < MANY_SPIKES:
@@ -92,15 +137,29 @@ def check_spikes_cover(name: str, spikes: Mapping[str, Floats], time: Floats) ->
         if start >= end:
             raise EmptyEpochError(f"{spans}; check `window`")
         raise InputError(
-            f"{spans}; is the file cut short, or on another clock? If the cells were recorded "
-            f"for that part only, set window = [{start:.12g}, {end:.12g}]"
+            f"{spans}; is the file cut short, or on another clock (see time_offset)? If the cells "
+            "were recorded for that part only, "
+            f"set window = [{start:.12g}, {end:.12g}]"
+        )
+
+
+def check_two_axes(recording: Recording) -> None:
+    """Raise InputError if the positions have x alone."""
+    if recording.position.shape[1] < 2:
+        raise InputError(
+            f"{recording.name}: has x alone, and the arena needs y too; set columns = "
+            '{ x = "NAME", y = "NAME" }, or use a track with a `length`'
         )
 
 
 def check_positions(
-    name: str, x: Floats, y: Floats, arena: Geometry, outside: float, max_outside: float
+    recording: Recording, x: Floats, y: Floats, arena: Geometry, outside: float, max_outside: float
 ) -> None:
-    """`x` and `y` are the tracked frames, of which the share `outside` is off the arena."""
+    """Raise InputError if the path does not fit the arena, with the likely reason.
+
+    `x` and `y` are the tracked frames, of which the share `outside` is off the arena.
+    """
+    name, stated = recording.name, recording.stated_unit
     if not len(x):
         return
     stride = len(x) // 2000 + 1
@@ -116,11 +175,20 @@ def check_positions(
         )
     if outside <= max_outside:
         return
-    if extent > 1:
+    if stated == "m" and extent > 20:
+        advice = (
+            "it is not in metres, as the file declares; if its numbers are centimetres, set "
+            "position_scale = 0.01, and otherwise to the metres in one of them"
+        )
+    elif extent > MAX_OVERSHOOT:
         unit = "millimetres or pixels" if 7 < extent < 11 else "pixels"
         advice = (
             f"the positions look like {unit}; set position_scale to the centimetres in one unit "
             f"(multiplying by {1 / extent:.2g} would fit)"
+        )
+    elif extent > 1:
+        advice = (
+            "the path is a little wider than the arena; widen the [arena], or check position_scale"
         )
     else:
         advice = "move the [arena] or set position_offset"

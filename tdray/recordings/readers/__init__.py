@@ -1,1 +1,1 @@
-"""A module for each file format, all to one `Recording`."""
+"""An epoch's files as a `Recording`. `source.py` lists the formats."""

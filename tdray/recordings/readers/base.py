@@ -1,162 +1,140 @@
-"""What every file format offers, and the options that a user may give it."""
+"""What a reader of positions, of spikes or of imaged activity is, and what each returns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
+from typing import NamedTuple
 
-import numpy as np
-from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
-
-from tdray.core.arrays import Bools, Floats, Ints
+from tdray.core.arrays import Floats
 from tdray.core.errors import InputError
-from tdray.core.inputs import Input, finite
-from tdray.core.settings import Axis, Settings
-
-Role = Literal["time", "frame", "x", "y", "cell"]
-MAX_CELLS = 100_000
-MAX_COUNT = 10_000  # spikes of one cell in one frame
+from tdray.core.inputs import Input
+from tdray.recordings.readers.keys import Keys
+from tdray.recordings.recording import Activity
 
 
-def cell_id(given: Any) -> str:
-    """An id as text. Spreadsheets and float arrays write cell 3 as 3.0."""
-    text = (given.decode() if isinstance(given, bytes) else str(given)).strip()
-    whole, _, fraction = text.partition(".")
-    return whole if whole.isdigit() and not fraction.strip("0") else text
+class Timing(NamedTuple):
+    """What a file says about when its rows were taken. Any part may be missing."""
+
+    time: Floats | None = None  # [row], in the file's unit; NaN where a row has none
+    dated: bool = False  # the times are dates, as seconds since 1970
+    unit: str | None = None  # of the times, if the file states one, such as "ms"
+    numbers: Floats | None = None  # [row]: the frames' numbers
+    rate: float | None = None  # Hz
+    start: float = 0.0  # the seconds of frame 0, with `rate`
 
 
-def tetrode_cell(tetrode: str, cell: str) -> str:
-    """Sorters number each tetrode's clusters afresh."""
-    return f"T{tetrode}C{cell}" if cell.isdigit() else cell
-
-
-def _as_windows(given: Any) -> Any:
-    lone = isinstance(given, list | tuple) and given and not isinstance(given[0], list | tuple)
-    return [given] if lone else given
-
-
-Windows = Annotated[list[tuple[float, float]], Field(min_length=1), BeforeValidator(_as_windows)]
-
-
-class ReadOptions(Settings):
-    window: Windows | None = None  # [start, end) in seconds, or several
-    cells: Axis[Annotated[str, BeforeValidator(cell_id)]] | None = None
-    position_scale: PositiveFloat = 1.0  # centimetres in one unit
-    position_offset: tuple[float, float] = (0.0, 0.0)  # cm, added after scaling
-    time_scale: PositiveFloat = 1.0  # seconds in one unit of the frame times
-    spike_time_scale: PositiveFloat = 1.0
-    frame_rate: PositiveFloat | None = None  # Hz, for positions without times
-    columns: dict[Role, str] | None = None
-    sampling_rate: PositiveFloat | None = None  # Hz, of a Neurosuite .res file
-    labels: Axis[str] | None = None  # of a Neurosuite .des file
-    series: str | None = None  # of an NWB file
-
-    @model_validator(mode="after")
-    def _check_windows(self) -> Self:
-        for start, end in self.window or ():
-            if start >= end:
-                raise ValueError(f"window should be [start, end], not [{start:g}, {end:g}]")
-        return self
-
-    def selects(self, cell: str) -> bool:
-        return not self.cells or cell in self.cells
-
-
-class Track(NamedTuple):
+class Positions(NamedTuple):
     """Frames as the file has them: in its order and in its units."""
 
-    time: Floats
-    position: Floats  # [frame, xy]
-    place: Callable[[int], str] = lambda frame: f"frame {frame + 1}"
+    position: Floats  # [frame, xy], or [frame, 1] for x alone
+    timing: Timing = Timing()
+    place: Callable[[int], str] = lambda frame: f"frame {frame + 1}"  # for messages
+    unit: str | None = None  # if the file states one
+    convert: Callable[[Floats], Floats] | None = None  # to centimetres, by the file's own rule
+    invalid: Floats | None = None  # [interval, 2], in seconds on the file's clock
+    omits_frames: bool = False  # the file has no row for a frame without the animal
 
 
-class Counts(NamedTuple):
-    """Spikes by frame: for each cell, a frame's number once for each of its spikes."""
+class Clock(NamedTuple):
+    """When the positions' frames were taken, in the file's order."""
 
-    frames: dict[str, Ints]
+    seconds: Floats  # [frame], on the cells' clock
+    timing: Timing  # as the file has them
+    origin: float | None = None  # the date of time 0, in seconds since 1970, if they have dates
+    samples: Timing | None = None  # from `activity_times`
 
 
-class Format(ABC):
-    """A reader for one input. It raises InputError, naming the file."""
+class Spikes(NamedTuple):
+    """Each cell's spikes, by its id."""
 
-    options: ClassVar[tuple[str, ...]] = ()  # those of ReadOptions that only some formats take
+    trains: dict[str, Floats]  # in the file's unit; NaN for a spike without a time
+    labels: Mapping[str, str] = {}
+    by_frame: bool = False  # `trains` hold a frame's row once for each of its spikes
+    unit: str | None = None  # if the file states one, such as "seconds" or "samples"
+    rate: float | None = None  # Hz of the samples, if the file states it
+    observed: Mapping[str, Floats] = {}  # [interval, 2], in seconds
+    invalid: Floats | None = None  # [interval, 2], in seconds
 
-    def __init__(self, source: Input, path: Path) -> None:
-        self.source, self.path, self.name = source, path, source.name
+
+class Imaged(NamedTuple):
+    """Imaged cells, as `activity.imaged` returns them."""
+
+    activity: Activity
+    labels: Mapping[str, str]
+    invalid: Floats | None = None  # [interval, 2], in seconds
+
+
+class Reader(ABC):
+    """One input in one format. Its methods raise InputError, naming the file."""
+
+    def __init__(self, source: Input) -> None:
+        self.source, self.name = source, source.name
+        self.path = source.path or Path("memory.npz")
+
+    @abstractmethod
+    def recognises(self) -> bool:
+        """Return whether the input is in this format, by its name or its first bytes."""
 
     def files(self) -> list[Path]:
-        return [self.path]
+        """Return the files that are read, and so hashed and submitted."""
+        return Input.files(self.source)
+
+    def digest(self) -> str | None:
+        """Return a hash of all that can be read, if hashing `files` whole would be wasteful."""
+        return None
+
+
+class PositionReader(Reader):
+    """A format that holds positions."""
+
+    @abstractmethod
+    def positions(self, keys: Keys) -> Positions:
+        """Return the frames. The caller applies the keys of time, scale and window."""
 
     def holds_spikes(self) -> bool:
-        """Beside its positions, so that `spikes` may be left out."""
-        return True
+        """Return whether `spikes` may be left out."""
+        return isinstance(self, SpikeReader)
+
+
+class SpikeReader(Reader):
+    """A format that holds spikes."""
 
     @abstractmethod
-    def track(self, options: ReadOptions) -> Track: ...
+    def spikes(self, keys: Keys, clock: Clock) -> Spikes:
+        """Return the spikes. The caller applies the keys of time, `window` and `cells`."""
+
+
+class ActivityReader(Reader):
+    """A format that holds imaged activity."""
 
     @abstractmethod
-    def spikes(self, options: ReadOptions, track: Track) -> dict[str, Floats] | Counts:
-        """Spike times by cell id, NaN where one is empty, or counts for the frames of `track`."""
-
-    def observed(self, options: ReadOptions, time: Floats) -> Bools:
-        """Whether the cells were being recorded at each of these sorted seconds."""
-        return np.ones(len(time), bool)
-
-    def frame_times(self, time: Floats | None, numbers: Floats, options: ReadOptions) -> Floats:
-        """The file's own times, or else the frames' `numbers` at the stated rate."""
-        rate = options.frame_rate
-        if time is None:
-            if rate is None:
-                raise InputError(f"{self.name}: has no times; set frame_rate, in Hz")
-            return numbers / rate / options.time_scale
-        if rate is not None and len(time) > 1:
-            interval = np.median(np.diff(np.sort(time))) * options.time_scale
-            if abs(interval * rate - 1) > 0.05:
-                raise InputError(
-                    f"{self.name}: its own times are {interval:g} s apart, against frame_rate = "
-                    f"{rate:g}; leave frame_rate out"
-                )
-        return time
+    def activity(self, keys: Keys, clock: Clock) -> Imaged:
+        """Return what `activity.imaged` makes of the file's traces."""
 
 
-def spike_times(array: Any, name: str) -> Floats:
-    """`array` as floats. NaN is a spike without a time, which the epoch counts and leaves out."""
-    return np.asarray(finite(array, name, allow_nan=True))
+@contextmanager
+def whole(name: object, kind: str) -> Iterator[None]:
+    """Turn whatever a library's parser trips over into an InputError that names the file."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        raise InputError(f"{name}: not a whole {kind} file") from error
 
 
-def by_cell(values: Floats, ids: Any, name: str) -> dict[str, Floats]:
-    """`values` grouped by `ids`, a NumPy or Arrow array without nulls."""
-    import pyarrow as pa
-
-    coded = pa.array(ids).dictionary_encode()
-    if len(coded.dictionary) > MAX_CELLS:
-        raise InputError(f"{name}: has more than {MAX_CELLS:,} cell ids; are they spike times?")
-    codes = coded.indices.to_numpy().astype(np.min_scalar_type(len(coded.dictionary)))
-    ends = np.cumsum(np.bincount(codes, minlength=len(coded.dictionary)))
-    groups = np.split(values[np.argsort(codes, kind="stable")], ends)[:-1]
-    trains: dict[str, Floats] = {}
-    for given, group in zip(coded.dictionary.to_pylist(), groups, strict=True):
-        cell = cell_id(given)
-        trains[cell] = np.r_[trains.get(cell, group[:0]), group]  # a copy, so the batch can go
-    return trains
+def only_file(folder: Path, pattern: str, name: str) -> Path:
+    """Return the one file in a folder that matches a pattern."""
+    found = matching_files(folder, pattern)
+    if len(found) != 1:
+        raise InputError(
+            f"{name}: is a folder with {len(found)} files named {pattern}; name the file itself"
+        )
+    return found[0]
 
 
-def with_tetrodes(cells: Any, tetrodes: list[Any]) -> Any:
-    """Each spike's id, such as T2C1, or T0.2C1 with both a probe and a shank."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    parts = [pa.array(column).cast("string") for column in (*tetrodes, cells)]
-    coded = pc.binary_join_element_wise(*parts, "\n").dictionary_encode()
-    distinct = (map(cell_id, key.split("\n")) for key in coded.dictionary.to_pylist())
-    names = [tetrode_cell(".".join(place), cell) for *place, cell in distinct]
-    return pa.array(names, pa.string()).take(coded.indices)
-
-
-def counted_frames(counts: Floats, place: Callable[[int], str]) -> Ints:
-    """A frame's number for each spike of one cell's `counts` [frame]."""
-    wrong = ~((counts >= 0) & (counts <= MAX_COUNT) & (counts == np.rint(counts)))
-    if wrong.any():
-        frame = int(wrong.argmax())
-        raise InputError(f"{place(frame)}: {counts[frame]:g} is not a count of spikes")
-    return np.repeat(np.arange(len(counts), dtype=np.int32), counts.astype(np.int64))
+def matching_files(folder: Path, pattern: str) -> list[Path]:
+    """Return the files in a folder that match a pattern in any case, hidden ones apart."""
+    files = sorted(folder.iterdir()) if folder.is_dir() else []
+    return [f for f in files if Path(f.name.lower()).match(pattern) and f.name[0] != "."]

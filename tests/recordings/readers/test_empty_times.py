@@ -72,6 +72,8 @@ def test_the_table_of_epochs_accounts_for_every_spike(tmp_path):
         "arena": {"x": [0, 150], "y": [0, 150]},
         "recording": [{"name": "made-up", "pre": {"position": FRAMES, "spikes": spikes}}],
     }
-    (row,) = tdray.run(job, tmp_path, workers=0, quiet=True).table("epochs").to_pylist()
+    (row,) = (
+        tdray.run(job, tmp_path, workers=0, quiet=True, report=False).table("epochs").to_pylist()
+    )
     assert row["spikes_untracked"] == 7
     assert sum(n for name, n in row.items() if name.startswith("spikes_")) == len(spikes["a"])

@@ -1,10 +1,12 @@
 import shutil
+from typing import get_args
 
 import numpy as np
 import pytest
 
 from tdray.core.errors import InputError
 from tdray.recordings.readers.epoch import EpochSettings
+from tdray.recordings.readers.keys import Role
 from tdray.recordings.recording import EmptyEpochError
 from tests.recordings.builders import rates, read, recording, regular, write_epoch, write_table
 from tests.recordings.readers import formats
@@ -31,14 +33,87 @@ def test_every_format_gives_the_same_maps_window_scale_and_selection(write, tmp_
     assert part.spikes_outside_window + len(part.spikes[cell]) == len(SPIKES["10"])
 
 
-@pytest.mark.parametrize("write", [formats.kavli_in_columns, formats.neurosuite_by_group])
-def test_the_files_that_are_hashed_and_shipped_are_those_that_are_read(write, tmp_path):
-    source = EpochSettings.model_validate(write(tmp_path)).position
+@pytest.mark.parametrize(
+    ("write", "key", "unread"),
+    [
+        (formats.kavli_in_columns, "position", "rat2_T1C1.mat"),
+        (formats.neurosuite_with_the_group_first, "position", None),
+        (formats.phy, "spikes", "pc_features.npy"),
+        (formats.spikeinterface, "spikes", None),
+    ],
+)
+def test_the_files_that_are_hashed_and_shipped_are_those_that_are_read(
+    write, key, unread, tmp_path
+):
+    settings = write(tmp_path)
+    source = getattr(EpochSettings.model_validate(settings), key)
     (shipped := tmp_path / "shipped").mkdir()
     for file in source.files():
         shutil.copy(file, shipped)
-    assert "rat2_T1C1.mat" not in [file.name for file in source.files()]
-    np.testing.assert_array_equal(rates(read(shipped)), rates(read(source.path)))
+    assert unread not in [file.name for file in source.files()]
+    copy = EpochSettings.model_validate(settings | {key: shipped})
+    np.testing.assert_array_equal(rates(copy.read()), rates(read(**settings)))
+    assert copy.read().labels == read(**settings).labels
+    assert getattr(copy, key).digest == source.digest
+
+
+def test_keys_that_are_not_given_are_no_part_of_an_id():
+    released = {"position", "spikes", "window", "cells", "position_scale", "position_offset"}
+    released |= {"time_scale", "spike_time_scale", "frame_rate", "columns", "sampling_rate"}
+    stored = EpochSettings.model_validate({"position": FRAMES}).model_dump()
+    assert stored.keys() == released | {"labels", "series"}
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"series": "head"},
+        {"plane": "xz"},
+        {"body_part": "head"},
+        {"individual": "rat"},
+        {"segment": 0},
+        {"min_confidence": 0.5},
+        {"labels": "good"},
+        {"activity_rate": 30},
+        {"activity_time_scale": 0.001},
+        {"activity_unit": "dF/F"},
+        {"activity_times": TIME},
+        *({"columns": {role: "absent"}} for role in get_args(Role)),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("write", [formats.csv, formats.npz, formats.neurosuite_by_group])
+def test_a_key_that_nothing_uses_is_refused_by_name(write, keys, tmp_path):
+    if write is formats.neurosuite_by_group and "labels" in keys:
+        keys = {"time_scale": 0.5}
+    [key] = keys.get("columns", keys)
+    with pytest.raises(InputError, match=key):
+        read(**write(tmp_path), **keys)
+
+
+def test_a_name_for_the_times_may_be_in_either_file_but_has_to_be_in_one(tmp_path):
+    spikes = {"sample_index": formats.SAMPLES, "cell": formats.SPIKE_CELL}
+    settings = formats.csv(tmp_path) | {"spikes": spikes, "sampling_rate": 30_000}
+    for with_spikes in (True, False):
+        epoch = EpochSettings.model_validate(settings | {"columns": {"time": "sample_index"}})
+        np.testing.assert_array_equal(epoch.read(with_spikes).time, TIME)
+        with pytest.raises(InputError, match=r"has no 'tmie'.*did you mean 'time'"):
+            epoch.model_copy(update={"columns": {"time": "tmie"}}).read(with_spikes)
+
+
+def test_format_overrides_a_files_ending(tmp_path):
+    settings = formats.parquet(tmp_path)
+    for key in settings:
+        settings[key] = settings[key].rename(tmp_path / f"{key}.dat")
+    with pytest.raises(InputError, match=r"position.dat: is a binary format that .*`format`"):
+        read(**settings)
+    with pytest.raises(InputError, match=r"spikes.dat: is a binary format"):
+        read(**settings, format="parquet")
+    found = read(**settings, format=dict.fromkeys(settings, "parquet"))
+    np.testing.assert_allclose(rates(found), rates(CLEAN), rtol=1e-5, atol=1e-9)
+    for name, message in (("parqet", "did you mean 'parquet'"), ("suite2p", "cannot read any")):
+        with pytest.raises(ValueError, match=message):
+            read(**settings, format=name)
 
 
 def test_several_windows_leave_a_gap():
@@ -84,10 +159,9 @@ def test_times_in_another_unit_are_refused(frames, spikes, message):
     [
         ({"spikes": {"a": SPIKES["2"] + 5000}}, "share one clock"),
         ({"window": [100, 200]}, "`window` holds no frames; they run from 0 to 38.37"),
-        ({"labels": "p1"}, "`labels` does not apply"),
         ({"frame_rate": 25}, "against frame_rate = 25"),
         ({"position": POSITION}, "has no times; set frame_rate"),
-        ({"position": FRAMES.T}, r"shape \(3, 1500\)"),
+        ({"position": np.c_[FRAMES, POSITION]}, r"shape \(1500, 5\).*x = 1, y = 2"),
         ({"position": {"t": TIME[1:], "xy": POSITION}}, "lengths differ"),
         ({"spikes": None}, "set `spikes`"),
         ({"spikes": np.c_[formats.SPIKE_CELL, formats.SPIKE_TIME]}, "ids are fractions"),
@@ -103,7 +177,9 @@ def test_wrong_arrays_and_options_are_named(settings, message):
 
 def test_spike_times_under_an_unknown_heading_are_not_taken_for_counts(tmp_path):
     rows = np.c_[formats.SPIKE_TIME, formats.SPIKE_CELL].tolist()
-    with pytest.raises(InputError, match=r"nothing is named 'cell' among 'time', 'who'.* columns"):
+    with pytest.raises(
+        InputError, match=r"nothing is named 'cell' among \['time', 'who'.* columns"
+    ):
         read(FRAMES, write_table(tmp_path / "spikes.csv", ["time", "who"], rows))
 
 

@@ -6,18 +6,14 @@ from tests.recordings.builders import read, regular
 from tests.recordings.readers import formats
 
 
-def test_labels_select_cells_and_noise_is_never_one(tmp_path):
+def test_cells_come_with_their_labels_and_the_first_two_clusters_are_none(tmp_path):
     files = formats.neurosuite(tmp_path)
     assert sorted(read(**files).spikes) == ["10", "2", "3"]
-    assert sorted(read(**files, labels="p1").spikes) == ["10", "2"]
-    with pytest.raises(InputError, match="no cell is labelled 'P1'; did you mean 'p1'"):
-        read(**files, labels="P1")
+    assert read(**files).labels == {"2": "p1", "3": "b1", "10": "p1"}
 
 
 def test_stated_rates_replace_the_defaults(tmp_path):
-    found = read(
-        **formats.neurosuite(tmp_path, rate=10_000), sampling_rate=20_000, frame_rate=78.125
-    )
+    found = read(**formats.neurosuite(tmp_path, rate=10_000), frame_rate=78.125)
     assert found.time[1] == 0.0128
     assert found.spikes["2"] == pytest.approx(formats.SPIKES["2"] / 2)
 
@@ -35,7 +31,7 @@ def test_stated_rates_replace_the_defaults(tmp_path):
     ],
 )
 def test_a_damaged_file_of_the_set_is_named(name, contents, message, tmp_path):
-    files = formats.neurosuite(tmp_path)
+    files = formats.neurosuite(tmp_path) | ({"sampling_rate": None} if "xml" in name else {})
     if contents is None:
         (tmp_path / name).unlink()
     else:
@@ -50,5 +46,20 @@ def test_an_assumed_rate_that_stretches_the_spikes_is_refused(rate, tmp_path):
     np.savetxt(tmp_path / "rat.res", regular(50, formats.TIME) * rate, "%.0f")
     np.savetxt(tmp_path / "rat.clu", np.r_[3, np.full(len(regular(50, formats.TIME)), 2)], "%d")
     with pytest.raises(InputError, match=r"positions end at 38\.4 s; set both sampling_rate"):
-        read(**files)
-    assert read(**files, sampling_rate=rate).spikes["2"][-1] == pytest.approx(38.37, abs=0.02)
+        read(files["position"], frame_rate=formats.RATE)
+    found = read(files["position"], sampling_rate=rate)
+    assert found.spikes["2"][-1] == pytest.approx(38.37, abs=0.02)
+
+
+def test_two_assumed_rates_are_refused_since_both_may_be_off_alike(tmp_path):
+    with pytest.raises(InputError, match=r"without rat.xml .* set sampling_rate"):
+        read(formats.neurosuite(tmp_path)["position"])
+
+
+def test_a_group_that_was_never_clustered_is_left_out_only_by_cells(tmp_path):
+    files = formats.neurosuite_by_group(tmp_path)
+    (tmp_path / "rat.res.2").write_text("5\n9\n")
+    assert sorted(read(**files, cells=["T1C2", "T1C3"]).spikes) == ["T1C2", "T1C3"]
+    for keys in ({}, {"cells": ["T1C2", "T2C2"]}):
+        with pytest.raises(InputError, match=r"rat.clu.2: no such file"):
+            read(**files, **keys)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from tdray.core.errors import InputError
-from tdray.recordings.readers import text
+from tdray.recordings.readers.columns import text
 from tests.recordings.builders import read
 from tests.recordings.readers import formats
 from tests.recordings.readers.formats import POSITION, SPIKES, TIME
@@ -78,7 +78,7 @@ def test_files_as_people_save_them_give_the_clean_recording(variant, tmp_path, m
         ("position", "9.9,abc,3", "'abc' is not a number"),
         ("position", "9.9,3", "has 2 values, not 3; is the file cut short"),
         ("position", "9.9,3,5,4,5", "has 5 values, not 3"),
-        ("position", ",3,4", "has no time"),
+        ("position", "01/02/2024 10:00:09,3,4", ".* is not a number; write dates as"),
         ("position", '"1,234.5",3,4', "'1,234.5' has a comma in a column with points"),
         ("spikes", "9.9,", "has no cell"),
         ("spikes", "inf,2", "has an infinite time"),
@@ -98,8 +98,11 @@ def test_a_bad_row_is_named_by_its_line(kind, line, message, tmp_path, monkeypat
 @pytest.mark.parametrize(
     ("names", "options", "message"),
     [
-        ("0,1,2", {}, "nothing is named 'x' among '0', '1', '2'; add a header"),
-        ("clock,x,y", {}, "nothing is named 'time'.*frame_rate"),
+        ("a,b,c", {}, r"nothing is named 'x' among \['a', 'b', 'c'\]; set columns"),
+        ("clock,x,y", {}, "has no times; set frame_rate.*columns"),
+        ("time (ms),x,y", {}, "says that its times are in ms; set time_scale = 0.001"),
+        ("time,x,y\nms,cm,cm", {}, "says that its times are in ms"),
+        ("time,x_mm,y_mm", {}, "says that its positions are in mm; set position_scale = 0.1"),
         ("time,x (px),x (cm)", {}, r"x could be any of \['x \(px\)', 'x \(cm\)'\]"),
         ("time,x,y", {"columns": {"x": "nose_x"}}, "has no 'nose_x'"),
     ],
@@ -107,6 +110,30 @@ def test_a_bad_row_is_named_by_its_line(kind, line, message, tmp_path, monkeypat
 def test_an_unclear_header_is_refused(names, options, message, tmp_path):
     with pytest.raises(InputError, match=message):
         read(**changed(tmp_path, header(lambda _: names), ["position"]), **options)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16", "utf-16-le", "utf-16-be"])
+def test_names_survive_any_usual_encoding(encoding, tmp_path):
+    rows = "".join(f"{time};{'éè'[row % 2]}\r\n" for row, time in enumerate(SPIKES["2"]))
+    (tmp_path / "spikes.csv").write_text(f"Water;22;°C\r\ntime;cell\r\n{rows}", encoding)
+    found = read(np.c_[TIME, POSITION], tmp_path / "spikes.csv")
+    np.testing.assert_equal(found.spikes, {"é": SPIKES["2"][::2], "è": SPIKES["2"][1::2]})
+
+
+@pytest.mark.parametrize(("name", "maker"), [("trial.pos", r" \(Axona\)"), ("trial.csv", "")])
+def test_a_binary_format_is_called_that(name, maker, tmp_path):
+    records = np.arange(30_000, dtype=">i2") % 1024
+    (tmp_path / name).write_bytes(b"sample_rate 25.0 hz\r\ndata_start" + records.tobytes())
+    with pytest.raises(InputError, match=f"{name}: is a binary format{maker} that tdray does not"):
+        read(tmp_path / name, SPIKES)
+
+
+@pytest.mark.parametrize("above", ["", "Rat 7\n", "# written by a script\n", "0,1\n"])
+@pytest.mark.parametrize("first", ["1,2", ",", "nan,nan"])
+def test_a_file_without_names_keeps_its_first_row(above, first, tmp_path):
+    (path := tmp_path / "xy.csv").write_text(f"{above}{first}\n5,4\n3,6\n")
+    found = read(path, {"a": np.r_[0.05]}, frame_rate=25)
+    np.testing.assert_array_equal(found.position[1:], [[5, 4], [3, 6]])
 
 
 def test_frame_numbers_keep_their_gaps(tmp_path):

@@ -1,0 +1,1 @@
+"""Files of named values: text, Parquet and arrays, all read through `Columns`."""

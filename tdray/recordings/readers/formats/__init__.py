@@ -1,0 +1,1 @@
+"""A module for each tool that lays its output out in a way of its own."""

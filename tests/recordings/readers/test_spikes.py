@@ -1,0 +1,168 @@
+"""Whatever a file says about the identity or the validity of a cell is used."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+from tdray.core.errors import InputError
+from tdray.recordings.readers.pickles import listed_values
+from tests.recordings.builders import read, write_table
+from tests.recordings.readers import formats
+from tests.recordings.readers.formats import POSITION, SPIKE_CELL, SPIKE_TIME, SPIKES, TIME
+
+FRAMES = np.column_stack([TIME, POSITION])
+LAST = SPIKE_CELL == 10
+AFRESH = {"time": SPIKE_TIME, "unit_id": np.where(LAST, 2, SPIKE_CELL)}
+
+
+@pytest.fixture(params=["text", "arrays"])
+def cells_of(request, tmp_path):
+    def cells_of(columns, /, **keys):
+        if request.param == "text":
+            rows = zip(*(each.tolist() for each in columns.values()), strict=True)
+            columns = write_table(tmp_path / "spikes.csv", columns, rows)
+        return read(FRAMES, columns, **keys)
+
+    return cells_of
+
+
+@pytest.mark.parametrize("name", ["group", "shank", "channel_group", "Probe ID"])
+def test_units_of_different_groups_stay_apart(name, cells_of):
+    found = cells_of(AFRESH | {name: LAST + 1})
+    np.testing.assert_equal(
+        found.spikes, {"T1C2": SPIKES["2"], "T1C3": SPIKES["3"], "T2C2": SPIKES["10"]}
+    )
+
+
+def test_a_channel_that_may_be_a_group_is_refused_only_if_it_would_matter(cells_of):
+    assert len(cells_of({"time": SPIKE_TIME, "cell": SPIKE_CELL, "channel": LAST * 1}).spikes) == 3
+    columns = AFRESH | {"channel": LAST * 1}
+    with pytest.raises(InputError, match=r"cell 2 has the values \['0', '1'\] of 'channel'"):
+        cells_of(columns)
+    assert len(cells_of(columns, columns={"group": "channel"}).spikes) == 3
+    assert len(cells_of(columns, columns={"group": ""}).spikes) == 2
+
+
+@pytest.mark.parametrize(("name", "key"), [("animal", "individual"), ("session", "segment")])
+def test_two_animals_or_two_clocks_are_never_mixed(name, key, cells_of):
+    columns = AFRESH | {name: LAST * 1}
+    with pytest.raises(InputError, match=f"set `{key}`"):
+        cells_of(columns)
+    np.testing.assert_equal(cells_of(columns, **{key: 1}).spikes, {"2": SPIKES["10"]})
+
+
+def test_sessions_that_follow_each_other_on_one_clock_are_read(cells_of):
+    found = cells_of({"time": SPIKE_TIME, "cell": SPIKE_CELL, "session": (SPIKE_TIME > 20) * 1})
+    np.testing.assert_equal(found.spikes, SPIKES)
+
+
+@pytest.mark.parametrize("name", ["group", "quality", "KSLabel"])
+def test_labels_come_with_their_cells(name, cells_of):
+    found = cells_of(
+        {"time": SPIKE_TIME, "cell": SPIKE_CELL, name: np.where(LAST, "Artifact", "good")}
+    )
+    assert found.labels == {"2": "good", "3": "good", "10": "noise"}
+    np.testing.assert_equal(found.spikes, SPIKES)
+
+
+def test_unassigned_spikes_are_noise_and_a_label_of_spikes_labels_no_cell(cells_of):
+    half = np.where(SPIKE_TIME > 20, "left", "right")
+    found = cells_of({"time": SPIKE_TIME, "cell": np.where(LAST, -1, SPIKE_CELL), "label": half})
+    assert found.labels == {"-1": "noise"}
+    with pytest.raises(InputError, match="has the values"):
+        cells_of(
+            {
+                "time": SPIKE_TIME,
+                "cell": SPIKE_CELL,
+                "label": np.where(half == "left", "noise", "good"),
+            }
+        )
+
+
+def test_phys_curator_overrules_kilosort(tmp_path):
+    files = formats.phy(tmp_path)
+    assert read(**files).labels == {"2": "good", "3": "good", "10": "unsorted"}
+    (tmp_path / "phy/cluster_group.tsv").write_text("cluster_id\tgroup\n2\tnoise\n3\t\n")
+    found = read(**files | {"spikes": tmp_path / "phy/params.py"})
+    assert found.labels == {"2": "noise", "3": "mua", "10": "unsorted"}
+
+
+def test_kilosorts_samples_need_a_rate_and_its_templates_serve_as_clusters(tmp_path):
+    files = formats.phy(tmp_path) | {"spikes": tmp_path / "phy/spike_times.npy"}
+    for keys in ({"sampling_rate": 30_000.3}, {"spike_time_scale": 1 / 30_000.3}):
+        np.testing.assert_allclose(read(**files, **keys).spikes["3"], SPIKES["3"] / 1.00001)
+    (tmp_path / "phy/params.py").unlink()
+    (tmp_path / "phy/spike_clusters.npy").unlink()
+    with pytest.raises(InputError, match="are samples; set sampling_rate"):
+        read(**files)
+    assert list(read(**files, sampling_rate=30_000).spikes) == ["0"]
+    np.save(tmp_path / "phy/spike_templates.npy", SPIKE_CELL[1:])
+    with pytest.raises(InputError, match=r"spike times, but .* cell ids"):
+        read(**files, sampling_rate=30_000)
+
+
+def test_spikeinterfaces_segments_and_properties(tmp_path):
+    files = formats.spikeinterface(tmp_path)
+    (tmp_path / "sorting/properties").mkdir()
+    np.save(tmp_path / "sorting/properties/quality.npy", ["good", "noise", "mua"])
+    assert read(**files).labels == {"2": "good", "3": "noise", "10": "mua"}
+    np.save(tmp_path / "sorting/spikes.npy", formats.spike_vector(LAST))
+    with pytest.raises(InputError, match="set `segment`"):
+        read(**files)
+    found = read(**files, segment=1, cells=[2, 10])
+    assert (len(found.spikes["2"]), len(found.spikes["10"])) == (0, len(SPIKES["10"]))
+    alone = read(FRAMES, formats.spike_vector(), sampling_rate=30_000)
+    np.testing.assert_allclose(alone.spikes["2"], SPIKES["10"])
+
+
+def test_pynapples_support_and_pickled_noise_are_not_ignored(tmp_path):
+    found = read(**formats.pynapple(tmp_path, support=[[0, 5], [20, 30]]))
+    seen = (TIME <= 5) | ((TIME >= 20) & (TIME <= 30))
+    np.testing.assert_array_equal(~np.isnan(found.position[:, 0]), seen)
+    for kind in (str, object):
+        files = formats.pynapple(tmp_path, {"q": np.array(["good", "noise", "good"], kind)})
+        with pytest.raises(InputError, match="metadata mention noise"):
+            read(**files)
+        assert list(read(**files, cells=[2, 10]).spikes) == ["2", "10"]
+
+
+class Trap:
+    """Leaves a file behind if it is ever unpickled."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return self.path.touch, ()
+
+
+def test_a_pickle_is_never_loaded_and_matters_only_if_it_is_needed(tmp_path):
+    trap, path = np.array([Trap(tmp_path / "sprung")]), tmp_path / "spikes.npz"
+    np.savez(path, time=SPIKE_TIME, cell=SPIKE_CELL.astype(str).astype(object), notes=trap)
+    np.testing.assert_equal(read(FRAMES, path).spikes, SPIKES)
+    np.savez(path, time=SPIKE_TIME[:1], cell=trap)
+    with pytest.raises(InputError, match="'cell' holds pickled Python objects"):
+        read(FRAMES, path)
+    assert not (tmp_path / "sprung").exists()
+
+
+@pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
+def test_the_values_of_a_pickled_list_are_those_that_unpickling_gives(protocol):
+    pool = ["x", "é", "", "noise", 0, 1, -7, 300, 2**40, 0.5, None, True]
+    rng = np.random.default_rng(protocol)
+    for length in (0, 1, 5, 2500):
+        values = [pool[index] for index in rng.integers(len(pool), size=length)]
+        assert listed_values(pickle.dumps(values, protocol)) == values
+    assert listed_values(pickle.dumps(["x", np.int64(1)], protocol)) is None
+
+
+def test_a_list_of_trains_numbers_its_cells():
+    found = read(FRAMES, list(SPIKES.values()))
+    np.testing.assert_equal(found.spikes, dict(zip("012", SPIKES.values(), strict=True)))
+
+
+def test_arrays_that_are_no_cells_are_not_taken_for_cells():
+    for other in ({"fs": 30_000}, {"time": TIME}, {"waveforms": POSITION}):
+        with pytest.raises(InputError, match="has no spikes among"):
+            read(FRAMES, SPIKES | other)

@@ -32,7 +32,7 @@ from tdray.recordings.rate_maps import valid_bins
 from tdray.recordings.readers.epoch import EpochSettings
 from tdray.recordings.recording import cell_order
 from tdray.recordings.settings import MapSettings
-from tdray.recordings.simulator.rat import CHEESEBOARD, NO_NUISANCES, Rat, simulate
+from tdray.recordings.simulator.rat import NO_NUISANCES, Rat, simulate
 from tdray.tasks.arena import Arena
 
 DRAWS, DRAWS_AT_ONCE = 39, 4
@@ -121,7 +121,7 @@ def examine(epochs, rewards, seed):
 def synthetic(rats, seed, goal_runs_first=False, with_thesis=False):
     rat = simulate(Rat(**NO_NUISANCES | rats[seed % len(rats)]), seed)
     recordings = list(rat.epochs.values())[:: -1 if goal_runs_first else 1]
-    case, row = examine(cleaned(recordings, CHEESEBOARD), rat.rewards, seed)
+    case, row = examine(cleaned(recordings, rat.arena), rat.rewards, seed)
     if with_thesis:
         for effect in thesis.simulate(case, "post", range(5))["effects"]:
             row[f"thesis yes, {effect['normalisation']}"] = bool(effect["faster_or_lower"])

@@ -5,10 +5,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, PositiveFloat
+from scipy.spatial import KDTree
 
-from tdray.core.arrays import Floats, Ints
+from tdray.core.arrays import Bools, Floats, Ints
 from tdray.core.settings import Axis
 from tdray.features.evolvable import Evolvable, Parameter
+from tdray.geometry.base import Geometry, Ruler
 from tdray.tasks.states import States
 
 WIDTH_RANGE = (0.25, 4.0)  # times the first width
@@ -50,8 +52,26 @@ def gaussian_factors(ticks: Ticks, values: Mapping[str, Any]) -> list[Any]:
     return [first * values["amplitudes"], *others]
 
 
+class Ways(NamedTuple):
+    """The states of an arena in which a field falls off with the length of the way to it."""
+
+    ruler: Ruler
+    directions: Ints | None = None  # [field]: on a track, the one in which alone it fires
+
+    def in_widths(self, values: Mapping[str, Any]) -> Any:
+        """Return [state, field]: the way to the field's centre, in its widths."""
+        return self.ruler.to(values["centres"], self.directions) / values["widths"]
+
+
+def curved(states: States) -> Geometry | None:
+    """Return the states' geometry if it has walls or is a track, where lines are not straight."""
+    return None if states.geometry is None or states.geometry.euclidean else states.geometry
+
+
 def bin_sizes(states: States) -> Floats:
     """Return the bins' size along each axis; 1 where all states share a bin."""
+    if geometry := curved(states):
+        return np.full(2, geometry.bin)
     spanned = np.ptp(np.unravel_index(states.bins, states.shape), axis=1)
     sizes = np.ptp(states.coordinates, axis=0) / np.maximum(spanned, 1)
     return np.where(sizes > 0, sizes, 1.0)
@@ -61,6 +81,15 @@ def bounds(states: States) -> tuple[Floats, Floats]:
     """Return the corners of the smallest box that holds the states' bins."""
     half = bin_sizes(states) / 2
     return states.coordinates.min(axis=0) - half, states.coordinates.max(axis=0) + half
+
+
+def on_states(states: States, centres: Floats) -> Bools:
+    """Return whether each of the `centres` [field, axis] lies in the bin of some state."""
+    if geometry := curved(states):
+        return np.asarray(np.isin(geometry.bins_under(centres), states.bins).any(axis=1))
+    sizes = bin_sizes(states)
+    bins_away = KDTree(states.coordinates / sizes).query(centres / sizes, p=np.inf)[0]
+    return np.asarray(bins_away <= 0.5 + 1e-9)
 
 
 def field_parameters(centres: Parameter, widths: Floats) -> dict[str, Parameter]:

@@ -10,7 +10,15 @@ from tdray.core.arrays import Bools, Floats, Ints
 from tdray.core.errors import InputError
 from tdray.features.base import check_size
 from tdray.features.evolvable import Parameter, Parametric
-from tdray.features.fields import FieldFamily, Ticks, bounds, field_parameters, gaussian_factors
+from tdray.features.fields import (
+    FieldFamily,
+    Ticks,
+    Ways,
+    bounds,
+    curved,
+    field_parameters,
+    gaussian_factors,
+)
 from tdray.tasks.states import States
 
 WIDTHS_PER_SPACING = 6
@@ -22,7 +30,7 @@ MAX_FIELDS = 200_000
 class CellFields(NamedTuple):
     """Which fields make up each grid cell."""
 
-    ticks: Ticks
+    states: Ticks | Ways
     slots: Ints  # [cell, slot]: the cell's fields, padded to one length
     filled: Bools  # [cell, slot]
 
@@ -30,10 +38,13 @@ class CellFields(NamedTuple):
 def summed_fields(layout: CellFields, values: Mapping[str, Any]) -> Any:
     """Return Psi for cells that are each a sum of Gaussian fields."""
     xp = values["centres"].__array_namespace__()
-    along_x, along_y = (f.T[layout.slots] for f in gaussian_factors(layout.ticks, values))
+    if isinstance(layout.states, Ways):
+        fields = values["amplitudes"] * xp.exp(-0.5 * layout.states.in_widths(values) ** 2)
+        return xp.where(layout.filled, fields[:, layout.slots], 0).sum(axis=2)
+    along_x, along_y = (f.T[layout.slots] for f in gaussian_factors(layout.states, values))
     along_x = xp.where(layout.filled[..., None], along_x, 0)
     maps = xp.einsum("csx,csy->xyc", along_x, along_y, **_exact(xp))
-    return maps[layout.ticks.places]
+    return maps[layout.states.places]
 
 
 def _exact(xp: Any) -> dict[str, Any]:
@@ -96,6 +107,8 @@ class Grid(FieldFamily):
     def parametric(self, states: States, seed: int | None = None) -> Parametric:
         if len(states.shape) != 2:
             raise InputError("features.type: grid cells need a task with two coordinates in bins")
+        if (geometry := curved(states)) and geometry.dimensions == 1:
+            raise InputError('features.type: a grid needs an open field; on a track, use "place"')
         spacings, cells = np.array(self.spacing), len(self.spacing) * self.count
         ratio = self.width[0] / spacings[0] if self.width else 1 / WIDTHS_PER_SPACING
         check_size(states.shape[0] * states.shape[1], cells, "features.count")
@@ -126,5 +139,8 @@ class Grid(FieldFamily):
         reach = self.reach * scale
         movable = Parameter(centres, SPREAD * scale, centres - reach, centres + reach)
         parameters = field_parameters(movable, ratio * scale[:, 0])
-        layout = CellFields(Ticks.of(states), slots, filled)
+        if geometry:
+            check_size(len(states), slots.size, "features.count")
+        where = Ways(geometry.ruler(states.bins)) if geometry else Ticks.of(states)
+        layout = CellFields(where, slots, filled)
         return Parametric(summed_fields, layout, parameters, cells, owners)

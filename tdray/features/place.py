@@ -17,12 +17,15 @@ from tdray.features.evolvable import Parameter, Parametric
 from tdray.features.fields import (
     FieldFamily,
     Ticks,
+    Ways,
     bin_sizes,
     bounds,
+    curved,
     field_parameters,
     gaussian_factors,
     squared_offsets,
 )
+from tdray.geometry.track.line import Line
 from tdray.tasks.states import States
 
 DEFAULT_COUNT = 50
@@ -46,6 +49,18 @@ def exponential(ticks: Ticks, values: Mapping[str, Any]) -> Any:
     return values["amplitudes"] * xp.exp(-xp.sqrt(xp.maximum(squares, 1e-30)))
 
 
+def gaussian_by_way(ways: Ways, values: Mapping[str, Any]) -> Any:
+    """Return Psi as `gaussian` does, with distances round walls or along a track."""
+    xp = values["centres"].__array_namespace__()
+    return values["amplitudes"] * xp.exp(-0.5 * ways.in_widths(values) ** 2)
+
+
+def exponential_by_way(ways: Ways, values: Mapping[str, Any]) -> Any:
+    """Return Psi as `exponential` does, with distances round walls or along a track."""
+    xp = values["centres"].__array_namespace__()
+    return values["amplitudes"] * xp.exp(-ways.in_widths(values))
+
+
 class Place(FieldFamily):
     """The `[features]` section of place cells."""
 
@@ -53,46 +68,76 @@ class Place(FieldFamily):
     count: PositiveInt | None = None
     width: Axis[PositiveFloat] = [10.0]
     profile: Literal["gaussian", "exponential"] = "gaussian"
-    centres: list[list[float]] | Input | None = Field(default=None, union_mode="left_to_right")
+    centres: list[list[float]] | list[float] | Input | None = Field(
+        default=None, union_mode="left_to_right"
+    )
     stretch: list[PositiveFloat] | None = None
+    directional: bool = Field(default=False, exclude_if=operator.not_)  # so that ids stay
 
     def parametric(self, states: States, seed: int | None = None) -> Parametric:
-        axes = states.coordinates.shape[1]
+        geometry = curved(states)
+        axes = geometry.axes if geometry else states.coordinates.shape[1]
+        if self.stretch is not None and geometry:
+            raise InputError("features.stretch: fields have no axes on a track or among walls")
         if self.stretch is not None and len(self.stretch) != axes:
             raise InputError(f"features.stretch: should have {axes} entries, one for each axis")
-        given = None if self.centres is None else self._given(states)
+        if self.directional and (geometry is None or geometry.directions is None):
+            raise InputError("features.directional: only the states of a track have directions")
+        given = None if self.centres is None else self._given(states, axes)
         count = (self.count or DEFAULT_COUNT) if given is None else len(given)
         check_size(len(states), count, "features.count")
-        centres = self._drawn(states, count, seed) if given is None else given
-        spread = SPREAD * bin_sizes(states) * states.shape
-        low, high = bounds(states)  # a centre that is given beyond them may stay there
-        movable = Parameter(centres, spread, np.minimum(low, centres), np.maximum(high, centres))
-        return Parametric(
-            gaussian if self.profile == "gaussian" else exponential,
-            Ticks.of(states, self.stretch),
-            field_parameters(movable, np.full(count, self.width[0])),
-            count,
-            np.arange(count),
-        )
+        drawn = self.generator(seed).choice(len(states), count, replace=count > len(states))
+        centres = states.coordinates[drawn, :axes] if given is None else given
+        parameters = field_parameters(_movable(states, centres), np.full(count, self.width[0]))
+        gauss = self.profile == "gaussian"
+        if geometry is None:
+            ticks = Ticks.of(states, self.stretch)
+            formula = gaussian if gauss else exponential
+            return Parametric(formula, ticks, parameters, count, np.arange(count))
+        ways = Ways(geometry.ruler(states.bins))
+        if self.directional and geometry.directions is not None:
+            own = geometry.directions[states.bins[drawn]]
+            ways = ways._replace(directions=own if given is None else np.arange(count) % 2)
+        by_way = gaussian_by_way if gauss else exponential_by_way
+        return Parametric(by_way, ways, parameters, count, np.arange(count))
 
     def _matrix_of(self, parametric: Parametric, states: int) -> Floats:
         """A few cells at a time, since the formula holds several arrays as large as its result."""
         matrix = np.empty((states, parametric.features))
         for cells in blocks(parametric.features, states, least=8):
             values = {name: group[cells] for name, group in parametric.values.items()}
-            matrix[:, cells] = parametric.formula(parametric.layout, values)
+            layout = parametric.layout
+            if self.directional:
+                layout = layout._replace(directions=layout.directions[cells])
+            matrix[:, cells] = parametric.formula(layout, values)
         return matrix
 
-    def _drawn(self, states: States, count: int, seed: int | None) -> Floats:
-        chosen = self.generator(seed).choice(len(states), count, replace=count > len(states))
-        return states.coordinates[chosen]
-
-    def _given(self, states: States) -> Floats:
-        axes, given = states.coordinates.shape[1], self.centres
+    def _given(self, states: States, axes: int) -> Floats:
+        given = self.centres
         rows: Any = given.array() if isinstance(given, Input) else given
-        dense = isinstance(rows, list) or np.ndim(rows) == 2
+        if axes == 1 and len(np.shape(rows[:1])) == 1:
+            rows = np.reshape(rows, (-1, 1))
+        dense = np.ndim(rows[:1]) == 2
         if not dense or {len(row) for row in rows} != {axes}:
             raise InputError(f"features.centres: should be rows of {axes} coordinates")
         if self.count not in (None, len(rows)):
             raise InputError(f"features.count is {self.count}, but there are {len(rows)} centres")
-        return np.array(rows, float)
+        centres = np.array(rows, float)
+        if (geometry := curved(states)) is not None:
+            for centre in centres:
+                if reason := geometry.unfit_site(np.r_[centre, 0][:2]):
+                    raise InputError(f"features.centres: {centre.tolist()} {reason}")
+        return centres
+
+
+def _movable(states: States, centres: Floats) -> Parameter:
+    """The centres, with how far a search first varies them and how far they may go."""
+    low, high = (corner[: centres.shape[1]] for corner in bounds(states))
+    if (geometry := curved(states)) is None:
+        spread = SPREAD * bin_sizes(states) * states.shape
+    else:
+        spread = np.full(len(low), SPREAD * (high - low).max())
+        if isinstance(geometry, Line) and geometry.loop:  # a lap's room, to cross the seam
+            low, high = np.array([[-1.0], [2.0]]) * geometry.length
+    # A centre that is given beyond the states may stay there.
+    return Parameter(centres, spread, np.minimum(low, centres), np.maximum(high, centres))

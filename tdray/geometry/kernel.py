@@ -12,6 +12,7 @@ REACH = 3  # sigmas
 BLOCK_ENTRIES = 200_000  # a block of weights stays in the cache
 
 Window = tuple[slice, slice]
+Block = tuple[Ints, Window, Floats]
 
 
 def peak(sigma: float, dimensions: int) -> float:
@@ -60,9 +61,7 @@ def _bin_terms(lattice: tuple[int, ...], reach: float) -> Floats:
     return np.stack([2 * x, 2 * y, 1 - x * x - y * y, -np.ones(lattice)], axis=-1)
 
 
-def blocks(
-    points: Floats, lattice: tuple[int, ...], reach: float
-) -> Iterator[tuple[Ints, Window, Floats]]:
+def blocks(points: Floats, lattice: tuple[int, ...], reach: float) -> Iterator[Block]:
     """Yield some `points` (in bins), a window of the lattice, and the kernel [bin, point].
 
     Dense blocks turn smoothing into matrix products, several times faster than sparse ones.

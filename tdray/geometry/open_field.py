@@ -1,7 +1,7 @@
 """Open fields: square bins with eight neighbours, and straight-line distance."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import ClassVar
 
 import numpy as np
@@ -37,6 +37,10 @@ class OpenField(Geometry):
         # NumPy loops slowly over a last axis of two.
         return ((points.T.copy() - self.low[:, None]) / self.bin - 0.5).T
 
+    def holds(self, points: Floats) -> Bools:
+        """Return whether each of `points` [..., xy] lies within the rim, or on it."""
+        return np.asarray(((points >= self.low) & (points <= self.high)).all(axis=-1))
+
     def outside(self, points: Floats) -> Bools:
         (x, y), low, high = points.T, self.low, self.high
         return np.asarray((x < low[0]) | (x > high[0]) | (y < low[1]) | (y > high[1]))
@@ -51,6 +55,9 @@ class OpenField(Geometry):
         numbers = np.pad(np.arange(len(self.centres)).reshape(self.shape), 1, constant_values=-1)
         column, row = np.unravel_index(bins[:, None], self.shape)
         return np.asarray(numbers[column + MOVES[:, 0] + 1, row + MOVES[:, 1] + 1])
+
+    def move_prior(self, bins: Ints) -> Floats:
+        return np.ones((len(bins), len(MOVES)))
 
     def random_moves(self, bins: Ints) -> Floats:
         return np.tile(1.0 * (MOVES == 0).any(axis=1), (len(bins), 1))
@@ -92,11 +99,14 @@ class OpenField(Geometry):
         self, places: Floats, values: Callable[[Ints], Floats], width: int, sigma: float
     ) -> Floats:
         """Single precision within a block, and double across them, is good to 1e-6."""
-        total, reach = np.zeros((*self.shape, width)), kernel.REACH * sigma / self.bin
-        for samples, window, weights in kernel.blocks(self.in_bins(places), self.shape, reach):
+        total = np.zeros((*self.shape, width))
+        for samples, window, weights in self._blocks(places, sigma):
             part = total[window]
             part += (weights @ values(samples).astype(np.float32, copy=False)).reshape(part.shape)
         return total.reshape(-1, width)
+
+    def _blocks(self, places: Floats, sigma: float) -> Iterator[kernel.Block]:
+        return kernel.blocks(self.in_bins(places), self.shape, kernel.REACH * sigma / self.bin)
 
     def interpolation(self, places: Floats) -> Sparse:
         points = self.in_bins(places)[:, None]
@@ -106,7 +116,7 @@ class OpenField(Geometry):
         rows = (weights.ravel(), bins.ravel(), 4 * np.arange(len(points) + 1))
         return sparse.csr_array(rows, shape=(len(points), len(self.centres)))
 
-    def rebinned(self, size: float) -> Geometry:
+    def rebinned(self, size: float) -> "OpenField":
         x, y = zip(self.low, self.low + ((self.high - self.low) // size + 1) * size, strict=True)
         return OpenField(x, y, size)
 
@@ -124,8 +134,11 @@ class Circle(OpenField):
 
     def __init__(self, x: tuple[float, float], y: tuple[float, float], bin: float) -> None:
         super().__init__(x, y, bin)
-        offsets = (2 * self.centres - self.low - self.high) / (self.high - self.low)
-        self.inside = (offsets**2).sum(axis=1) <= 1
+        self.inside = self.holds(self.centres)
+
+    def holds(self, points: Floats) -> Bools:
+        offsets = (2 * points - self.low - self.high) / (self.high - self.low)
+        return np.asarray((offsets**2).sum(axis=-1) <= 1)
 
     def outside(self, points: Floats) -> Bools:
         # A bin's slack, since the rim's bins reach past the circle.

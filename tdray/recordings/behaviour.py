@@ -32,7 +32,7 @@ def crossings(frames: Frames, subset: Bools | None = None) -> Floats:
 def _triweight(frames: Frames, subset: Bools | None) -> Floats:
     """Eq. 2.8 summed over all usable steps. P(s) of eq. 2.7 cancels when rows are normalised."""
     field, sigma = frames.geometry, frames.settings.chain_sigma
-    assert isinstance(field, OpenField)
+    assert isinstance(field, OpenField)  # as `clean` has checked
     steps = frames.chosen(frames.linked, subset)
     start, end = (field.in_bins(frames.place[at]) for at in (steps, steps + 1))
     reach = kernel.REACH * sigma
@@ -58,11 +58,11 @@ def _triweight(frames: Frames, subset: Bools | None) -> Floats:
 def move_chances(weights: Floats, states: States) -> Floats:
     """Return [state, move]: `weights` [bin, move] as chances of the moves between states.
 
-    A state without evidence takes those moves evenly; one without neighbours has a row of 0.
+    A state without evidence goes by the geometry's prior; one without neighbours has a row of 0.
     """
-    possible = states.neighbours() >= 0
+    possible, prior = states.neighbours() >= 0, states.in_arena.move_prior(states.bins)
     evidence = weights[states.bins] * possible
-    evidence = np.where(evidence.any(axis=1, keepdims=True), evidence, possible)
+    evidence = np.where(evidence.any(axis=1, keepdims=True), evidence, possible * prior)
     total = evidence.sum(axis=1, keepdims=True)
     return np.asarray(evidence / np.where(total > 0, total, 1))
 
@@ -70,7 +70,8 @@ def move_chances(weights: Floats, states: States) -> Floats:
 def behaviour_chain(weights: Floats, states: States) -> Sparse:
     """Return the transition matrix. Only a state without any neighbour stays put."""
     chances = move_chances(weights, states)
-    return walk(states, np.where(chances.any(axis=1, keepdims=True), chances, 1))
+    barred = 1.0 * (states.neighbours() < 0)
+    return walk(states, np.where(chances.any(axis=1, keepdims=True), chances, barred))
 
 
 def balanced_chain(weights: Floats, states: States) -> Sparse:
@@ -79,8 +80,10 @@ def balanced_chain(weights: Floats, states: States) -> Sparse:
     A path leaves each bin as often as it enters it. A chain from little data does not: it has
     traps, where it lingers a hundred times too long. Sinkhorn's scaling evens out the flows.
     """
-    weights = weights + UNSEEN_MOVE * (weights[states.bins].mean() or 1)
-    passes = weights[states.bins].sum(axis=1)
+    prior, weights = states.in_arena.move_prior(states.bins), weights.copy()
+    own = weights[states.bins] * ((prior > 0) | (states.neighbours() >= 0))
+    weights[states.bins] = own = own + UNSEEN_MOVE * (own[prior > 0].mean() or 1) * prior
+    passes = own.sum(axis=1)
     flows = sparse.coo_array(behaviour_chain(weights, states))
     for ends in (flows.row, flows.col) * BALANCING_ROUNDS:
         flows.data *= (passes / np.bincount(ends, flows.data, len(passes)))[ends]

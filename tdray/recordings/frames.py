@@ -1,7 +1,7 @@
 """Cleaning: which frames to trust, how long each lasts, and which spikes fall in it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +31,7 @@ class Frames:
     settings: MapSettings
     cells: tuple[str, ...]
     time: Floats  # [frame]
-    position: Floats  # [frame, xy]; only the usable frames' can be trusted
+    position: Floats  # [frame, xy], for speeds: a belt's is unwrapped. Trust only the usable
     place: Floats  # [frame, axis]: where the geometry located it. Maps and chains rest on this
     duration: Floats  # [frame]: halfway to each neighbour, and never across a gap
     fate: Ints  # [frame]: an index into FATES
@@ -82,10 +82,11 @@ def clean(
     """Return the frames, judged and with their spikes. Any of `cells` that it lacks is silent."""
     cells = cell_order(recording.spikes) if cells is None else tuple(cells)
     _check_size(recording, len(cells), geometry, settings)
-    time, position = recording.time, recording.position
+    recording = _in_plane(recording, geometry)
+    time, position = recording.time, geometry.unwrapped(recording.time, recording.position)
     spans = _spans(time, settings.max_gap)
     duration = spans.end - spans.start
-    fate, linked = _judge(recording, spans, geometry, settings)
+    fate, linked = _judge(recording, position, spans, geometry, settings)
     if settings.min_speed > 0:
         speed = _speed(time, position, linked, settings.speed_window)
         fate[(fate == KEPT) & ~(speed > settings.min_speed)] = SLOW
@@ -113,7 +114,7 @@ def clean(
     spikes_by_fate = np.bincount(fate, per_frame, len(FATES))
     for name, frames, spikes in zip(FATES, frames_by_fate, spikes_by_fate, strict=True):
         tally |= {f"frames_{name}": int(frames), f"spikes_{name}": int(spikes)}
-    place = geometry.locate(time, position, fate <= SLOW)
+    place = geometry.locate(time, recording.position, fate <= SLOW)
     return Frames(
         geometry, settings, cells, time, position, place, duration, fate, linked, counts, tally
     )
@@ -129,6 +130,15 @@ def _spans(time: Floats, max_gap: float) -> _Spans:
     return _Spans(start, end, gap, typical)
 
 
+def _in_plane(recording: Recording, geometry: Geometry) -> Recording:
+    """Positions with x alone get y = 0, if the arena takes them."""
+    if recording.position.shape[1] == 2:
+        return recording
+    if geometry.axes == 2:
+        check_two_axes(recording)
+    return replace(recording, position=np.pad(recording.position, ((0, 0), (0, 1))))
+
+
 def _stretches(joined: Bools) -> tuple[Ints, Ints]:
     """[frame]: the first and the last frame of its run, given which frames join the next."""
     first = np.flatnonzero(np.r_[True, ~joined])
@@ -137,12 +147,15 @@ def _stretches(joined: Bools) -> tuple[Ints, Ints]:
 
 
 def _judge(
-    recording: Recording, spans: _Spans, geometry: Geometry, settings: MapSettings
+    recording: Recording,
+    unwrapped: Floats,
+    spans: _Spans,
+    geometry: Geometry,
+    settings: MapSettings,
 ) -> tuple[Ints, Bools]:
     """Each frame's fate, speed apart, and whether it is linked to the next."""
-    check_two_axes(recording)
     time, (x, y) = recording.time, recording.position.T
-    step = np.sqrt(np.diff(x) ** 2 + np.diff(y) ** 2)
+    step = np.sqrt(sum(np.diff(axis) ** 2 for axis in unwrapped.T))
     fate = np.zeros(len(time), np.int8)
     fate[geometry.outside(recording.position)] = OUTSIDE
     first, last = _stretches((step == 0) & ~spans.gap)
@@ -150,10 +163,13 @@ def _judge(
     fate[np.isnan(x) | np.isnan(y)] = LOST
     tracked = (fate == KEPT) | (fate == OUTSIDE)
     outside = int((fate == OUTSIDE).sum()) / max(1, int(tracked.sum()))
+    if reason := geometry.misfit(time[tracked], recording.position[tracked], settings.max_outside):
+        raise InputError(f"{recording.name}: {reason}")
     check_positions(recording, x[tracked], y[tracked], geometry, outside, settings.max_outside)
 
     joined = (fate[:-1] == KEPT) & (fate[1:] == KEPT) & ~spans.gap
     jump = joined & (step > np.maximum(settings.max_speed * np.diff(time), MIN_JUMP))
+    jump |= joined & geometry.barred(recording.position)
     first, last = _stretches(joined & ~jump)
     beside_jump = np.r_[False, jump][first] | np.r_[jump, False][last]
     fate[beside_jump & (time[last] - time[first] < MAX_EXCURSION - 1e-4)] = JUMP
@@ -198,6 +214,8 @@ def _check_size(
             f"{recording.name}: {bins:,} bins of {cells:,} cells are more than {MAX_RATES:,} "
             "rates; raise arena.bin or set `cells`"
         )
+    if settings.estimator == "triweight" and not geometry.euclidean:
+        raise InputError('maps.estimator: "triweight" is for open fields without walls')
     if settings.sigma > MAX_SIGMA * (size := geometry.bin):
         raise InputError(
             f"maps.sigma: {settings.sigma:g} cm is more than {MAX_SIGMA} bins of {size:g} cm"

@@ -13,6 +13,7 @@ from tdray.tasks.arena import Point
 WINDOW = 0.25  # s before and after a frame: a stride or two, which evens out the tracker's jitter
 STOP_SECONDS = 1.0
 NEAR_REWARD = 15.0  # cm
+MATCHED_BIN = 1.0  # cm
 
 
 class Movement(NamedTuple):
@@ -51,7 +52,27 @@ def speeds_by_rewards(frames: Frames, rewards: Sequence[Point]) -> tuple[float, 
     """Return the mean running speed within NEAR_REWARD of a reward, and elsewhere, or NaN."""
     speed, duration = Movement.of(frames).speed, frames.duration[frames.kept]
     geometry, sites = frames.geometry, np.array(rewards, float).reshape(-1, 2)
-    near = (geometry.distance(frames.position[frames.kept], sites) <= NEAR_REWARD).any(axis=1)
+    points = geometry.points(frames.place[frames.kept])
+    near = (geometry.distance(points, sites) <= NEAR_REWARD).any(axis=1)
     with np.errstate(invalid="ignore"):
         elsewhere, close = np.bincount(near, speed * duration, 2) / np.bincount(near, duration, 2)
     return float(close), float(elsewhere)
+
+
+def with_matched_occupancy(epochs: Sequence[Frames]) -> list[Frames]:
+    """Return the epochs with frames dropped, evenly, until their time is shared out alike.
+
+    Each keeps, at each place, the least share of its time that any epoch spent there.
+    """
+    fine = epochs[0].geometry.rebinned(MATCHED_BIN)
+    kept = [np.flatnonzero(frames.kept) for frames in epochs]
+    bins = [fine.bin_of(frames.place[at]) for frames, at in zip(epochs, kept, strict=True)]
+    shares = [np.bincount(each, minlength=len(fine.centres)) / len(each) for each in bins]
+    least, matched = np.min(shares, axis=0), []
+    for frames, at, own, share in zip(epochs, kept, bins, shares, strict=True):
+        order = np.argsort(own, kind="stable")
+        due = np.floor(np.cumsum(least[own[order]] / share[own[order]]) + 0.5)
+        fate = frames.fate.copy()
+        fate[at[order][np.diff(due, prepend=0) == 0]] = SLOW
+        matched.append(replace(frames, fate=fate))
+    return matched

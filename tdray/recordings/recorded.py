@@ -11,6 +11,7 @@ from tdray.core.errors import InputError
 from tdray.features.base import FeatureSettings
 from tdray.recordings.behaviour import behaviour_chain, move_weights
 from tdray.recordings.frames import clean
+from tdray.recordings.misuse import refuse_track
 from tdray.recordings.rate_maps import (
     Normalisation,
     map_sums,
@@ -50,6 +51,8 @@ class RecordingTask(EpochSettings, TaskSettings):
         if arena is None:
             raise InputError("a recording task needs an [arena] section")
         frames = clean(self.read(with_spikes=False), arena.geometry, self.maps)
+        if not arena.open:
+            refuse_track([frames])
         states = arena.states(valid_bins(frames), self.rewards)
         if self.policy == "recorded":
             transitions = behaviour_chain(move_weights(frames), states)

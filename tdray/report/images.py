@@ -8,13 +8,14 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
+from matplotlib.collections import LineCollection
 from matplotlib.colors import CenteredNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from tdray.core.arrays import Floats
-from tdray.report.style import RED, new_figure, wrapped
+from tdray.report.style import INK, RED, new_figure, wrapped
 
 Extent = tuple[float, float, float, float]  # left, right, bottom, top
 CENTIMETRES = ("x (cm)", "y (cm)")
@@ -97,12 +98,14 @@ def mosaic(
     limits: tuple[float, float] | None = None,
     cmap: str = "viridis",
     rewards: ArrayLike = (),
+    walls: ArrayLike = (),
     extent: Extent = (0, 1, 0, 1),
 ) -> Figure:
     """Return a figure of `images` [map, row, column], `tile` inches each, under their `labels`.
 
     They share the colour scale `limits`, or else each runs from 0 to its own peak. `label` names
-    the scale. `rewards` [reward, xy] are marked on every map, which covers `extent`.
+    the scale. `rewards` [reward, xy] and `walls` [wall, end, xy] are marked on every map, which
+    covers `extent`.
     """
     count, bins_up, bins_across = images.shape
     if limits is None:
@@ -137,8 +140,12 @@ def mosaic(
     for (left, bottom), text in zip(corners, texts, strict=True):
         ax.text(left, bottom + bins_up + 0.02 / pixel, text, size=LABEL_POINTS, va="bottom")
     low, top = np.reshape(extent, (2, 2)).T
-    places = (np.reshape(rewards, (-1, 2)) - low) / (top - low) * (bins_across, bins_up)
+    pixels = np.array([bins_across, bins_up]) / (top - low)
+    places = (np.reshape(rewards, (-1, 2)) - low) * pixels
     reward_markers(ax, corners[:, None] + places, size=6)
+    ends = (np.reshape(walls, (-1, 2, 2)).clip(low, top) - low) * pixels
+    drawn = (corners[:, None, None] + ends).reshape(-1, 2, 2)
+    ax.add_collection(LineCollection(list(drawn), colors=INK, lw=1))
 
     tall = min(1, 1.8 / height)
     bar = ax.inset_axes((1 + 0.1 / width, 1 - tall, 0.11 / width, tall))

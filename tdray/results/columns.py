@@ -8,6 +8,7 @@ import pyarrow as pa
 from tdray.results.schema import Table
 
 TEXT, WHOLE, REAL, FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
+DIRECTION = TEXT, None  # "forward" or "backward" on a track, and null elsewhere
 
 
 def table(
@@ -15,14 +16,11 @@ def table(
 ) -> Table:
     """Return the declaration of a table with these columns, in order.
 
-    A column is a type, or a type and its value in rows that were stored before it existed.
+    A column is a type, or a type and its value (or None) in rows from before it existed.
     """
-    pairs = {
-        key: each if isinstance(each, tuple) else (each, None) for key, each in columns.items()
-    }
-    schema = pa.schema({key: kind for key, (kind, _) in pairs.items()})
-    defaults = {key: value for key, (_, value) in pairs.items() if value is not None}
-    return Table(name, schema, description, defaults)
+    kinds = {key: each[0] if isinstance(each, tuple) else each for key, each in columns.items()}
+    defaults = {key: each[1] for key, each in columns.items() if isinstance(each, tuple)}
+    return Table(name, pa.schema(kinds), description, defaults)
 
 
 def keyed_by(**keys: pa.DataType) -> Callable[..., Table]:

@@ -261,7 +261,7 @@ class Results:
             if filled := [
                 f'coalesce("{name}", {_quoted(str(value))}) as "{name}"'
                 for name, value in defaults.items()
-                if name not in columns
+                if name not in columns and value is not None
             ]:
                 union = f"select * replace ({', '.join(filled)}) from ({union})"
             cursor.execute(f'create temporary view "{table}" as {union}')

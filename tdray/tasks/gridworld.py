@@ -39,7 +39,10 @@ def goal_seeking_policy(states: States) -> Sparse:
     """Return the transitions of a walker that prefers moves toward the nearest reward."""
     geometry, here = states.in_arena, states.reward_distance(states.coordinates)
     ahead = states.reward_distance(geometry.destinations(states.bins))
-    return walk(states, np.exp(-GOAL_BIAS * (ahead - here[:, None]) / geometry.bin))
+    with np.errstate(invalid="ignore"):  # where walls shut a state off from every reward
+        lost = np.nan_to_num(ahead - here[:, None])
+    usual = np.sign(geometry.move_prior(states.bins))
+    return walk(states, usual * np.exp(-GOAL_BIAS * lost / geometry.bin))
 
 
 POLICIES = {"random": random_policy, "goal_seeking": goal_seeking_policy}
@@ -56,4 +59,7 @@ class Gridworld(TaskSettings):
         if arena is None:
             raise InputError("a gridworld needs an [arena] section")
         states = arena.states(rewards=self.rewards)
+        if arena.walls:  # which may shut some bins off from every reward
+            reached = np.isfinite(states.reward_distance(arena.geometry.centres))
+            states = arena.states(arena.geometry.inside & reached, self.rewards)
         return Chain.in_arena(states, POLICIES[self.policy](states))

@@ -3,13 +3,46 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Self
+from typing import Annotated, Any, Self
 
 import numpy as np
+from pydantic import ValidatorFunctionWrapHandler, WrapValidator
 
-from tdray.core.arrays import Bools, Floats, Ints
+from tdray.core.arrays import Bools, Floats, Ints, blocks
 from tdray.core.errors import InputError
 from tdray.geometry.base import Geometry
+
+
+class Along(tuple[float, float]):
+    """A point that was given as one number: the distance along a track with a `length`."""
+
+
+def _point(given: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    given = given.tolist() if hasattr(given, "tolist") else given
+    if isinstance(given, int | float) and not isinstance(given, bool):
+        given = [given]
+    if isinstance(given, Along) or (isinstance(given, list | tuple) and len(given) == 1):
+        return Along(validate((given[0], 0)))
+    return validate(given)
+
+
+Point = Annotated[tuple[float, float], WrapValidator(_point)]
+
+
+def check_sites(geometry: Geometry, rewards: Sequence[Point]) -> None:
+    """Refuse `rewards` that do not lie in the arena."""
+    for site in rewards:
+        if isinstance(site, Along) and geometry.axes > 1:
+            raise InputError(
+                f"rewards: should be points, as in [[x, y]], not the number {site[0]:g}"
+            )
+        if reason := geometry.unfit_site(np.array(site, float)):
+            raise InputError(f"rewards: {written(site)} {reason}")
+
+
+def written(site: Point) -> str:
+    """Return a point as a job file has it."""
+    return f"{site[0]:g}" if isinstance(site, Along) else f"[{site[0]:g}, {site[1]:g}]"
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +73,11 @@ class States:
         assert self.geometry is not None
         return self.geometry
 
+    @property
+    def columns(self) -> dict[str, Any]:
+        """Return the columns `x`, `y` and `direction` by which tables name states in an arena."""
+        return self.in_arena.columns(self.bins)
+
     def neighbours(self) -> Ints:
         """Return [state, move]: the state to which each move leads, or -1 if there is none."""
         numbers = np.full(len(self.in_arena.centres) + 1, -1)
@@ -48,8 +86,11 @@ class States:
 
     def nearest(self, points: Floats) -> Ints:
         """Return the state that is nearest to each of `points` [point, xy]."""
-        ways = (self.in_arena.distance(point, self.coordinates) for point in points)
-        return np.array([way.argmin() for way in ways])
+        ways = (
+            self.in_arena.distance(points[part], self.coordinates)
+            for part in blocks(len(points), len(self))
+        )
+        return np.concatenate([way.argmin(axis=1) for way in ways])
 
     def reward_distance(self, points: Floats) -> Floats:
         """Return the length of the way from each of `points` [..., xy] to the nearest reward."""
@@ -64,17 +105,16 @@ class States:
         cls,
         geometry: Geometry,
         valid: Bools | None = None,
-        rewards: Sequence[tuple[float, float]] = (),
+        rewards: Sequence[Point] = (),
     ) -> Self:
         """Return the `valid` bins, by default all, as states. Each reward has to lie in one."""
         valid, centres = geometry.inside if valid is None else valid, geometry.centres
-        reward_bins = geometry.bin_of(np.array(rewards, float).reshape(-1, 2))
-        for (x, y), where in zip(rewards, reward_bins, strict=True):
-            if where < 0 or not geometry.inside[where]:
-                raise InputError(f"rewards: [{x:g}, {y:g}] lies outside the arena")
-            if not valid[where]:
-                raise InputError(f"rewards: [{x:g}, {y:g}] lies in a bin that was never visited")
-        bins, sites = np.flatnonzero(valid), centres[reward_bins]
+        check_sites(geometry, rewards)
+        under = geometry.bin_at_site(np.array(rewards, float).reshape(-1, 2), valid)
+        for site, visited in zip(rewards, valid[under], strict=True):
+            if not visited:
+                raise InputError(f"rewards: {written(site)} lies in a bin that was never visited")
+        bins, sites = np.flatnonzero(valid), centres[under]
         return cls(geometry.shape, bins, centres[bins], ("x", "y"), sites, geometry)
 
     @classmethod

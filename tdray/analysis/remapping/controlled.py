@@ -172,7 +172,7 @@ def try_shams(case: Case, numbers: range) -> RowsByTable:
                 "sham": number,
                 "x": places[:, 0].tolist(),
                 "y": places[:, 1].tolist(),
-                "occupancy_ratio": visits[sites].sum() / visits[pair.states.rewarded].sum(),
+                "occupancy_ratio": visits @ states.rewarded / (visits @ pair.states.rewarded),
                 "effect": effect,
                 "null_mean": np.mean(unchanged),
             }

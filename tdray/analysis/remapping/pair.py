@@ -11,11 +11,11 @@ from tdray.geometry import kernel
 from tdray.recordings.behaviour import balanced_chain, move_weights
 from tdray.recordings.frames import Frames
 from tdray.recordings.lag import aligned, spike_lags
-from tdray.recordings.movement import without_stops
+from tdray.recordings.movement import with_matched_occupancy, without_stops
 from tdray.recordings.rate_maps import time_sums, valid_bins
 from tdray.tasks.arena import Point
 from tdray.tasks.gridworld import random_policy
-from tdray.tasks.states import States
+from tdray.tasks.states import States, written
 
 BLOCKS = 24  # of each epoch. Long ones hold slow changes of excitability whole.
 FOLDS = (0, 1)  # the even blocks and the odd ones
@@ -62,6 +62,9 @@ class Pair:
                     f"{abs(lag):.0f} s {'late' if lag > 0 else 'early'}; do the two clocks agree?"
                 )
         self.travelling = list(map(aligned, moving, self.lags))
+        if self.geometry.dimensions == 1:
+            # Every lap stops at the reward, which leaves a hole there that would bend each map.
+            self.travelling = with_matched_occupancy(self.travelling)
         self.blocks = [time_blocks(frames) for frames in self.travelling]
         self.common = self._common_bins()
         firing = [self._fires_in_common(frames) for frames in self.travelling]
@@ -104,14 +107,14 @@ class Pair:
 def rewarded_states(rewards: Sequence[Point], valid: Bools, frames: Frames) -> tuple[States, float]:
     """Return the `valid` bins as states, with rewards just off them moved on, and how far."""
     geometry, sites = frames.geometry, np.array(rewards, float)
-    states, bins = States.of(geometry, valid), geometry.bin_of(sites)
+    states, bins = States.of(geometry, valid), geometry.bin_at_site(sites, valid)
     ways, on = geometry.distance(sites, states.coordinates), valid[bins]
     distances = np.where(on, 0, ways.min(axis=1))
     nearest = np.where(on, np.searchsorted(states.bins, bins), ways.argmin(axis=1))
     if distances.max() > kernel.REACH * frames.settings.sigma:
-        x, y = rewards[int(distances.argmax())]
+        site = written(rewards[int(distances.argmax())])
         raise IncomparableError(
-            f"too little ground in common: the reward at [{x:g}, {y:g}] lies "
+            f"too little ground in common: the reward at {site} lies "
             f"{distances.max():.0f} cm from the nearest bin that can be compared"
         )
     return replace(states, reward_sites=states.coordinates[nearest]), float(distances.max())

@@ -103,10 +103,10 @@ def simulate(case: Case, policy: PolicyName, seeds: Sequence[int]) -> RowsByTabl
         )
         for seed in seeds
     ]
-    x, y = process.states.coordinates[valid].T
+    where = process.states.in_arena.columns(np.flatnonzero(valid))
     rows: RowsByTable = defaultdict(list, comparisons=[{"rate_scale": scale}])
     rows["thesis_true_values"] = _rows(
-        {"policy": policy}, x=x, y=y, true_value=process.true_value(td.discount)[valid]
+        {"policy": policy}, **where, true_value=process.true_value(td.discount)[valid]
     )
     for how in NORMALISATIONS:
         errors = []
@@ -121,7 +121,7 @@ def simulate(case: Case, policy: PolicyName, seeds: Sequence[int]) -> RowsByTabl
             stable = curves.diverged_at < 0
             if policy == POLICIES[0] and stable.any():
                 learned = curves.values[stable].mean(axis=0)[valid]
-                rows["thesis_learned_values"] += _rows(key, x=x, y=y, learned=learned)
+                rows["thesis_learned_values"] += _rows(key, **where, learned=learned)
             spectrum = Spectrum(Dynamics(process, features, td.discount))
             share = spectrum.alignment(td.learning_rate).alignment
             rows["thesis_alignment"] += _rows(key, mode=1 + np.arange(len(share)), alignment=share)
@@ -154,5 +154,7 @@ def _add_learners(
 
 
 def _rows(key: dict[str, Any], **columns: Any) -> list[dict[str, Any]]:
-    values = zip(*(column.tolist() for column in columns.values()), strict=True)
+    values = zip(
+        *(column.tolist() for column in np.broadcast_arrays(*columns.values())), strict=True
+    )
     return [key | dict(zip(columns, row, strict=True)) for row in values]

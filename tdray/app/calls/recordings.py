@@ -23,7 +23,11 @@ from tdray.tasks.arena import Arena, Point
 
 
 class RateMaps(NamedTuple):
-    """What `rate_maps` returns."""
+    """What `rate_maps` returns.
+
+    On a track `x` and `y` run over its bins, and the others' axes [x, y] are [bin, direction],
+    forward first.
+    """
 
     cells: tuple[str, ...]
     x: Floats  # [x]: the bins' centres, in cm
@@ -82,11 +86,13 @@ def rate_maps(epoch: Section, *, arena: Section, maps: Section | None = None) ->
     """
     given = validate_arguments(_MapArguments, dict(locals()), "rate_maps")
     recording = RecordingSettings(name="rate_maps", pre=given.epoch)
-    frames = load(recording, given.arena, given.maps).epochs["pre"]
+    as_open = given.arena.model_copy(update={"open": True})  # these maps need no chain
+    frames = load(recording, as_open, given.maps).epochs["pre"]
     found, geometry = epoch_maps(frames), frames.geometry
     rates = np.full((len(frames.cells), len(found.valid)), np.nan)
     rates[:, found.valid] = found.rates.T
-    x, y = map(np.unique, geometry.centres.T)
+    on_track = geometry.directions is not None
+    x, y = geometry.centres[::2].T if on_track else map(np.unique, geometry.centres.T)
     rates, dwell = rates.reshape(-1, *geometry.shape), found.dwell.reshape(geometry.shape)
     return RateMaps(frames.cells, x, y, rates, found.peak_rate, dwell)
 

@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from tdray.results.columns import REAL, TEXT, WHOLE, keyed_by, table
+from tdray.results.columns import DIRECTION, REAL, TEXT, WHOLE, keyed_by, table
 from tdray.results.schema import Ledger
 
 _table = keyed_by(comparison_id=TEXT, recording=TEXT)
@@ -118,6 +118,7 @@ THESIS_VALUES = _table(
     x=REAL,
     y=REAL,
     true_value=REAL,
+    direction=DIRECTION,
 )
 THESIS_LEARNED = _table(
     "thesis_learned_values",
@@ -126,6 +127,7 @@ THESIS_LEARNED = _table(
     x=REAL,
     y=REAL,
     learned=REAL,
+    direction=DIRECTION,
 )
 THESIS_ALIGNMENT = _table(
     "thesis_alignment",

@@ -3,14 +3,15 @@
 from typing import Any
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from tdray.core.arrays import Floats
 from tdray.experiments.evolve.assessment import Assessment
 from tdray.experiments.evolve.evolution import Condition, Evolution
 from tdray.experiments.evolve.generations import History
 from tdray.experiments.evolve.tables import RATES, STAGES
-from tdray.features.fields import bin_sizes
+from tdray.features.evolvable import Parametric
+from tdray.features.fields import Ways, on_states
+from tdray.geometry.base import DIRECTIONS
 from tdray.tasks.states import States
 
 TRACK_POINTS = 21
@@ -46,18 +47,25 @@ def _field_columns(evolution: Evolution, states: States, vectors: Floats) -> Col
     parametric = evolution.space.parametric
     assert parametric.owners is not None
     values, first = evolution.space.values(vectors), parametric.values["centres"]
-    sites, sizes = states.reward_sites, bin_sizes(states)
-    bins_away = KDTree(states.coordinates / sizes).query(first / sizes, p=np.inf)[0]
+    sites, geometry = states.reward_sites, states.geometry
+    centres = geometry.snapped(values["centres"]) if geometry else values["centres"]
     return {
         "stage": _STAGE,
         "feature": parametric.owners,
         "field": np.arange(len(parametric.owners)),
-        **_plane(values["centres"]),
+        **_plane(centres),
         "width": values["widths"],
         "amplitude": values["amplitudes"],
-        "reward_distance": np.nan if sites is None else states.reward_distance(values["centres"]),
-        "inside": bins_away <= 0.5 + 1e-9,
+        "reward_distance": np.nan if sites is None else states.reward_distance(centres),
+        "direction": _directions(parametric),
+        "inside": on_states(states, first),
     }
+
+
+def _directions(parametric: Parametric) -> Any:
+    ways = parametric.layout
+    directional = isinstance(ways, Ways) and ways.directions is not None
+    return np.array(DIRECTIONS)[ways.directions] if directional else None
 
 
 def _median_distances(fields: Columns) -> Floats | float:
@@ -66,10 +74,11 @@ def _median_distances(fields: Columns) -> Floats | float:
     return np.median(distances[:, inside], axis=1) if inside.any() else np.nan
 
 
-def _track_columns(evolution: Evolution, history: History) -> Columns:
+def _track_columns(evolution: Evolution, states: States, history: History) -> Columns:
     path = np.vstack([evolution.space.box.start, history.solutions])
     kept = np.unique(np.rint(np.linspace(0, len(path) - 1, TRACK_POINTS)).astype(int))
     centres = evolution.space.values(path[kept])["centres"]
+    centres = states.geometry.snapped(centres) if states.geometry else centres
     return {"generation": kept[:, None], "field": np.arange(centres.shape[1]), **_plane(centres)}
 
 
@@ -113,7 +122,7 @@ def evolution_rows(
         rows["fields"] = _field_columns(evolution, states, vectors)
         rows["solutions"]["median_reward_distance"] = _median_distances(rows["fields"])
         if "centres" in space.moving:
-            rows["tracks"] = _track_columns(evolution, history)
+            rows["tracks"] = _track_columns(evolution, states, history)
     if assessment.grid_scores is not None:
         cells = {"stage": _STAGE, "feature": np.arange(space.parametric.features)}
         rows["grid_scores"] = cells | {"grid_score": assessment.grid_scores}

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from tdray.core.arrays import Ints
 from tdray.experiments.evolve.evolution import Evolution
 from tdray.features.fields import bounds
 from tdray.tasks.base import Process
@@ -15,16 +16,22 @@ DRAWS = 64
 
 
 def shifted_states(states: States, seed: int) -> States:
-    """Return the states with all rewards moved by one random offset, wrapping at the walls.
+    """Return the states with all rewards moved by one random offset, wrapping at the edges.
 
     The offset is one of the quarter that keep them furthest from every real reward.
     """
     assert states.reward_sites is not None
-    low, high = bounds(states)
     rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(0,)))
-    offsets = rng.random((DRAWS, 1, len(low))) * (high - low)
-    moved = low + (states.reward_sites - low + offsets) % (high - low)
-    sites = states.coordinates[states.nearest(moved.reshape(-1, 2))].reshape(moved.shape)
+    if states.in_arena.dimensions == 1:  # along the track, with its edges laid end to end
+        chosen: Ints = states.nearest(states.reward_sites) + rng.integers(
+            len(states), size=(DRAWS, 1)
+        )
+    else:
+        low, high = bounds(states)
+        offsets = rng.random((DRAWS, 1, len(low))) * (high - low)
+        moved = low + (states.reward_sites - low + offsets) % (high - low)
+        chosen = states.nearest(moved.reshape(-1, 2)).reshape(DRAWS, -1)
+    sites = states.coordinates[chosen % len(states)]
     clearance = states.reward_distance(sites).min(axis=1)
     return replace(states, reward_sites=sites[np.argmax(clearance >= np.quantile(clearance, 0.75))])
 

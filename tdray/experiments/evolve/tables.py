@@ -3,7 +3,7 @@
 import pyarrow as pa
 
 from tdray.experiments.task.columns import TD_COLUMNS
-from tdray.results.columns import FLAG, REAL, TEXT, WHOLE, keyed_by, table
+from tdray.results.columns import DIRECTION, FLAG, REAL, TEXT, WHOLE, keyed_by, table
 from tdray.results.schema import Ledger
 
 VECTOR = pa.list_(pa.float32())
@@ -79,6 +79,7 @@ FIELDS = _member(
     amplitude=REAL,
     reward_distance=REAL,
     inside=FLAG,
+    direction=DIRECTION,  # the only one in which a directional field fires
 )
 TRACKS = _member(
     "tracks",

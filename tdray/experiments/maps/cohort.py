@@ -1,5 +1,6 @@
 """`tdray simulate`: a synthetic cohort as ordinary input files, its true fields, and a job."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -76,11 +77,11 @@ def write_cohort(folder: Path, **options: Any) -> Path:
         raise InputError(f"{folder} is not empty; choose a new folder")
 
     shown = "".join(f", {k} {v}" for k, v in cohort.model_dump(exclude_unset=True).items())
+    arena = cohort.track_arena if cohort.track else CHEESEBOARD
     job = [
-        f"# Synthetic rats on a cheeseboard, from tdray simulate{shown}.",
+        f"# Synthetic rats on a {cohort.track or 'cheeseboard'}, from tdray simulate{shown}.",
         'kind = "compare"  # or "maps"\nsynthetic = true\n\n[arena]',
-        f"x = {list(CHEESEBOARD.x)}\ny = {list(CHEESEBOARD.y)}\nbin = {CHEESEBOARD.bin}",
-        f'shape = "{CHEESEBOARD.shape}"',
+        *(f"{key} = {json.dumps(value)}" for key, value in arena.model_dump().items()),
     ]
     try:
         for animal, day in DAYS[: cohort.recordings]:
@@ -101,8 +102,8 @@ def write_cohort(folder: Path, **options: Any) -> Path:
 
 def _write_epoch(folder: Path, recording: Recording) -> None:
     folder.mkdir(parents=True)
-    x, y = recording.position.round(2).T
-    _write(folder / "position.csv", {"time": recording.time.round(4), "x": x, "y": y})
+    axes = dict(zip("xy", recording.position.round(2).T, strict=False))
+    _write(folder / "position.csv", {"time": recording.time.round(4), **axes})
     time = np.concatenate(list(recording.spikes.values())).round(5)
     cell = np.repeat(list(map(int, recording.spikes)), list(map(len, recording.spikes.values())))
     order = np.argsort(time, kind="stable")

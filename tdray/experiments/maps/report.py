@@ -6,20 +6,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from tdray.experiments.maps.tables import FATES
-from tdray.report.images import CENTIMETRES, mosaic, reward_markers, state_map
+from tdray.experiments.task.report import arena_map, frame_arena, geometry_of, legend_of, walls_of
+from tdray.geometry.track.graph import Track
+from tdray.report.images import mosaic, reward_markers
 from tdray.report.parts import Block, DataTable, Details, Plot, Section, counted, left_out
 from tdray.report.queries import arrays
 from tdray.report.style import BLUE, GREEN, INK, PINK, new_figure
 from tdray.results.reader import Results
-from tdray.tasks.arena import Arena
 
 OPEN_RECORDINGS = 3  # with more, each is folded away
 MAX_RECORDINGS = 40
 MAX_MAPS = 2400  # on one page
 MAPS_A_FIGURE = 120
+SAMPLED = [BLUE, GREEN, PINK]  # the colours of the chain's paths
 
 
 class Recordings(NamedTuple):
@@ -121,7 +124,7 @@ def _recordings(recordings: Recordings) -> Iterator[Block]:
 class _Recording:
     def __init__(self, results: Results, name: str, epochs: list[str]) -> None:
         self.results, self.name, self.epochs = results, name, epochs
-        self.geometry = Arena.model_validate(results.job["arena"]).geometry
+        self.geometry = geometry_of(results)
         rewards = self.select("distinct x, y from rewards", "x, y")
         self.rewards = np.column_stack([rewards["x"], rewards["y"]])
 
@@ -135,47 +138,58 @@ class _Recording:
         yield from self._cells()
 
     def _behaviour(self) -> Plot:
-        paths = self.select("epoch, source, piece, x, y from paths", "epoch, source, piece, step")
-        occupancy = self.select("epoch, x, y, seconds from occupancy", "x, y")
-        left, right, bottom, top = self.geometry.extent
-        aspect = np.clip((top - bottom) / (right - left), 0.25, 1.6)
+        geometry, order = self.geometry, "epoch, source, piece, step"
+        paths = self.select("epoch, source, piece, step, x, y from paths", order)
+        occupancy = self.select("epoch, x, y, direction, seconds from occupancy", "x, y")
+        left, right, bottom, top = geometry.extent
+        aspect = np.clip((top - bottom) / (right - left), 0.25, 1.6) if geometry.axes == 2 else 0.7
         figure, axes = new_figure(len(self.epochs), 3, size=(2.4, 2.4 * aspect))
+        bins = geometry.bin_at(occupancy)
         for (recorded, dwell, sampled), epoch in zip(axes, self.epochs, strict=True):
-            lines = (
-                (recorded, "recorded", [INK], 0.25),
-                (sampled, "sampled", [BLUE, GREEN, PINK], 0.7),
-            )
-            for ax, source, colours, width in lines:
+            for ax, source in ((recorded, "recorded"), (sampled, "sampled")):
                 rows = (paths["epoch"] == epoch) & (paths["source"] == source)
-                points = np.column_stack([paths["x"][rows], paths["y"][rows]])
-                pieces = np.split(points, np.flatnonzero(np.diff(paths["piece"][rows])) + 1)
-                ax.add_collection(LineCollection(pieces, colors=colours, lw=width, rasterized=True))
-            x, y, seconds = (
-                occupancy[k][occupancy["epoch"] == epoch] for k in ("x", "y", "seconds")
-            )
+                self._path(ax, {name: column[rows] for name, column in paths.items()}, source)
+            own = occupancy["epoch"] == epoch
+            seconds = occupancy["seconds"][own]
             most = np.percentile(seconds, 99)
-            state_map(dwell, x, y, seconds, "seconds", step=self.geometry.bin, vmin=0, vmax=most)
+            arena_map(dwell, geometry, bins[own], seconds, "seconds", vmin=0, vmax=most)
+            reward_markers(dwell, self.rewards)
             titles = ("recorded path", "time in each bin", "paths from the chain")
             for ax, title in zip((recorded, dwell, sampled), titles, strict=True):
-                reward_markers(ax, self.rewards)
-                ax.set(xlim=(left, right), ylim=(bottom, top), aspect="equal")
-                ax.set(title=f"{epoch}: {title}", xlabel=CENTIMETRES[0], ylabel=CENTIMETRES[1])
-                ax.locator_params(nbins=4)
-                ax.spines[:].set_visible(True)
+                ax.set_title(f"{epoch}: {title}")
         caption = (
             f"{self.name}: the path while running, the time spent in each valid bin (the colours "
             "stop at the 99th percentile), and three paths of 1,000 steps from the behaviour chain."
-        )
+        ) + legend_of(geometry)
+        if len(geometry.outline) > 1 and geometry.dimensions == 1:
+            caption += " Along the track, the edges are laid end to end in their order."
         if len(self.rewards):
             caption += " Stars are rewards."
         return Plot(f"behaviour-{self.name}", figure, caption)
+
+    def _path(self, ax: Axes, path: dict[str, Any], source: str) -> None:
+        """Laps would hide one another in the plane, so a track's are drawn against their steps."""
+        geometry, points = self.geometry, np.column_stack([path["x"], path["y"]])
+        if isinstance(geometry, Track) and (source == "sampled" or geometry.axes == 1):
+            colours: Any = np.array(SAMPLED)[path["piece"]] if source == "sampled" else INK
+            ax.scatter(path["step"], geometry.unrolled(points), 0.6, colours, lw=0, rasterized=True)
+            along = geometry.unrolled(self.rewards)
+            reward_markers(ax, np.column_stack([0 * along, along]))
+            ax.set(xlabel="step" if source == "sampled" else "frame", ylabel="along the track (cm)")
+            ax.locator_params(nbins=4)
+            return
+        pieces = np.split(points, np.flatnonzero(np.diff(path["piece"])) + 1)
+        colours, width = (SAMPLED, 0.7) if source == "sampled" else ([INK], 0.25)
+        ax.add_collection(LineCollection(pieces, colors=colours, lw=width, rasterized=True))
+        reward_markers(ax, self.rewards)
+        frame_arena(ax, geometry)
 
     def _cells(self) -> Iterator[Block]:
         """A cell's epochs stand side by side."""
         order = "number, epoch desc"
         cells = self.select("cell, epoch, spikes, peak_rate, reliability from cells", order)
         rates = self.select(
-            f"{len(self.epochs)} * number + (epoch = 'post')::int as map, x, y, rate "
+            f"{len(self.epochs)} * number + (epoch = 'post')::int as map, x, y, direction, rate "
             "from rate_maps join cells using (recording, epoch, cell)",
             "map",
         )
@@ -196,6 +210,7 @@ class _Recording:
                 "rate over the map's peak",
                 limits=(0, 1),
                 rewards=self.rewards,
+                walls=walls_of(geometry),
                 extent=geometry.extent,
             )
             span = f"{cells['cell'][first]} to {cells['cell'][last - 1]}"
@@ -206,8 +221,9 @@ class _Recording:
                 "correlation between the maps of the earlier and the later half. Peaks and colours "
                 "rest on well-sampled bins, and a higher rate elsewhere is cut off. The path "
                 "did not cover what is white. Each map spans "
-                f"x = {left:g} to {right:g} cm and "
-                f"y = {bottom:g} to {top:g} cm.",
+                f"x = {left:.4g} to {right:.4g} cm"
+                + f" and y = {bottom:.4g} to {top:.4g} cm" * (geometry.axes == 2)
+                + f".{legend_of(geometry)}",
             )
             yield Details(f"Cells {span}", [plot]) if first else plot
         yield from left_out(len(cells["cell"]) - count, "map")

@@ -44,17 +44,16 @@ def _epoch_columns(
     valid, dwell = maps.valid, maps.dwell[maps.valid]
     states = States.of(geometry, valid)
     chain = Chain.in_arena(states, behaviour_chain(move_weights(frames), states))
-    x, y = states.coordinates.T
 
     sites = np.array(rewards, float).reshape(-1, 2)
-    reward_bins = geometry.bin_of(sites)
+    reward_bins = geometry.bin_at_site(sites, valid)
     visited, reach = valid[reward_bins], np.zeros(len(sites))
     graph = connectivity(
         chain.transitions, np.searchsorted(states.bins, reward_bins[visited]).tolist()
     )
     reach[visited] = graph.reach
 
-    cells = _cell_columns(frames, maps, states.coordinates)
+    cells = _cell_columns(frames, maps, states)
     near, elsewhere = speeds_by_rewards(frames, rewards)
     summary = {
         "animal": animal,
@@ -73,12 +72,14 @@ def _epoch_columns(
     }
     names = np.array(frames.cells, object)[:, None]
     moves = chain.transitions.tocoo()
-    ends = {"x": x[moves.row], "y": y[moves.row], "next_x": x[moves.col], "next_y": y[moves.col]}
+    ends = geometry.columns(states.bins[moves.row]) | geometry.columns(
+        states.bins[moves.col], "next_"
+    )
     return [
         ("epochs", summary | frames.tally),
-        ("rate_maps", {"cell": names, "x": x, "y": y, "rate": maps.rates.T}),
+        ("rate_maps", {"cell": names, **states.columns, "rate": maps.rates.T}),
         ("cells", cells),
-        ("occupancy", {"x": x, "y": y, "seconds": dwell, "well_sampled": maps.well_sampled}),
+        ("occupancy", {**states.columns, "seconds": dwell, "well_sampled": maps.well_sampled}),
         ("transitions", ends | {"probability": moves.data}),
         ("rewards", {"x": sites[:, 0], "y": sites[:, 1], "visited": visited, "reach": reach}),
         ("paths", _recorded_path(frames)),
@@ -86,18 +87,20 @@ def _epoch_columns(
     ]
 
 
-def _cell_columns(frames: Frames, maps: EpochMaps, centres: Floats) -> Columns:
+def _cell_columns(frames: Frames, maps: EpochMaps, states: States) -> Columns:
     spikes = frames.counts.sum(axis=0, dtype=np.int64, where=frames.kept[:, None])
     highest = maps.rates[maps.well_sampled].argmax(axis=0)
-    x, y = np.where(maps.peak_rate > 0, centres[maps.well_sampled][highest].T, np.nan)
+    peaks = frames.geometry.columns(states.bins[maps.well_sampled][highest], "peak_")
     return {
         "cell": list(frames.cells),
         "number": np.arange(len(frames.cells)),
         "spikes": spikes,
         "mean_rate": spikes / frames.tally["kept_time"],
         "peak_rate": maps.peak_rate,
-        "peak_x": x,
-        "peak_y": y,
+        **{
+            name: list(np.where(maps.peak_rate > 0, each, np.array(None)))
+            for name, each in peaks.items()
+        },
         "reliability": maps.reliability,
     }
 
@@ -106,9 +109,12 @@ def _recorded_path(frames: Frames) -> Columns:
     shown = np.flatnonzero(frames.kept)
     shown = shown[:: len(shown) // PATH_POINTS + 1]
     piece = np.cumsum(np.r_[False, ~frames.linked[:-1]])[shown]
-    x, y = frames.position[shown].T
+    geometry, place = frames.geometry, frames.place[shown]
+    # Distances along a track are stored within its length; points in a plane, as they were seen.
+    x, y = (geometry.points(place) if geometry.axes == 1 else frames.position[shown]).T
     pieces = np.unique(piece, return_inverse=True)[1]
-    return {"source": "recorded", "piece": pieces, "step": shown, "x": x, "y": y}
+    where = geometry.columns(geometry.bin_of(place)) | {"x": x, "y": y}
+    return {"source": "recorded", "piece": pieces, "step": shown, **where}
 
 
 def _sampled_paths(chain: Chain, dwell: Floats) -> Columns:
@@ -117,5 +123,5 @@ def _sampled_paths(chain: Chain, dwell: Floats) -> Columns:
     starts = np.searchsorted(np.cumsum(dwell), dwell.sum() * rng.random(SAMPLED_PATHS))
     states = short_walks(chain.transitions, starts, rng.random((SAMPLED_PATHS, SAMPLED_STEPS)).T)
     piece, step = np.indices(states.shape).reshape(2, -1)
-    x, y = chain.states.coordinates[states.ravel()].T
-    return {"source": "sampled", "piece": piece, "step": step, "x": x, "y": y}
+    where = chain.states.in_arena.columns(chain.states.bins[states.ravel()])
+    return {"source": "sampled", "piece": piece, "step": step, **where}

@@ -10,6 +10,7 @@ from tdray.core.errors import InputError
 from tdray.core.settings import Settings, fingerprint
 from tdray.experiments.base import NUMERICS_VERSION
 from tdray.recordings.frames import Frames, clean
+from tdray.recordings.misuse import refuse_track
 from tdray.recordings.rate_maps import valid_bins
 from tdray.recordings.readers.epoch import EpochSettings, check_cells
 from tdray.recordings.recording import cell_order
@@ -85,6 +86,8 @@ def load(
                 marks[epoch] = spike_marks(recording.spikes.values(), epochs[epoch])
             visited |= valid_bins(epochs[epoch])
         where = ""
+        if not arena.open:
+            refuse_track(list(epochs.values()))
         # Refuses a reward outside the arena, or where no epoch came.
         arena.states(visited | for_comparison, settings.rewards)
     except InputError as error:

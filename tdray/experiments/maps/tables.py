@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from tdray.results.columns import REAL, TEXT, WHOLE, keyed_by
+from tdray.results.columns import DIRECTION, REAL, TEXT, WHOLE, keyed_by
 from tdray.results.schema import Ledger
 
 FATES = ("kept", "slow", "lost", "outside", "frozen", "jump", "outside_window")
@@ -42,6 +42,7 @@ RATE_MAPS = _table(
     x=REAL,
     y=REAL,
     rate=REAL,
+    direction=DIRECTION,
 )
 CELLS = _table(
     "cells",
@@ -55,6 +56,7 @@ CELLS = _table(
     peak_x=REAL,
     peak_y=REAL,
     reliability=REAL,
+    peak_direction=DIRECTION,
 )
 OCCUPANCY = _table(
     "occupancy",
@@ -64,6 +66,7 @@ OCCUPANCY = _table(
     y=REAL,
     seconds=REAL,
     well_sampled=pa.bool_(),  # a cell's peak may lie here
+    direction=DIRECTION,
 )
 TRANSITIONS = _table(
     "transitions",
@@ -74,6 +77,8 @@ TRANSITIONS = _table(
     next_x=REAL,
     next_y=REAL,
     probability=REAL,
+    direction=DIRECTION,
+    next_direction=DIRECTION,
 )
 REWARDS = _table(
     "rewards",
@@ -93,6 +98,7 @@ PATHS = _table(
     step=WHOLE,
     x=REAL,
     y=REAL,
+    direction=DIRECTION,
 )
 LEDGER = Ledger(
     RECORDINGS, "recording_id", (EPOCHS, RATE_MAPS, CELLS, OCCUPANCY, TRANSITIONS, REWARDS, PATHS)

@@ -81,6 +81,7 @@ def _state_rows(process: Process) -> dict[str, Any]:
         "visit_share": process.visits,
         "valid": process.valid,
         "reward": process.states.rewarded,
+        "direction": process.states.columns["direction"] if process.states.geometry else None,
     }
 
 

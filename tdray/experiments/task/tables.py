@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from tdray.results.columns import FLAG, REAL, TEXT, WHOLE, keyed_by, table
+from tdray.results.columns import DIRECTION, FLAG, REAL, TEXT, WHOLE, keyed_by, table
 
 _table = keyed_by(discount=REAL, episode_length=WHOLE)
 
@@ -17,6 +17,7 @@ STATES = table(
     visit_share=REAL,  # of steps 0 to T - 1
     valid=FLAG,  # episodes reach it, and it counts in summed_error
     reward=FLAG,  # a reward site of an arena
+    direction=DIRECTION,
 )
 AXES = table(
     "axes", "What the coordinates of the states are.", axis=pa.int32(), name=TEXT, unit=TEXT

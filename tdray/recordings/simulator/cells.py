@@ -11,6 +11,7 @@ from tdray.recordings.simulator.path import RADIUS
 BACKGROUND = 0.2  # Hz
 FADE = 30.0  # cm: the sigma of the Gaussian by which a reward's pull fades
 SPACINGS = (45.0, 63.0, 88.0)  # cm, of the grid modules
+RASTER = np.arange(2 * RADIUS + 1)  # cm
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +24,7 @@ class Cell:
     width: float  # cm, the fields' sigma
     background: float = BACKGROUND
     module: int | None = None  # of a grid cell
+    direction: int | None = None  # on a track, the only one in which its fields fire
 
     def rate(self, x: Floats, y: Floats) -> Floats:
         """Return [x, y]: the mean rate, in Hz, on the lattice of these coordinates."""
@@ -31,6 +33,15 @@ class Cell:
             for along, centres in zip((x, y), self.centres.T, strict=True)
         )
         return np.asarray(self.background + (across * self.peaks) @ up.T)
+
+    def rate_along(self, places: Floats, velocity: Floats) -> Floats:
+        """Return [frame]: the mean rate at `places` [frame, xy], to the nearest centimetre."""
+        column, row = np.rint(places.T).clip(0, len(RASTER) - 1).astype(np.intp)
+        return np.asarray(self.rate(RASTER, RASTER).take(column * len(RASTER) + row))
+
+    def ways_to(self, sites: Floats) -> Floats:
+        """Return [field, site, xy]: the way from each field to each of the `sites`."""
+        return sites - self.centres[:, None]
 
     def shifted(self, offsets: Floats) -> "Cell":
         """Return the cell with its fields moved by `offsets` [field, xy]."""
@@ -42,7 +53,7 @@ class Cell:
 
     def after_learning(self, rewards: Floats, pull: float, gain: float) -> "Cell":
         """Return the cell with each field up to `pull` of the way to its nearest reward."""
-        offsets = rewards - self.centres[:, None]
+        offsets = self.ways_to(rewards)
         distances = np.linalg.norm(offsets, axis=2)
         way = offsets[np.arange(len(offsets)), distances.argmin(axis=1)]
         share = pull * np.exp(-0.5 * (distances.min(axis=1, keepdims=True) / FADE) ** 2)
@@ -52,7 +63,8 @@ class Cell:
         )
 
 
-def _peak(rng: np.random.Generator) -> float:
+def peak_rate(rng: np.random.Generator) -> float:
+    """Return a field's peak, in Hz."""
     return rng.lognormal(math.log(10), 0.4)
 
 
@@ -60,7 +72,7 @@ def place_cell(rng: np.random.Generator) -> Cell:
     """Return a cell with one or two fields at random places."""
     fields = 1 + (rng.random() < 0.3)
     centres = (RADIUS - 5) * np.sqrt(rng.random(fields)) * np.exp(2j * np.pi * rng.random(fields))
-    peaks = np.array([_peak(rng) for _ in centres])
+    peaks = np.array([peak_rate(rng) for _ in centres])
     return Cell(
         "place", RADIUS + np.column_stack([centres.real, centres.imag]), peaks, rng.uniform(7, 13)
     )
@@ -75,7 +87,7 @@ def grid_cell(rng: np.random.Generator, orientations: Floats) -> Cell:
         spacing * (first + second * np.exp(1j * np.pi / 3)) * np.exp(1j * orientations[module])
     )
     centres = centres[np.abs(centres) < RADIUS + spacing / 2]
-    peaks = _peak(rng) * rng.lognormal(0, 0.25, len(centres))
+    peaks = peak_rate(rng) * rng.lognormal(0, 0.25, len(centres))
     places = RADIUS + np.column_stack([centres.real, centres.imag])
     return Cell("grid", places, peaks, spacing / 6.5, module=module)
 

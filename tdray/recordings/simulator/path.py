@@ -38,7 +38,7 @@ class Run(NamedTuple):
     def near(self, sites: Floats) -> Bools:
         """Return [frame]: whether the head is over one of the wells at `sites` [well, xy]."""
         distances = np.linalg.norm(self.position[:, None] - sites, axis=2)
-        return np.asarray(distances.min(axis=1) < AT_WELL)
+        return np.asarray(distances.min(axis=1, initial=np.inf) < AT_WELL)
 
 
 def slow_noise(rng: np.random.Generator, size: int, memory: float) -> Floats:

@@ -1,6 +1,7 @@
 """One synthetic recording: foraging before learning, goal runs after."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -9,13 +10,13 @@ from scipy.spatial.distance import pdist
 
 from tdray.core.arrays import Floats
 from tdray.recordings.recording import Recording
-from tdray.recordings.simulator import cells, path
+from tdray.recordings.simulator import cells, laps, path
 from tdray.recordings.simulator.cells import Cell
 from tdray.recordings.simulator.spikes import Firing, MovementTuning, fire
 from tdray.tasks.arena import Arena, Point
 
 CHEESEBOARD = Arena(x=(0, 2 * path.RADIUS), y=(0, 2 * path.RADIUS), bin=3, shape="circle")
-REWARDS = 3
+REWARDS, NOWHERE = 3, np.zeros((0, 2))
 MIN_REWARD_DISTANCE = 35.0  # cm
 
 # With these settings of `Rat`, a cell's mean rate depends on the place alone.
@@ -37,7 +38,7 @@ Duration = Annotated[float, Field(ge=30, le=86_400)]
 Coverage = Annotated[float, Field(ge=0.05, le=1)]
 
 
-class Rat(Firing):
+class Rat(Firing, laps.Laps):
     """The settings of one synthetic recording. `Firing` has those of the spikes."""
 
     cells: int = Field(default=20, ge=1, le=10_000)
@@ -80,6 +81,8 @@ class Simulated(NamedTuple):
     rewards: list[Point]
     epochs: dict[str, Recording]  # "pre" and "post"
     truth: dict[str, dict[str, Cell]]  # by epoch and cell id
+    arena: Arena
+    earlier_rewards: list[Point]  # pre's, where the reward moved
 
 
 def _rewards(rng: np.random.Generator) -> Floats:
@@ -91,10 +94,11 @@ def _rewards(rng: np.random.Generator) -> Floats:
 
 def _population(rat: Rat, rng: np.random.Generator, orientations: Floats) -> list[Cell]:
     principal = max(1, rat.cells - rat.interneurons)
-    grids = round(rat.grid_share * principal)
+    grids = 0 if rat.track else round(rat.grid_share * principal)
+    place_cell = partial(laps.track_cell, laps=rat) if rat.track else cells.place_cell
     return [
         *(cells.grid_cell(rng, orientations) for _ in range(grids)),
-        *(cells.place_cell(rng) for _ in range(principal - grids)),
+        *(place_cell(rng) for _ in range(principal - grids)),
         *(cells.interneuron(rat.interneuron_rate) for _ in range(rat.cells - principal)),
     ]
 
@@ -127,25 +131,33 @@ def simulate(rat: Rat, seed: int | Sequence[int]) -> Simulated:
     Rewards, cells and each epoch have their own random streams, so `pull` changes nothing else.
     """
     layout, anatomy, *streams, changes, habits = np.random.default_rng(seed).spawn(6)
-    rewards = _rewards(layout)
+    earlier, rewards = laps.reward_sites(layout, rat) if rat.track else (NOWHERE, _rewards(layout))
     wells = [complex(*site) for site in rewards - path.RADIUS]
     orientations = layout.uniform(0, np.pi / 3, len(cells.SPACINGS))
     population = _population(rat, anatomy, orientations)
     before, after = _before_and_after(rat, changes, population, rewards, orientations)
+    if rat.moved_reward:  # the first epoch's fields had been drawn to its own reward
+        before = [cell.after_learning(earlier, rat.pull, 1) for cell in before]
     tunings = [MovementTuning.drawn(habits, rat) for _ in population]
     ids = [str(number + 1) for number in range(rat.cells)]
 
-    result = Simulated([(x, y) for x, y in rewards.tolist()], {}, {})
+    now, then = ([(x, y) for x, y in sites.tolist()] for sites in (rewards, earlier))
+    result = Simulated(now, {}, {}, rat.track_arena if rat.track else CHEESEBOARD, then)
     plans = (
         ("pre", path.foraging, rat.pre_coverage, rat.pre_duration, before),
         ("post", path.goal_runs, rat.post_coverage, rat.post_duration, after),
     )
     for (epoch, behaviour, coverage, duration, own), stream in zip(plans, streams, strict=True):
         moving, camera, firing = stream.spawn(3)
-        run = path.run(moving, behaviour(moving, wells, coverage), duration, rat.sway)
-        feeding = run.near(rewards) & (epoch == "post")
+        baited = rewards if epoch == "post" else earlier
+        if rat.track:
+            run = laps.run_laps(moving, rat, baited, duration, rat.sway)
+        else:
+            run = path.run(moving, behaviour(moving, wells, coverage), duration, rat.sway)
+        feeding = run.near(baited)
         spikes = fire(firing, own, tunings, run, feeding, rat)
         seen = path.tracked(camera, run.position, rat.lost_tracking, feeding, rat.lost_at_wells)
+        seen = laps.along_track(seen, rat) if rat.track else seen
         trains = dict(zip(ids, spikes, strict=True))
         result.epochs[epoch] = Recording(f"simulated {epoch}", run.time, seen, trains)
         result.truth[epoch] = dict(zip(ids, own, strict=True))

@@ -6,14 +6,13 @@ import numpy as np
 from pydantic import ConfigDict, Field
 from scipy import special
 
-from tdray.core.arrays import Bools, Floats, Ints
+from tdray.core.arrays import Bools, Floats
 from tdray.core.settings import Settings
 from tdray.recordings.simulator.cells import Cell
-from tdray.recordings.simulator.path import FRAME, RADIUS, Run, slow_noise
+from tdray.recordings.simulator.path import FRAME, Run, slow_noise
 
 BURST_INTERVAL = 0.005  # s
 EXCITABILITY_STEP, EXCITABILITY_MEMORY = 40, 5  # frames; such steps (5 s)
-RASTER = np.arange(2 * RADIUS + 1)  # cm
 RISING_SPEED, FALLING_SPEED = 20.0, 30.0  # cm/s: the scales of the two kinds of speed tuning
 THETA_HZ, THETA_HZ_PER_SPEED = 7.0, 0.04
 THETA_SWEEP = 0.3  # s: how far ahead and behind the cells look, at a depth of 1
@@ -89,14 +88,14 @@ def fire(
     speed = np.linalg.norm(run.velocity, axis=1)
     heading = np.arctan2(run.velocity[:, 1], run.velocity[:, 0])
     direction = np.column_stack([np.cos(heading), np.sin(heading)])
-    rhythm, pixel = _theta(run, speed, settings.theta)
+    rhythm, places = _theta(run, speed, settings.theta)
     (rippling,) = rng.spawn(1)
     ripple_rate = settings.ripples * run.resting * np.where(feeding, FEEDING_RIPPLES, 1)
     ripples = run.time[rippling.random(len(speed)) < ripple_rate * FRAME]
 
     trains = []
     for cell, tuning in zip(cells, tunings, strict=True):
-        rate = cell.rate(RASTER, RASTER).take(pixel) * tuning.gain(speed, direction) * rhythm
+        rate = cell.rate_along(places, run.velocity) * tuning.gain(speed, direction) * rhythm
         joined = ripples[rippling.random(len(ripples)) < RIPPLE_SHARE]
         extra = np.repeat(joined, rippling.poisson(RIPPLE_SPIKES, len(joined)))
         extra += RIPPLE_SECONDS * rippling.random(len(extra))
@@ -104,16 +103,15 @@ def fire(
     return trains
 
 
-def _theta(run: Run, speed: Floats, depth: float) -> tuple[Floats, Ints]:
-    """[frame]: the rhythm's factor on all rates, and the pixel that the cells represent.
+def _theta(run: Run, speed: Floats, depth: float) -> tuple[Floats, Floats]:
+    """[frame]: the rhythm's factor on all rates, and the place that the cells represent.
 
     In each cycle that place sweeps from behind the rat to ahead of it, which is phase precession.
     """
     cycles = np.cumsum(FRAME * (THETA_HZ + THETA_HZ_PER_SPEED * speed))
     depths = depth * ~run.resting
     place = run.position + (depths * THETA_SWEEP * (2 * (cycles % 1) - 1))[:, None] * run.velocity
-    column, row = np.clip(np.rint(place), 0, len(RASTER) - 1).astype(np.int64).T
-    return 1 - depths * np.cos(2 * np.pi * cycles), column * len(RASTER) + row
+    return 1 - depths * np.cos(2 * np.pi * cycles), np.asfortranarray(place)
 
 
 def _bursts(rng: np.random.Generator, rate: Floats, settings: Firing) -> Floats:

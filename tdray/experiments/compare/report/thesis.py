@@ -15,10 +15,10 @@ from tdray.experiments.compare.report.parts import (
     recording_panels,
 )
 from tdray.experiments.maps.report import Recordings
+from tdray.experiments.task.report import geometry_of, legend_of, walls_of
 from tdray.report.images import mosaic
 from tdray.report.parts import Block, Details, Notice, Plot, Section, left_out
 from tdray.report.style import mean_band
-from tdray.tasks.arena import Arena
 
 CURVE_FIGURES = {
     "3.3": ("random", "raw"),
@@ -117,13 +117,14 @@ def _draw_learners(ax: Axes, learners: list[dict[str, Any]]) -> None:
 
 
 def _value_blocks(recordings: Recordings) -> Iterator[Block]:
-    true = "select recording, policy as part, x, y, true_value as value from thesis_true_values"
+    key = MAP_KEY + legend_of(geometry_of(recordings.results))
+    true = "select *, policy as part, true_value as value from thesis_true_values"
     yield Plot(
         "thesis-A.4-A.6-true-values",
         _maps(recordings, true, ["random", "pre", "post"]),
-        f"As in Figures A.4 to A.6 of the thesis: the true value under each policy. {MAP_KEY}",
+        f"As in Figures A.4 to A.6 of the thesis: the true value under each policy. {key}",
     )
-    learned = """select recording, epoch || ', ' || normalisation as part, x, y, learned as value
+    learned = """select *, epoch || ', ' || normalisation as part, learned as value
         from thesis_learned_values"""
     stable = set(recordings.arrays("from thesis_learned_values")["normalisation"])
     for how in sorted(set(WORDS) - stable):
@@ -133,14 +134,14 @@ def _value_blocks(recordings: Recordings) -> Iterator[Block]:
             "thesis-A.7-learned-values",
             _maps(recordings, learned, parts),
             "As in Figure A.7 of the thesis: the values learned under the post policy from each "
-            f"epoch's cells, averaged over the seeds that did not diverge. {MAP_KEY}",
+            f"epoch's cells, averaged over the seeds that did not diverge. {key}",
         )
 
 
 def _maps(recordings: Recordings, query: str, parts: list[str]) -> Figure:
     values, names = recordings.arrays(query), recordings.names
     number = values["row"] * len(parts) + np.array(list(map(parts.index, values["part"])))
-    geometry = Arena.model_validate(recordings.results.job["arena"]).geometry
+    geometry = geometry_of(recordings.results)
     maps = np.full((len(names) * len(parts), len(geometry.centres)), np.nan)
     maps[number, geometry.bin_at(values)] = values["value"]
     titles = [f"{recording}\n{part}" for recording in names for part in parts]
@@ -152,4 +153,5 @@ def _maps(recordings: Recordings, query: str, parts: list[str]) -> Figure:
     # On a linear scale only the rewarded bins themselves would show.
     roots = np.sqrt(geometry.draw(maps).clip(0))
     scale = "square root of value over the map's highest"
-    return mosaic(roots, labels, scale, columns=8 // len(parts) * len(parts), tile=1.15)
+    look: dict[str, Any] = {"walls": walls_of(geometry), "extent": geometry.extent, "tile": 1.15}
+    return mosaic(roots, labels, scale, columns=8 // len(parts) * len(parts), **look)

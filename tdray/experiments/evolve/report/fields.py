@@ -1,17 +1,18 @@
 """Where the fields of one condition went."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.collections import LineCollection
 
 from tdray.core.arrays import Floats
 from tdray.experiments.evolve.report.condition import DRIFT, RUNS, SEARCH, START, Evolutions
+from tdray.experiments.task.report import arena_map, curved_geometry, legend_of
 from tdray.experiments.task.tables import AXIS_LABELS
 from tdray.report.images import colour_bar, reward_markers, state_map
 from tdray.report.parts import Block, Plot
-from tdray.report.queries import records
+from tdray.report.queries import arrays, records
 from tdray.report.style import BLUE, colours, legend, mean_band, new_figure, panels, with_interval
 
 TRACKED_SEEDS = 5
@@ -37,6 +38,8 @@ def blocks(condition: Evolutions) -> Iterator[Block]:
         paths = np.stack([x, y], axis=-1).reshape(len(seeds), -1, points.shape[-1], 2)
         (inside,) = condition.by_seed("fields", "inside", "field", where="stage = 'initial'")[1]
         yield _tracks(condition, seeds, np.where(inside[..., None, None], paths, np.nan))
+    elif curved_geometry(condition.results):
+        yield _along_a_line(condition, seeds)
     distances = {control: _distances(condition, control) for control in condition.controls}
     if np.isfinite(distances[SEARCH].first).any():
         yield _distance_plot(distances)
@@ -46,11 +49,14 @@ def blocks(condition: Evolutions) -> Iterator[Block]:
 def _tracks(condition: Evolutions, seeds: list[int], paths: Floats) -> Plot:
     """`paths` are [seed, field, generation, xy]."""
     results, settings = condition.results, condition.settings
-    truth = results.sql(
-        "select x, y, avg(true_value) as value from states join true_values"
-        " using (episode_length, state) where episode_length = ? and discount = ? and valid"
-        " group by all",
-        [settings["episode_length"], settings["discount"]],
+    geometry = curved_geometry(results)
+    truth = arrays(
+        results,
+        """select x, y, direction, avg(true_value) as value
+        from states join true_values using (episode_length, state)
+        where episode_length = $length and discount = $discount and valid group by all""",
+        length=settings["episode_length"],
+        discount=settings["discount"],
     )
     names = records(results, AXIS_LABELS)
     labels = [axis["label"] for axis in names]
@@ -58,16 +64,21 @@ def _tracks(condition: Evolutions, seeds: list[int], paths: Floats) -> Plot:
     shown = min(len(seeds), TRACKED_SEEDS)
     figure, axes = panels(shown + (len(seeds) > 1), size=(2.6, 2.6), sharex=True, sharey=True)
     aspect = "equal" if names[0]["unit"] == names[1]["unit"] == "cm" else "auto"
-    columns = [column.to_numpy() for column in truth.columns]
+    values = truth["value"]
     for ax in axes:
-        image = state_map(ax, *columns, axis_labels=labels, cmap="Greys", aspect=aspect)
-        image.set_clim(columns[2].min() - 0.1 * np.ptp(columns[2]))  # so that no state is white
+        if geometry:
+            image = arena_map(ax, geometry, geometry.bin_at(truth), values, cmap="Greys")
+        else:
+            look: dict[str, Any] = {"axis_labels": labels, "cmap": "Greys", "aspect": aspect}
+            image = state_map(ax, truth["x"], truth["y"], values, **look)
+        image.set_clim(values.min() - 0.1 * np.ptp(values))  # so that no state is white
         reward_markers(ax, rewards)
         ax.tick_params(labelbottom=True, labelleft=True)
     colour_bar(axes[min(len(axes), 3) - 1], image, "true value (reward)")
     size = min(12, 1500 / paths.shape[1])
     for ax, seed, own in zip(axes, seeds[:shown], paths, strict=False):
-        ax.add_collection(LineCollection(list(own), colors=BLUE, linewidths=0.6, alpha=0.6))
+        if geometry is None or geometry.dimensions == 2:  # on a track a line would cut corners
+            ax.add_collection(LineCollection(list(own), colors=BLUE, linewidths=0.6, alpha=0.6))
         x, y = own.T
         ax.scatter(x[0], y[0], s=size, facecolors="white", edgecolors=BLUE, linewidths=0.6)
         ax.scatter(x[-1], y[-1], s=size, color=BLUE, linewidths=0, zorder=6)
@@ -81,8 +92,22 @@ def _tracks(condition: Evolutions, seeds: list[int], paths: Floats) -> Plot:
         "tracks",
         figure,
         "Over the true value, the track of each field that began in the arena, from its first "
-        "centre (open) to its last (filled)." + (" Stars are rewards." if len(rewards) else ""),
+        "centre (open) to its last (filled)."
+        + (" Stars are rewards." if len(rewards) else "")
+        + (legend_of(geometry) if geometry else ""),
     )
+
+
+def _along_a_line(condition: Evolutions, seeds: list[int]) -> Plot:
+    generation, x = condition.by_seed("tracks", "generation, x", "generation, field")[1]
+    rewards = condition.by_seed("reward_sites", "x", "x")[1][0, 0]
+    figure, axes = panels(min(len(seeds), TRACKED_SEEDS), size=(2.6, 2.2), sharex=True)
+    for ax, seed, when, where in zip(axes, seeds, generation, x, strict=False):
+        ax.scatter(where, when, s=4, color=BLUE, linewidths=0)
+        reward_markers(ax, np.column_stack([rewards, np.full(len(rewards), when.max())]))
+        ax.set(title=f"seed {seed}", xlabel="x (cm)", ylabel="generation")
+    caption = "Each field's centre on the track, over the generations. Stars are rewards."
+    return Plot("tracks", figure, caption)
 
 
 def _distances(condition: Evolutions, control: str) -> Distances:

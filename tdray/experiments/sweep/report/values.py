@@ -10,6 +10,7 @@ from matplotlib.colors import CenteredNorm, LogNorm, Normalize
 from matplotlib.ticker import MaxNLocator
 
 from tdray.core.arrays import Floats
+from tdray.experiments.task.report import arena_map, curved_geometry, legend_of
 from tdray.experiments.task.tables import AXIS_LABELS
 from tdray.report.conditions import Conditions, describe, spread
 from tdray.report.images import reward_markers, state_map
@@ -32,12 +33,16 @@ class StateSpace:
     def __init__(self, results: Results, row: Mapping[str, Any]) -> None:
         axes = records(results, AXIS_LABELS)
         table = results.sql(
-            "select coordinates, visit_share, valid, reward, true_value from states left join "
+            "select coordinates, visit_share, valid, reward, true_value, x, y, direction "
+            "from states left join "
             "(from true_values where discount = $discount) using (episode_length, state) "
             "where episode_length = $episode_length order by state",
             {key: row[key] for key in TARGET},
         )
-        self.visits, self.valid, self.rewarded, self.true = map(np.asarray, table.columns[1:])
+        self.visits, self.valid, self.rewarded, self.true = map(np.asarray, table.columns[1:5])
+        self.geometry = curved_geometry(results)
+        if self.geometry:
+            self._bins = self.geometry.bin_at(table.to_pydict())
         places = np.asarray(pc.list_flatten(table["coordinates"])).reshape(-1, len(axes)).T
         finest = np.argsort([-len(np.unique(axis)) for axis in places], kind="stable")
         shown = sorted(finest[:2])
@@ -49,6 +54,7 @@ class StateSpace:
         self.dimensions, self.square = len(axes), self.matrix or units == ("cm", "cm")
         self._place = np.unique(self.x + 1j * self.y, return_inverse=True)[1]
         self.pooled = self.dimensions > 1 and self._place.max() + 1 < len(self.x)
+        self.pooled &= self.geometry is None  # a track's two directions are drawn apart
 
     def seen(self, values: Floats, total: bool = False) -> Floats:
         """Return `values` as drawn: where states share a place, their mean or `total`."""
@@ -69,12 +75,12 @@ class StateSpace:
             ax.set(xlabel=self.labels[0], ylabel=label)
             ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
             return
-        look: dict[str, Any] = {
-            "norm": norm,
-            "cmap": cmap,
-            "aspect": "equal" if self.square else "auto",
-        }
-        state_map(ax, self.x, self.y, values, label, axis_labels=self.labels, **look)
+        look: dict[str, Any] = {"norm": norm, "cmap": cmap}
+        if self.geometry:
+            arena_map(ax, self.geometry, self._bins, values, label, **look)
+        else:
+            look["aspect"] = "equal" if self.square else "auto"
+            state_map(ax, self.x, self.y, values, label, axis_labels=self.labels, **look)
         reward_markers(ax, np.column_stack([self.x, self.y])[self.rewarded])
         if self.matrix:
             ax.invert_yaxis()
@@ -178,6 +184,7 @@ def _plot(
         below.set_title("Root mean square error" if projected else "Learned minus true")
 
     note = "States without a true value are blank." * (not space.valid.all())
+    note = (note + (legend_of(space.geometry) if space.geometry else "")).strip()
     if space.dimensions == 1:
         note = "The true value is in grey behind the learned one."
         if len(space.x) > MAX_DOTS:

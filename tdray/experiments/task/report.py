@@ -1,0 +1,75 @@
+"""Figures of an arena as its geometry draws it, with its walls or its track."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.collections import LineCollection
+from matplotlib.ticker import MaxNLocator
+
+from tdray.core.arrays import Floats, Ints
+from tdray.geometry.base import DIRECTIONS, Geometry
+from tdray.report.images import CENTIMETRES, colour_bar
+from tdray.report.style import GREY, INK
+from tdray.results.reader import Results
+from tdray.tasks.arena import Arena
+
+
+def geometry_of(results: Results) -> Geometry:
+    """Return the geometry of a job that has an `[arena]`."""
+    return Arena.model_validate(results.job["arena"]).geometry
+
+
+def curved_geometry(results: Results) -> Geometry | None:
+    """Return the job's geometry, if it has walls or is a track."""
+    geometry = geometry_of(results) if results.job.get("arena") else None
+    return None if geometry is None or geometry.euclidean else geometry
+
+
+def legend_of(geometry: Geometry) -> str:
+    """Return the sentence that a caption needs for maps of this geometry, after a space."""
+    if geometry.directions is None:
+        return " Black lines are walls." if len(geometry.outline) else ""
+    if geometry.axes == 1:
+        return " The upper band is the forward direction, and the lower one the backward."
+    return " Each direction of travel is drawn on its own left of the track."
+
+
+def walls_of(geometry: Geometry) -> Floats:
+    """Return the walls [wall, end, xy], of which a track has none."""
+    return geometry.outline[: None if geometry.directions is None else 0]
+
+
+def frame_arena(ax: Axes, geometry: Geometry) -> None:
+    """Give a panel the arena's extent and axes, and draw its walls or its track."""
+    left, right, bottom, top = geometry.extent
+    colour, width = (INK, 1.5) if geometry.directions is None else (GREY, 0.6)
+    ax.add_collection(LineCollection(list(geometry.outline), colors=colour, lw=width, zorder=4))
+    ax.set(xlim=(left, right), ylim=(bottom, top), xlabel=CENTIMETRES[0])
+    ax.spines[:].set_visible(True)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    if geometry.axes == 1:
+        ax.set_yticks([top / 2, bottom / 2], DIRECTIONS, rotation=90, va="center")
+        ax.set(aspect="auto")
+    else:
+        ax.set(aspect="equal", ylabel=CENTIMETRES[1])
+
+
+def arena_map(
+    ax: Axes,
+    geometry: Geometry,
+    bins: Ints,
+    values: Floats,
+    label: str | None = None,
+    **options: Any,
+) -> ScalarMappable:
+    """Draw `values` in their `bins`. A `label` adds a colour bar; `options` are for `imshow`."""
+    whole = np.full(len(geometry.centres), np.nan)
+    whole[bins] = values
+    image = ax.imshow(geometry.draw(whole), origin="lower", extent=geometry.extent, **options)
+    frame_arena(ax, geometry)
+    if label is not None:
+        colour_bar(ax, image, label)
+    return image

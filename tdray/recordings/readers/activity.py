@@ -13,7 +13,7 @@ from tdray.recordings.readers import names as naming
 from tdray.recordings.readers.base import Clock, Imaged, Timing
 from tdray.recordings.readers.cells import MAX_CELLS, NOISE, cell_id, distinct_ids, merged_labels
 from tdray.recordings.readers.clock import seconds_of, since, timing_of
-from tdray.recordings.readers.columns.arrays import ArrayColumns
+from tdray.recordings.readers.columns.arrays import LONE, ArrayColumns
 from tdray.recordings.readers.columns.base import Columns
 from tdray.recordings.readers.keys import Keys
 from tdray.recordings.readers.names import USUAL, shown
@@ -22,6 +22,7 @@ from tdray.recordings.recording import Activity
 from tdray.recordings.units import check_activity_times
 
 MAX_VALUES = 2_000_000_000  # samples x cells, at four bytes each
+SPREAD = 200  # samples, of which no cell's all rise by chance
 MIN_BLOCK = 64  # rows, so that transposing them fills whole lines of the cache
 IMAGING_RATES = (*naming.FRAME_RATES, "fr", "imagingrate", *naming.SAMPLING_RATES)
 Described = tuple[Sequence[str], Mapping[str, str]]  # the cells' ids, and their labels
@@ -66,8 +67,23 @@ def imaged(traces: Traces, keys: Keys, clock: Clock, name: str) -> Imaged:
         if (endless := np.isinf(values[block])).any():
             sample, cell = np.argwhere(endless)[0]
             raise InputError(f"{name}: cell {cells[cell]} is infinite at {time[block][sample]:g} s")
+    _refuse_a_clock_among(values, cells, name)
     unit = keys.use("activity_unit") or traces.unit or Activity.unit
     return Imaged(Activity(time, values, cells, unit), labels)
+
+
+def _refuse_a_clock_among(values: Floats, cells: Sequence[str], name: str) -> None:
+    """Times or frame numbers without a known name would be taken for a cell."""
+    steps = np.diff(values[:: max(1, len(values) // SPREAD)], axis=0)
+    # As float32, a Unix time rises only every two minutes.
+    rising = (steps >= 0).all(axis=0) & ((steps > 0).sum(axis=0) > SPREAD / 20)
+    if len(steps) >= SPREAD / 2 and rising.any():
+        cell = cells[rising.argmax()]
+        raise InputError(
+            f"{name}: cell {cell!r} only ever rises. If it holds the times, set columns = "
+            f"{{ activity_time = {cell if cell.isdigit() else repr(cell)} }}; otherwise leave it "
+            "out with `cells`"
+        )
 
 
 def _cell_axis(shape: tuple[int, int], timing: Timing, keys: Keys, clock: Clock, name: str) -> int:
@@ -145,7 +161,7 @@ def _gathered(traces: Traces, axis: int, rows: Ints, chosen: Bools) -> Floats:
 
 def _copy(part: Any, axis: int, rows: Ints, cells: Bools, out: Floats) -> None:
     """Reads along the side on which the file is contiguous."""
-    if isinstance(part, np.ndarray) and np.isfortran(part):
+    if isinstance(part, np.ndarray) and part.strides[0] < part.strides[1]:
         part, axis = part.T, 1 - axis
     part = sparse.csr_array(part) if sparse.issparse(part) else part
     wanted = [rows, np.flatnonzero(cells)][:: 1 if axis else -1]
@@ -178,6 +194,9 @@ def _release(array: Any) -> None:
 
 def read_traces(table: Columns, keys: Keys, clock: Clock) -> Traces:
     """Return the traces in a matrix, in a column for each cell, or in a row for each value."""
+    lone = table.matrices.get(LONE) if table.is_table else None
+    if lone is not None and keys.peek("columns.activity_time") not in (None, ""):
+        return _with_a_column_of_times(table, keys, lone)
     time = table.chosen("columns.activity_time", keys)
     if isinstance(table, ArrayColumns) and (found := _of_matrix(table, keys, time)):
         return found
@@ -209,6 +228,16 @@ def read_traces(table: Columns, keys: Keys, clock: Clock) -> Traces:
     return Traces([np.concatenate(parts)], lambda _: (cells, labels), timing, cell_axis=1)
 
 
+def _with_a_column_of_times(table: Columns, keys: Keys, lone: Any) -> Traces:
+    """A lone matrix, whose first column or row is the times. Cells keep their columns' numbers."""
+    if str(keys.use("columns.activity_time")) != "0" or sparse.issparse(lone):
+        raise InputError(f"{table.name}: its times have to be its first column, number 0")
+    lone = lone if (np.diff(lone[:SPREAD, 0]) > 0).all() else lone.T
+    cells = list(map(str, range(1, lone.shape[1])))
+    timing = Timing(np.array(lone[:, 0], np.float64))
+    return Traces([lone[:, 1:]], lambda _: (cells, {}), timing, cell_axis=1)
+
+
 def _of_matrix(table: ArrayColumns, keys: Keys, time: int | None) -> Traces | None:
     other = (*USUAL["position"], "iscell", "redcell")
     matrices = [name for name in table.matrices if naming.leaf(name) not in other]
@@ -220,9 +249,6 @@ def _of_matrix(table: ArrayColumns, keys: Keys, time: int | None) -> Traces | No
     else:
         return None
     matrix = table.matrices[name]
-    if table.is_table and time is not None:  # a lone array with a column of times
-        kept = [i for i in table.columns_of(name) if i != time]
-        matrix = np.column_stack([table.vector(column) for column in kept])
     beside = [i for i in table.named if any(table.has_rows(i, side) for side in matrix.shape)]
     if time is None and keys.peek("columns.activity_time") is None:
         time = table.usual("activity_time", beside)

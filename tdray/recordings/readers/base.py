@@ -21,7 +21,7 @@ class Timing(NamedTuple):
     unit: str | None = None  # of the times, if the file states one, such as "ms"
     numbers: Floats | None = None  # [row]: the frames' numbers
     rate: float | None = None  # Hz
-    start: float = 0.0  # the seconds of frame 0, with `rate`
+    zero: float | None = None  # the date of time 0, in seconds since 1970, if the file states it
 
 
 class Positions(NamedTuple):

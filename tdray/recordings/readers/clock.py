@@ -59,7 +59,7 @@ def seconds_of(timing: Timing, rows: int, keys: Keys, name: str, of: str) -> Flo
         if not (rate := rate or timing.rate):
             return None
         numbers = np.arange(rows) if timing.numbers is None else timing.numbers
-        return np.asarray(numbers / rate + timing.start)
+        return np.asarray(numbers / rate)
     scale_key = "time_scale" if of == "frame" else "activity_time_scale"
     seconds = timing.time * time_scale(timing, keys, scale_key, name)
     known = np.unique(seconds[~np.isnan(seconds)])

@@ -178,6 +178,11 @@ def split_part(name: str) -> tuple[str, str]:
     return (found[1], plain(found[2]).removeprefix("pos")) if found else ("", plain(name))
 
 
+def pose_name(levels: Sequence[object]) -> str:
+    """Return one name for DeepLabCut's levels below the scorer: "head.x", or "mouse1/head.x"."""
+    return f"{'/'.join(map(str, levels[:-1]))}.{levels[-1]}"
+
+
 def is_place(part: str) -> bool:
     """Return whether a pair of x and y by this name may be where the animal is."""
     return not _NO_PLACE.search(part)

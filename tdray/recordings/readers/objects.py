@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tdray.recordings.readers.names import USUAL, plain
+from tdray.recordings.readers.names import USUAL, plain, pose_name
 
 
 def as_arrays(given: Any) -> Any:
@@ -45,7 +45,7 @@ def _of_pandas(frame: Any) -> dict[str, Any]:
     for name, column in frame.items():
         if isinstance(name, tuple):  # DeepLabCut's levels, after the scorer
             parts = [part for part in map(str, name) if part]
-            name = ".".join(["/".join(parts[1:-1]), parts[-1]]) if len(parts) > 2 else parts[-1]
+            name = pose_name(parts[1:] if len(parts) > 2 else parts) if parts[1:] else parts[0]
         zoned = getattr(column.dtype, "tz", None) is not None
         arrays[str(name)] = (column.dt.tz_convert(None) if zoned else column).to_numpy()
     return arrays

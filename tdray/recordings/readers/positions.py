@@ -57,7 +57,7 @@ def read_positions(table: Columns, keys: Keys) -> Positions:
     found = np.concatenate(parts)
     rows, ticks, numbers = found[:, :3].T
     return Positions(
-        _on_the_floor(found[:, 3:], keys, table.name),
+        _on_the_floor(found[:, 3:], keys, table.name, table.names[markers[0].get("z", first)]),
         Timing(
             time=None if time is None else ticks,
             dated=time in table.dated,
@@ -298,19 +298,25 @@ def _merged(paths: list[Floats], name: str) -> Floats:
     return merged
 
 
-def _on_the_floor(points: Floats, keys: Keys, name: str) -> Floats:
-    """Two of three axes: those of `plane`, or x and y if z is the flattest."""
+def _on_the_floor(points: Floats, keys: Keys, name: str, z: str) -> Floats:
+    """Two of three axes: those of `plane`, or x and y if the column `z` is the flattest."""
     if points.shape[1] < 3:
         return points
     plane = keys.use("plane")
     known = points[np.isfinite(points).all(axis=1)]
     if plane is None and len(known):
+        unnamed = z[-1:].isdigit() and np.ptp(known[:, 0]) > 10
+        if unnamed and 0 <= known[:, 2].min() < known[:, 2].max() <= 1:
+            raise InputError(
+                f'{name}: its third axis may be a confidence; if it is a height, set plane = "xy", '
+                "and otherwise name x, y and confidence in `columns`"
+            )
         spread = np.subtract(*np.percentile(known, [95, 5], axis=0))
         if spread[2] > spread[:2].min():
             likely = "".join(np.delete(AXES, spread.argmin()))
-            x, y, z = (f"{each:.3g}" for each in spread)
+            spans = "{:.3g}, {:.3g} and {:.3g}".format(*spread)
             raise InputError(
-                f"{name}: has three axes, and x, y and z span {x}, {y} and {z}; set `plane` to "
+                f"{name}: has three axes, and x, y and z span {spans}; set `plane` to "
                 f'that of the floor, which looks like "{likely}"'
             )
     return points[:, [AXES.index(axis) for axis in plane or "xy"]]

@@ -24,13 +24,14 @@ from tdray.recordings.readers.cells import (
     with_tetrodes,
 )
 from tdray.recordings.readers.columns.arrays import ArrayColumns
-from tdray.recordings.readers.columns.base import Chunk, Columns
+from tdray.recordings.readers.columns.base import MISSING, Chunk, Columns
 from tdray.recordings.readers.keys import Keys
 from tdray.recordings.readers.names import USUAL, plain, shown
 from tdray.recordings.readers.selection import Selection
 
 MAX_COUNT = 10_000  # spikes of one cell in one frame
-UNASSIGNED = "-1"  # many sorters' cluster for what they could not sort
+UNASSIGNED = ("-1", *MISSING)  # the "cell" of the spikes that could not be sorted
+TRAINS = (*USUAL["spike_time"], "spikes", "spiketrains", "units", "cellts")
 FRAME_ROLES = ("time", "frame", "x", "y", "z", "position", "confidence", "valid")
 
 
@@ -72,8 +73,16 @@ def _usual_cell(table: Columns, time: int | None) -> int | None:
 
 
 def _usual_time(table: Columns, cell: int) -> int | None:
-    time = table.usual("spike_time", table.beside(cell))
-    return table.usual("spike_time") if time is None else time
+    """Arrays of positions have times too, which are not the spikes'."""
+    frames = [] if table.is_table else table.every(USUAL["x"], table.named)
+    for matrix in naming.usual_matches(table.matrices, USUAL["position"]):
+        frames += table.columns_of(matrix)
+    taken = {column for x in frames for column in table.beside(x)}
+    taken -= set(table.every(naming.SPIKE_TIMES, table.named))
+    for among in (table.beside(cell), table.named):
+        if (time := table.usual("spike_time", [i for i in among if i not in taken])) is not None:
+            return time
+    return None
 
 
 def _without_names(
@@ -117,9 +126,13 @@ def _of_named_arrays(table: ArrayColumns, keys: Keys, clock: Clock) -> Spikes | 
         name = naming.pick(sorted({*whole, *groups}), str(wanted), "columns.spikes", table.name)
     elif found := naming.usual_matches(table.matrices, USUAL["spikes"]):
         name = naming.only(found, "columns.spikes", table.name)
-    elif table.lists and keys.peek("columns.spike_time") is None:
-        found = naming.usual_matches(table.lists, ("spikes", *USUAL["spike_time"]))
-        name = naming.only(found or list(table.lists), "columns.spikes", table.name)
+    elif (wanted := keys.peek("columns.spike_time")) is not None:
+        if not (found := naming.matches(table.lists, str(wanted))):
+            return None
+        keys.use("columns.spike_time")
+        name = naming.only(found, "columns.spike_time", table.name)
+    elif found := naming.usual_matches(table.lists, TRAINS):
+        name = naming.only(found, "columns.spikes", table.name)
     else:
         return None
     if name in table.matrices:
@@ -147,10 +160,11 @@ def _of_vectors(table: ArrayColumns, columns: Sequence[int], chosen: bool = True
     other = {word for role in (*FRAME_ROLES, "spike_time") for word in USUAL[role]}
     other |= {*naming.FRAME_RATES, *naming.SAMPLING_RATES}
     stems = {name.replace("/", ".").rpartition(".")[0] for name in names if not name[:1].isdigit()}
-    unclear = not chosen and (table.matrices or len(stems) > 1)
+    unclear = not chosen and (table.matrices or table.lists or len(stems) > 1)
     if unclear or not names or any(naming.leaf(name) in other for name in names):
+        everything = [*table.lists, *table.matrices, *names]
         raise InputError(
-            f"{table.name}: has no spikes among {shown([*names, *table.matrices])}; name them "
+            f"{table.name}: has no spikes among {shown(everything)}; name them "
             "with columns.spike_time and columns.cell, or with columns.spikes if they are counts "
             "or an array for each cell; or set `spikes` or `activity`"
         )
@@ -180,7 +194,7 @@ def describe_cells(table: Columns, keys: Keys, count: int) -> tuple[list[str], d
             'cells; name other ids with columns.cell, or set it to "" to number them'
         )
     groups, labels = groups_and_labels(table, keys, [i for i in beside if i != column])
-    if groups and len(set(ids)) < count:
+    if groups and column is not None:
         ids = with_tetrodes(ids, [table.texts(group) for group in groups]).to_pylist()
     cells = distinct_ids(ids, table.name)
     given = [table.texts(label) for label in labels]
@@ -242,7 +256,7 @@ def _of_rows(table: Columns, keys: Keys, time: int, cell: int) -> Spikes:
     steady = [values[i] for i in labels if all(len(each) < 2 for each in values[i].values())]
     words = [[next(iter(column[name]), None) for name in parts] for column in steady]
     found = merged_labels(list(parts), words)
-    found |= {UNASSIGNED: NOISE} if UNASSIGNED in parts else {}
+    found |= {name: NOISE for name in parts if name.lower() in UNASSIGNED}
     unit = "seconds" if time in table.dated else table.unit(time)
     rate = table.scalar(naming.SAMPLING_RATES) if unit == "samples" else None
     return Spikes(_joined(parts), found, unit=unit, rate=rate)
@@ -270,14 +284,19 @@ def _refuse_mixed_cells(
 ) -> None:
     chosen = table.chosen("columns.label", keys)
     for column, seen in values.items():
-        name, role = table.names[column], "group" if column in unsure else "label"
-        for cell in cells:
-            if len(seen[cell]) > 1 and (role == "group" or NOISE in seen[cell] or column == chosen):
-                raise InputError(
-                    f"{table.name}: cell {cell} has the values {shown(sorted(seen[cell]))} of "
-                    f"{name!r}. If cells are numbered afresh for each, set columns = "
-                    f'{{ group = "{name}" }}; if that does not matter, {{ {role} = "" }}'
+        name, mixed = table.names[column], [cell for cell in cells if len(seen[cell]) > 1]
+        verdicts = any(label in SORTERS_LABELS for cell in cells for label in seen[cell])
+        if mixed and (column in unsure or column == chosen or verdicts):
+            advice = "should have one value for each cell; to ignore it, set columns = { label"
+            if column in unsure:
+                advice = (
+                    f'may be what cells are numbered within; set columns = {{ group = "{name}" }}, '
+                    "or if it is not, { group"
                 )
+            raise InputError(
+                f"{table.name}: cell {mixed[0]} has the values {shown(sorted(seen[mixed[0]]))} of "
+                f'{name!r}, which {advice} = "" }}'
+            )
 
 
 def _refuse_stray_labels(table: Columns, keys: Keys, known: list[int]) -> None:

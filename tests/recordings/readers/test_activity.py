@@ -147,12 +147,25 @@ def test_every_format_gives_the_same_samples_window_and_selection(write, tmp_pat
 
 
 def test_without_a_clock_there_is_a_sample_for_each_frame():
-    values = np.arange(len(TIME) * 3.0).reshape(-1, 3)
+    values = np.arange(len(TIME) * 3.0).reshape(-1, 3) % 97
     rows = np.random.default_rng(0).permutation(np.r_[np.arange(len(TIME)), 7])
     for given in (values[rows], values[rows].T):
         found = read(FRAMES[rows], activity=given, time_offset=2).activity
         np.testing.assert_array_equal(found.time, TIME + 2)
         np.testing.assert_array_equal(found.values, values)
+
+
+def test_times_among_the_traces_are_not_taken_for_a_cell(tmp_path):
+    timed = np.c_[SAMPLES, VALUES]
+    np.savetxt(tmp_path / "traces.txt", timed)
+    named = write_table(tmp_path / "traces.csv", ["clock", "1", "2", "3", "4"], timed.tolist())
+    for given, column in ((timed, 0), (timed.T, 0), (tmp_path / "traces.txt", 0), (named, "clock")):
+        with pytest.raises(InputError, match=f"only ever rises.*activity_time = {column!r}"):
+            read(FRAMES, activity=given, **BY_RATE)
+        found = read(FRAMES, activity=given, columns={"activity_time": column}).activity
+        assert found.cells == ("1", "2", "3", "4")
+        np.testing.assert_array_equal(found.values, VALUES)
+        np.testing.assert_array_equal(found.time, SAMPLES)
 
 
 def test_more_cells_than_samples_are_told_apart_by_the_clock():
@@ -190,7 +203,10 @@ def test_suite2ps_planes_keep_their_cells_apart_and_only_what_is_read_is_shipped
         ({"activity": {"t": SAMPLES, "S": VALUES}, "activity_rate": 30}, "against activity_rate"),
         ({"activity": {"t": SAMPLES, "S": VALUES, "C": VALUES}}, "choose with columns.activity"),
         ({"activity": {"t": SAMPLES, "S": VALUES, "cells": [1, 2]}}, "an id for each of 4"),
-        ({"activity": {"t": SAMPLES, "a": SAMPLES, "speed": SAMPLES}}, r"'speed'\]; `cells` can"),
+        (
+            {"activity": {"t": SAMPLES, "a": SAMPLES % 1, "speed": SAMPLES % 1}},
+            r"'speed'\]; `cells` can",
+        ),
         ({"activity": np.where(VALUES > 5, np.inf, VALUES), **BY_RATE}, r"cell \d is infinite at"),
         ({"activity": VALUES, "spike_time_scale": 0.5, **BY_RATE}, "`spike_time_scale` does not"),
         ({"activity": np.ones((384, 4, 4)), **BY_RATE}, r"shape \(384, 4, 4\)"),

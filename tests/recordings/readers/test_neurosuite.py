@@ -63,3 +63,12 @@ def test_a_group_that_was_never_clustered_is_left_out_only_by_cells(tmp_path):
     for keys in ({}, {"cells": ["T1C2", "T2C2"]}):
         with pytest.raises(InputError, match=r"rat.clu.2: no such file"):
             read(**files, **keys)
+
+
+@pytest.mark.parametrize(("group", "cell"), [("", "2"), (".1", "T1C2")])
+def test_a_sessions_own_number_is_no_group(group, cell, tmp_path):
+    formats.neurosuite(tmp_path, group)
+    for file in tmp_path.iterdir():
+        file.rename(tmp_path / file.name.replace("rat", "rat.527"))
+    for spikes in (None, tmp_path / f"rat.527.res{group}"):
+        assert cell in read(tmp_path / "rat.527.whl", spikes, sampling_rate=20_000).spikes

@@ -233,3 +233,21 @@ def test_raw_voltages_are_neither_read_nor_hashed(tmp_path, monkeypatch):
     assert all((epoch.position.digest, epoch.read().spikes))
     assert "/units/spike_times" in read_from
     assert not [name for name in read_from if name.startswith("/acquisition")]
+
+
+def test_two_files_whose_times_count_from_different_moments_need_an_offset(tmp_path):
+    late = nwb(tmp_path)["position"].rename(tmp_path / "late.nwb")
+    with h5py.File(late, "r+") as file:
+        del file["timestamps_reference_time"]
+        file["timestamps_reference_time"] = "2020-01-01T01:00:00.5+01:00"
+    files = {"position": late, "spikes": nwb(tmp_path)["position"]}
+    with pytest.raises(InputError, match=r"set time_offset = 0.5"):
+        read(**files)
+    np.testing.assert_array_equal(read(**files, time_offset=0).time, TIME)
+
+
+def test_a_key_cannot_replace_a_series_own_rate(tmp_path):
+    files = nwb(tmp_path, **in_cm())
+    np.testing.assert_array_equal(read(**files, frame_rate=39).time, TIME)
+    with pytest.raises(InputError, match="against frame_rate = 30"):
+        read(**files, frame_rate=30)

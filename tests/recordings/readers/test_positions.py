@@ -223,3 +223,17 @@ def test_sleaps_own_project_file_is_called_binary(tmp_path):
         file["pred_points"] = [0]
     with pytest.raises(InputError, match="SLEAP project, a binary format"):
         read(tmp_path / "labels.slp", SPIKES)
+
+
+def test_a_third_column_that_may_be_a_confidence_is_not_ignored():
+    given = {"time": TIME, "position": GUESSED}
+    with pytest.raises(InputError, match="may be a confidence"):
+        read(given, SPIKES)
+    assert_clean(read(given, SPIKES, columns={"x": 0, "y": 1, "confidence": 2}))
+
+
+@pytest.mark.parametrize("title", ["sep=,\n", "Rat 7,,,\n\n"])
+def test_deeplabcuts_header_is_found_under_a_title(title, tmp_path):
+    files = formats.deeplabcut(tmp_path)
+    files["position"].write_text(title + files["position"].read_text())
+    assert_clean(read(**files))

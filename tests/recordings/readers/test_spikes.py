@@ -2,8 +2,10 @@
 
 import pickle
 
+import h5py
 import numpy as np
 import pytest
+from scipy.io import savemat
 
 from tdray.core.errors import InputError
 from tdray.recordings.readers.pickles import listed_values
@@ -166,3 +168,22 @@ def test_arrays_that_are_no_cells_are_not_taken_for_cells():
     for other in ({"fs": 30_000}, {"time": TIME}, {"waveforms": POSITION}):
         with pytest.raises(InputError, match="has no spikes among"):
             read(FRAMES, SPIKES | other)
+
+
+def test_positions_at_the_spikes_are_no_path():
+    rows = {"time": SPIKE_TIME, "cell": SPIKE_CELL, "x": SPIKE_TIME, "y": SPIKE_TIME}
+    with pytest.raises(InputError, match="nothing is named 'spike_time'"):
+        read(rows)
+
+
+def test_trains_of_unequal_lengths_are_read_by_a_usual_or_a_chosen_name(tmp_path):
+    trains = np.array(list(SPIKES.values()), object)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("st", data=trains, dtype=h5py.vlen_dtype(float))
+        file["unit_id"] = [2, 3, 10]
+    savemat(tmp_path / "a.mat", {"st": trains, "unit_id": [2, 3, 10]})
+    for path in (tmp_path / "a.h5", tmp_path / "a.mat"):
+        with pytest.raises(InputError, match="'st'"):
+            read(FRAMES, path)
+        for role in ("spikes", "spike_time"):
+            np.testing.assert_equal(read(FRAMES, path, columns={role: "st"}).spikes, SPIKES)

@@ -51,6 +51,8 @@ class ArrayColumns(Columns):
             self.lists[name] = value
         elif isinstance(value, Unreadable):
             self._add_column(name or LONE, value, (), named=True)
+        elif isinstance((getattr(value.dtype, "metadata", None) or {}).get("vlen"), np.dtype):
+            self.lists[name] = list(value[()])  # HDF5's rows of unequal lengths
         elif getattr(value.dtype, "names", None):
             for field in value.dtype.names:
                 self._add(prefix + field, value[field])
@@ -114,15 +116,14 @@ class ArrayColumns(Columns):
         return np.ravel(array[index])
 
     def read(self, columns: Sequence[int]) -> Iterator[list[pa.Array]]:
-        vectors = {self.names[column]: self.vector(column) for column in columns}
-        if len({len(vector) for vector in vectors.values()}) > 1:
-            lengths = ", ".join(f"{len(v):,} of {name!r}" for name, v in vectors.items())
+        if len(set(map(self.count, columns))) > 1:
+            lengths = ", ".join(f"{self.count(i):,} of {self.names[i]!r}" for i in columns)
             raise InputError(f"{self.name}: the lengths differ: {lengths}")
         yield [self._as_arrow(column) for column in columns]
 
     def _as_arrow(self, column: int) -> pa.Array:
         vector = self.vector(column)
-        if vector.dtype.kind in "OSU":
+        if vector.dtype.kind in "OS":
             values = vector.tolist()
             texts = [v.decode(errors="replace") if isinstance(v, bytes) else v for v in values]
             return pa.array([None if v is None else str(v) for v in texts], pa.string())

@@ -16,7 +16,7 @@ import pyarrow.csv
 
 from tdray.core.errors import InputError
 from tdray.recordings.readers.columns.base import DATE, DURATION, MISSING, Columns
-from tdray.recordings.readers.names import BRACKETED, USUAL, leaf, plain, split_part
+from tdray.recordings.readers.names import BRACKETED, USUAL, leaf, plain, pose_name, split_part
 
 DELIMITERS = "\t;,|"  # the likeliest first; a line with none is split at runs of spaces
 SPACES = " "
@@ -47,7 +47,7 @@ _KNOWN = {
 }
 
 
-class Layout(NamedTuple):
+class _Layout(NamedTuple):
     """Where a file's data start, and how its lines are split."""
 
     skip: int  # lines before the data
@@ -55,16 +55,15 @@ class Layout(NamedTuple):
     width: int
 
 
-def split(line: str, delimiter: str) -> list[str]:
-    """Return the fields of a line."""
+def _split(line: str, delimiter: str) -> list[str]:
     if delimiter == SPACES:
         line = " ".join(line.split())
     fields = next(csv.reader([line.rstrip("\n")], delimiter=delimiter, skipinitialspace=True), [])
     return [field.strip() for field in fields]
 
 
-def split_alone(line: str) -> tuple[list[str], str]:
-    """Return the fields of a line and its delimiter, judged from that line alone."""
+def _split_alone(line: str) -> tuple[list[str], str]:
+    """The fields of a line and its delimiter, judged from that line alone."""
     line = line.removeprefix("#")
     bare = BRACKETED.sub("", line)
     sniffer = csv.Sniffer()
@@ -72,8 +71,8 @@ def split_alone(line: str) -> tuple[list[str], str]:
     try:
         delimiter = sniffer.sniff(bare[:1000].rstrip("\n"), DELIMITERS).delimiter
     except csv.Error:
-        return split(BRACKETED.sub(lambda unit: unit[0].replace(" ", ""), line), SPACES), SPACES
-    return split(line, delimiter), delimiter
+        return _split(BRACKETED.sub(lambda unit: unit[0].replace(" ", ""), line), SPACES), SPACES
+    return _split(line, delimiter), delimiter
 
 
 def _is_data(fields: list[str]) -> bool:
@@ -95,7 +94,7 @@ def _header_line(lines: list[str], chosen: set[str]) -> int | None:
     for number in filled:
         if best is not None and _STARTS_WITH_NUMBER.match(lines[number]):
             break
-        names = split_alone(lines[number][:20_000])[0][:100]
+        names = _split_alone(lines[number][:20_000])[0][:100]
         spelt = {plain(name) for name in names} | {leaf(name) for name in names}
         axes = {split_part(name)[1] for name in names if len(name) < 40} & {"x", "y"}
         if (found := len(known & spelt | (axes if len(axes) == 2 else set()))) >= most:
@@ -104,7 +103,7 @@ def _header_line(lines: list[str], chosen: set[str]) -> int | None:
         return best
     above = None
     for number in filled:
-        fields, delimiter = split_alone(lines[number])
+        fields, delimiter = _split_alone(lines[number])
         if _is_data(fields) and not lines[number].startswith("#"):
             return None if above is None or _is_title(lines[above], fields, delimiter) else above
         above = number
@@ -114,8 +113,17 @@ def _header_line(lines: list[str], chosen: set[str]) -> int | None:
 def _is_title(line: str, below: list[str], delimiter: str) -> bool:
     """Whether a line has too few fields to name those below it."""
     width = len(below) - (len(below) > 2 and not below[-1])
-    by_numpy = line.startswith("#") and len(split_alone(line)[0]) == width
-    return len(split(line, delimiter)) < width and not by_numpy
+    by_numpy = line.startswith("#") and len(_split_alone(line)[0]) == width
+    fields = _split(line, delimiter)  # of which a spreadsheet pads a title's, and pandas leaves one
+    return (len(fields) < width or sum(map(bool, fields)) < width - 1) and not by_numpy
+
+
+def _pose_names(rows: list[list[str]]) -> list[str]:
+    """The names under DeepLabCut's rows of individuals, bodyparts and coords, which is the last."""
+    frame = list(map(plain, rows[-1])).index("coords")
+    levels = [r for r in rows if r[frame:] and plain(r[frame]) in ("individuals", "bodyparts")]
+    names = [pose_name(each) for each in itertools.zip_longest(*levels, rows[-1], fillvalue="")]
+    return [*names[:frame], "frame", *names[frame + 1 :]] if levels else rows[-1]
 
 
 def _holds_units(fields: list[str]) -> bool:
@@ -167,36 +175,38 @@ class TextColumns(Columns):
         ):
             yield stream
 
-    def _find_layout(self, chosen: set[str]) -> Layout:
+    def _find_layout(self, chosen: set[str]) -> _Layout:
         """Sets `names` and `units`."""
         lines = self._head
         number = _header_line(lines, chosen)
         if number is None:
-            rows = (n for n, line in enumerate(lines) if _is_data(split_alone(line)[0]))
+            rows = (n for n, line in enumerate(lines) if _is_data(_split_alone(line)[0]))
             first = next((n for n in rows if not lines[n].startswith("#")), 0)
-            fields, delimiter = split_alone(lines[first])
-            rest = [split(line, delimiter) for line in lines[first:] if not _is_noise(line)]
+            fields, delimiter = _split_alone(lines[first])
+            rest = [_split(line, delimiter) for line in lines[first:] if not _is_noise(line)]
             trailing = bool(rest) and all(row[-1] == "" for row in rest)
             self.names = list(map(str, range(len(fields) - trailing)))
             # A first frame that was lost is a row of empty cells.
             while first and lines[first - 1].strip("\n") == delimiter * (len(fields) - 1) != "":
                 first -= 1
-            return Layout(first, delimiter, len(fields))
-        self.names, delimiter = split_alone(lines[number])
-        below = split(lines[number + 1], delimiter)
+            return _Layout(first, delimiter, len(fields))
+        self.names, delimiter = _split_alone(lines[number])
+        below = _split(lines[number + 1], delimiter)
+        if "coords" in map(plain, self.names):
+            self.names = _pose_names([_split(line, delimiter) for line in lines[: number + 1]])
         if plain(self.names[0]) == "timecellstatus" and number:  # Inscopix: ids, then their labels
             below, number = self.names, number - 1
-            self.names = ["time", *split(lines[number], delimiter)[1:]]
+            self.names = ["time", *_split(lines[number], delimiter)[1:]]
             self.units, number = dict(enumerate(below)), number + 1
         elif _holds_units(below) and not self._is_spike_without_time(below, chosen):
             self.units, number = dict(enumerate(below)), number + 1
         first_row = next((line for line in lines[number + 1 :] if not _is_noise(line)), "")
-        fields = split(first_row, delimiter)
+        fields = _split(first_row, delimiter)
         if len(fields) == 1 < len(self.names):  # NumPy writes a header as typed, whatever follows
-            fields, delimiter = split_alone(first_row)
+            fields, delimiter = _split_alone(first_row)
         # Some writers end each row with a delimiter, but not the header.
         width = len(fields) if fields[len(self.names) :] == [""] else len(self.names)
-        return Layout(number + 1, delimiter, width)
+        return _Layout(number + 1, delimiter, width)
 
     def _is_spike_without_time(self, fields: list[str], chosen: set[str]) -> bool:
         """Whether the row names a cell and no time. If the id is a word, it looks like units."""
@@ -206,18 +216,18 @@ class TextColumns(Columns):
 
     def take_ids_from_first_row(self, rows: int) -> None:
         skip, delimiter, width = self._layout
-        first, second = (split(line, delimiter) for line in self._head[skip : skip + 2])
+        first, second = (_split(line, delimiter) for line in self._head[skip : skip + 2])
         if self.numbered and all(map(str.isdigit, first)) and len(set(first)) == len(first):
             fractions = any(re.search(r"[.,]0*[1-9]", field) for field in second)
             if fractions or self.count(0) == rows + 1:
-                self.names, self._layout = first, Layout(skip + 1, delimiter, width)
+                self.names, self._layout = first, _Layout(skip + 1, delimiter, width)
 
     def _lines(self) -> Iterator[tuple[int, str]]:
         """The rows of data with their line numbers. Slow: for messages only."""
         _, delimiter, width = self._layout
         with self._open() as stream:
             for number, line in itertools.islice(enumerate(stream, 1), self._layout.skip, None):
-                if not _is_noise(line) or (line != "\n" and len(split(line, delimiter)) == width):
+                if not _is_noise(line) or (line != "\n" and len(_split(line, delimiter)) == width):
                     yield number, line
 
     def place(self, row: int) -> str:
@@ -260,7 +270,7 @@ class TextColumns(Columns):
     def _uneven_line(self) -> InputError:
         _, delimiter, width = self._layout
         for number, line in self._lines():
-            if (found := len(split(line, delimiter))) != width:
+            if (found := len(_split(line, delimiter))) != width:
                 cause = "is the file cut short?" if found < width else "is a value split in two?"
                 return InputError(
                     f"{self.name}, line {number}: has {found} values, not {width}; {cause} "
@@ -272,10 +282,10 @@ class TextColumns(Columns):
 class BareNumbers(TextColumns):
     """A text file in which every line is numbers between spaces."""
 
-    def _find_layout(self, chosen: set[str]) -> Layout:
+    def _find_layout(self, chosen: set[str]) -> _Layout:
         width = len(next((line for line in self._head if line.strip()), "").split())
         self.names = list(map(str, range(width)))
-        return Layout(0, SPACES, width)
+        return _Layout(0, SPACES, width)
 
 
 def _bytes_of(path: Path) -> Any:

@@ -29,8 +29,7 @@ FRAME_RATE = 39.0625  # a frame for every 512 samples
 MISSING = (-1, 1023)
 FIRST_CELL = 2  # clusters 0 and 1 are artefacts and noise
 END_SLACK = 0.01  # of the session, between its last frame and its last spike
-# A group's number stands after the ending, or before it.
-_SPIKE_FILE = re.compile(r"(?P<stem>.+?)(?:\.(?P<before>\d+))?\.(?:res|clu)(?:\.(?P<after>\d+))?")
+_SPIKE_FILE = re.compile(r"(.+)\.(?:res|clu)(\.\d+)?")
 
 
 class Neurosuite(PositionReader, SpikeReader):
@@ -48,16 +47,14 @@ class Neurosuite(PositionReader, SpikeReader):
         """The file whose name the others share."""
         if not self.path.is_dir():
             return self.path
-        clusters = filter(None, (_SPIKE_FILE.fullmatch(f.name) for f in self.path.iterdir()))
-        stems = {found["stem"] for found in clusters}
+        stems = {_stem(file) for file in self.path.iterdir() if _SPIKE_FILE.fullmatch(file.name)}
         if len(stems) == 1 and not matching_files(self.path, "*.whl"):
             return self.path / f"{stems.pop()}.xml"
         return only_file(self.path, "*.whl", self.name)
 
     @cached_property
     def _stem(self) -> str:
-        found = _SPIKE_FILE.fullmatch(self._leading.name)
-        return found["stem"] if found else self._leading.stem
+        return _stem(self._leading)
 
     @cached_property
     def _groups(self) -> dict[str, str]:
@@ -175,6 +172,14 @@ class Neurosuite(PositionReader, SpikeReader):
         if not rate > 0:
             raise InputError(f"{xml}: states no samplingRate; set sampling_rate, in Hz")
         return rate
+
+
+def _stem(file: Path) -> str:
+    """The session's name. A group's number may stand before the ending, as may a session's own."""
+    if not (found := _SPIKE_FILE.fullmatch(file.name)):
+        return file.stem
+    known = any(file.with_name(f"{found[1]}.{ending}").is_file() for ending in ("xml", "whl"))
+    return found[1] if found[2] or known else re.sub(r"\.\d+$", "", found[1])
 
 
 def _samples(res: Path, spikes: int) -> Floats:

@@ -2,7 +2,8 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -67,19 +68,19 @@ class Nwb(PositionReader, SpikeReader, ActivityReader):
             what = "spatial series; `series` can name another series of positions"
             series = self._choose(found, wanted, key, what)
             name, data = f"{self.name}, {series.name[1:]}", series["data"]
-            timing, stored = _timing(series), data[()]
+            timing, stored = _timing(series, len(data)), data[()]
             confidence = series["confidence"][()] if "confidence" in series else None
             factor, offset = _conversion(data)
             stated = _text(data.attrs.get("unit", ""))
             scale = keys.peek("time_scale")
-            end = np.inf if timing.time is None else np.nanmax(timing.time, initial=0) * scale
+            assert timing.time is not None
+            end = np.nanmax(timing.time, initial=0) * scale
             invalid = _in_seconds(_intervals(objects), end, scale)
         columns = stored.reshape(len(stored), -1)
-        rows = len(stored) if timing.time is None else len(timing.time)
-        if rows != len(stored) or columns.shape[1] > len(stored):
+        if len(timing.time) != len(stored) or columns.shape[1] > len(stored):
             raise InputError(
-                f"{name}: has the shape {stored.shape}; it should have a row for each frame"
-                + ("" if timing.time is None else f", of which there are {rows:,}")
+                f"{name}: has the shape {stored.shape}, and {len(timing.time):,} times; it should "
+                "have a row for each frame"
             )
         unit = naming.known_unit(stated)
         if unit not in CENTIMETRES and not keys.is_set("position_scale"):
@@ -103,6 +104,7 @@ class Nwb(PositionReader, SpikeReader, ActivityReader):
             found = {"units": found["units"]} if "units" in found and not wanted else found
             what = "units with spike times; for imaged cells, set `activity` to this file"
             units = self._choose(found, wanted, "columns.spikes", what)
+            self._check_zero(units.file, keys, clock)
             cells, labels = self._describe(units, keys)
             trains = {
                 cell: spike_times(train, f"{self.name}, unit {cell}")
@@ -129,15 +131,27 @@ class Nwb(PositionReader, SpikeReader, ActivityReader):
             values = data if data.ndim > 1 else data[()][:, None]
             if len(cells) not in values.shape:
                 raise InputError(f"{name}: has the shape {data.shape}, for {len(cells):,} regions")
+            axis = int(values.shape[1] == len(cells))
+            self._check_zero(series.file, keys, clock)
             traces = Traces(
                 [values],
                 lambda _: (cells, labels),
-                _timing(series),
-                cell_axis=int(values.shape[1] == len(cells)),
+                _timing(series, values.shape[1 - axis]),
+                cell_axis=axis,
                 unit=None if unit.lower() in NO_UNITS else unit,
                 conversion=_conversion(data),
             )
             return imaged(traces, keys, clock, name)._replace(invalid=_intervals(objects))
+
+    def _check_zero(self, file: Any, keys: Keys, clock: Clock) -> None:
+        """Positions from another NWB file may count their times from another moment."""
+        own, other = _zero(file), clock.timing.zero
+        if own and other and own != other and not keys.is_set("time_offset"):
+            raise InputError(
+                f"{self.name}: its timestamps_reference_time is not that of the positions; set "
+                f"time_offset = {other - own:.10g} if both are right, or to 0 if the times share a "
+                "clock all the same"
+            )
 
     def _describe(self, table: Any, keys: Keys) -> tuple[list[str], dict[str, str]]:
         """The ids and labels of the rows of a table of units or regions."""
@@ -207,13 +221,14 @@ def _kind(group: Any) -> str:
 
 
 def _has(group: Any, *names: str) -> bool:
-    return hasattr(group, "keys") and all(name in group for name in names)
+    return hasattr(group, "keys") and all(group.get(name) is not None for name in names)
 
 
 def _is_place(series: Any) -> bool:
     """Whether this is a spatial series, or an extension's kind of one, of where the animal is."""
     spatial = _kind(series) == "SpatialSeries" or "reference_frame" in series
-    return spatial and _kind(series.parent) not in NO_PLACES
+    angle = _text(series["data"].attrs.get("unit", "")).lower().startswith(("rad", "deg"))
+    return spatial and not angle and _kind(series.parent) not in NO_PLACES
 
 
 def _may_be_positions(series: Any) -> bool:
@@ -250,11 +265,20 @@ def _named(columns: Floats, confidence: Floats | None, keys: Keys, name: str) ->
     return ArrayColumns(name, arrays | dict(zip("xyz", columns.T, strict=False)))
 
 
-def _timing(series: Any) -> Timing:
+def _timing(series: Any, rows: int) -> Timing:
+    """A rate comes as times, so that a key cannot contradict it."""
     if "timestamps" in series:
-        return Timing(np.asarray(series["timestamps"], np.float64))
+        return Timing(np.asarray(series["timestamps"], np.float64), zero=_zero(series.file))
     start = series["starting_time"]
-    return Timing(rate=float(start.attrs["rate"]), start=float(start[()]))
+    return Timing(np.arange(rows) / float(start.attrs["rate"]) + start[()], zero=_zero(series.file))
+
+
+def _zero(file: Any) -> float | None:
+    """The date from which the file's times count."""
+    with suppress(KeyError, ValueError):
+        date = datetime.fromisoformat(_text(file["timestamps_reference_time"][()]))
+        return date.replace(tzinfo=date.tzinfo or UTC).timestamp()
+    return None
 
 
 def _conversion(data: Any) -> tuple[float, float]:

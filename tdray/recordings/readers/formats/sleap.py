@@ -32,7 +32,8 @@ class Sleap(PositionReader):
             points = _in_order(file["tracks"], ["track", "xy", "node", "frame"])
             scores = file.get("point_scores")
             scores = None if scores is None else _in_order(scores, ["track", "node", "frame"])
-            tracks = [cell_id(name) for name in file["track_names"][()]] or ["track_0"]
+            tracks = [cell_id(name) for name in file["track_names"][()]]
+            tracks += [f"track_{track}" for track in range(len(tracks), len(points))]
             arrays = {"frame_idx": np.arange(points.shape[-1])}
             for track, individual in enumerate(tracks):
                 for node, part in enumerate(map(cell_id, file["node_names"][()])):

@@ -1,9 +1,10 @@
 """Rate maps against pynapple and opexebo, and their cost as recordings grow.
 
-    python jobs/benchmarks/maps.py [--data FOLDER] [--only peers|scale]
+    python jobs/benchmarks/maps.py [--data FOLDER] [--only peers|scale|calcium]
 
 The peers need the `benchmark` extra, and stensola2012-mec/ in FOLDER. The largest recording writes
-0.5 GB of text to the temporary folder. Times are processor seconds on one thread.
+0.5 GB of text to the temporary folder, and the imaged one 0.9 GB of arrays.
+ Times are processor seconds on one thread.
 """
 
 from common import print_ratio  # isort: skip
@@ -127,36 +128,73 @@ def write_recording(folder, cells, duration):
     (folder / "job.toml").write_text(JOB)
 
 
+def run_job(folder, label):
+    command = [
+        sys.executable,
+        "-m",
+        "tdray",
+        "run",
+        "job.toml",
+        "--out",
+        tempfile.mkdtemp(dir=folder),
+    ]
+    start = time.perf_counter()
+    run = subprocess.Popen(
+        command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+    _, status, usage = os.wait4(run.pid, 0)
+    if status:
+        sys.exit(f"tdray run failed with {label}")
+    print(
+        f"{label}, from the files to the report: {usage.ru_utime + usage.ru_stime:4.1f} s "
+        f"({time.perf_counter() - start:.1f} s on the clock), {usage.ru_maxrss / 1e6:.2f} GB",
+        flush=True,
+    )
+
+
 def scale():
     for cells, duration in SIZES:
         with tempfile.TemporaryDirectory() as scratch:
-            folder = Path(scratch)
-            write_recording(folder, cells, duration)
-            command = [sys.executable, "-m", "tdray", "run", "job.toml", "--out", "out"]
-            start = time.perf_counter()
-            run = subprocess.Popen(
-                command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-            )
-            _, status, usage = os.wait4(run.pid, 0)
-            if status:
-                sys.exit(f"tdray run failed with {cells} cells over {duration} s")
-            print(
-                f"{cells:5} cells over {duration:4} s, from CSV to the report: "
-                f"{usage.ru_utime + usage.ru_stime:4.1f} s ({time.perf_counter() - start:.1f} s on "
-                f"the clock), {usage.ru_maxrss / 1e6:.2f} GB",
-                flush=True,
-            )
+            write_recording(Path(scratch), cells, duration)
+            run_job(scratch, f"{cells:5} cells over {duration:4} s")
+
+
+def calcium():
+    """An hour of 2,000 cells at 30 Hz, as one array and as a suite2p folder with some noise."""
+    cells, samples = 2000, 3600 * 30
+    rng = np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        write_recording(folder, 1, 3600)
+        for layout, activity, file, shape in (
+            ("[sample, cell] array", "dff.npy", "dff.npy", (samples, cells)),
+            ("suite2p folder", "plane0", "plane0/spks.npy", (cells, samples)),
+        ):
+            (folder / file).parent.mkdir(exist_ok=True)
+            with (folder / file).open("wb") as stream:  # in parts: a child inherits this peak
+                header = {"descr": "<f4", "fortran_order": False, "shape": shape}
+                np.lib.format.write_array_header_1_0(stream, header)
+                for _ in range(100):
+                    rng.random(cells * samples // 100, np.float32).tofile(stream)
+            is_cell = np.column_stack([np.arange(cells) % 100 > 0, np.ones(cells)])
+            np.save(folder / Path(file).with_name("iscell.npy"), is_cell)
+            keys = f'activity = "{activity}", activity_rate = 30'
+            (folder / "job.toml").write_text(JOB.replace('spikes = "spikes.csv"', keys))
+            run_job(folder, f"{cells:,} imaged cells over an hour, in a {layout}")
+            (folder / file).unlink()
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data")
-    parser.add_argument("--only", choices=["peers", "scale"])
+    parser.add_argument("--only", choices=["peers", "scale", "calcium"])
     arguments = parser.parse_args()
-    if arguments.only != "scale":
+    if arguments.only in (None, "peers"):
         if arguments.data and find_spec("pynapple") and find_spec("opexebo"):
             peers(arguments.data)
         else:
             print("Peers left out: they need --data, pynapple and opexebo.")
-    if arguments.only != "peers":
+    if arguments.only in (None, "scale"):
         scale()
+    if arguments.only in (None, "calcium"):
+        calcium()

@@ -3,6 +3,7 @@
     python jobs/studies/compare.py calibration      # synthetic rats, with no pull toward rewards
     python jobs/studies/compare.py power            # synthetic rats whose fields are pulled
     python jobs/studies/compare.py real-spikes --data DATA
+    python jobs/studies/compare.py calcium          # imaged rats, and cells chosen by rule
 
 DATA holds stensola2012-mec/ and alme2014-rat19251/. Each recording gets the declared endpoint, with
 39 null draws and 39 exchanges, which stop early once p <= 0.05 is out of reach. Results go to a log
@@ -31,12 +32,14 @@ from tdray.recordings.movement import speeds_by_rewards
 from tdray.recordings.rate_maps import valid_bins
 from tdray.recordings.readers.epoch import EpochSettings
 from tdray.recordings.recording import cell_order
+from tdray.recordings.selection.roster import Roster
+from tdray.recordings.selection.rules import chosen_frames
 from tdray.recordings.settings import MapSettings
 from tdray.recordings.simulator.rat import NO_NUISANCES, Rat, simulate
 from tdray.tasks.arena import Arena
 
 DRAWS, DRAWS_AT_ONCE = 39, 4
-FIRST_SEEDS = {"real-spikes": 400_000, "calibration": 500_000, "power": 600_000}
+FIRST_SEEDS = {"real-spikes": 400_000, "calibration": 500_000, "power": 600_000, "calcium": 700_000}
 SEEDS_A_CONDITION = 1000
 COHORTS = 4000  # dealt at random from the recordings of a condition
 DEALT_BLOCK, SPEED_BLOCK = 30.0, 2.0  # s
@@ -88,6 +91,20 @@ PULLS = {  # the rat, and its share of --count. Those of one group share their s
         "80 cells": ({"cells": 80}, 1),
     },
 }
+SLOW_INDICATOR = {"calcium": "dff", "decay": 1.5, "rise": 0.2}
+SPARSE_EVENTS = {"calcium": "events", "detected": 0.1}
+IMAGED = {  # the variants of a kind take turns. Each has every default nuisance, drift apart.
+    "slow indicator": [SLOW_INDICATOR],
+    "sparse events": [SPARSE_EVENTS, SPARSE_EVENTS | {"detected": 0.03}],
+    "raw fluorescence, unequal noise": [
+        {"calcium": "raw", "decay": 1, "detected": 0.3, "neuropil": 1, **noise}
+        for noise in ({"post_noise": 2}, {"post_noise": 0.5, "imaging_noise": 1})
+    ],
+}
+# Drift widens the exchanges, and so would hide a fault of the imaging's own controls.
+STEADY = DEFAULTS | {"drift": 0, "turnover": 0}
+REMAPPED = {"cells": 60, "grid_share": 0, "remapping": 1, "gain": 2, "turnover": 0.3}
+RULES = [{"min_rate": 1}, {"min_reliability": 0.7}]
 
 
 class Condition(NamedTuple):
@@ -97,7 +114,7 @@ class Condition(NamedTuple):
 
 
 def cleaned(recordings, arena):
-    cells = cell_order(cell for recording in recordings for cell in recording.spikes)
+    cells = cell_order(cell for recording in recordings for cell in recording.cells)
     frames = [clean(recording, arena.geometry, MapSettings(), cells) for recording in recordings]
     return dict(zip(EPOCHS, frames, strict=True))
 
@@ -126,6 +143,35 @@ def synthetic(rats, seed, goal_runs_first=False, with_thesis=False):
         for effect in thesis.simulate(case, "post", range(5))["effects"]:
             row[f"thesis yes, {effect['normalisation']}"] = bool(effect["faster_or_lower"])
     return row
+
+
+def chosen_by_rule(seed, goal_runs_first=False):
+    """Place cells that remap at random, of which a rule keeps about a third."""
+    short = {"pre_duration": 700, "post_duration": 700, "pull": 0}
+    rat = simulate(Rat(**DEFAULTS | REMAPPED | short), seed)
+    read = dict(zip(EPOCHS[:: -1 if goal_runs_first else 1], rat.epochs.values(), strict=True))
+    roster, maps = Roster.by_id(read), MapSettings(**RULES[seed % len(RULES)])
+    epochs = chosen_frames(
+        roster, lambda epoch: roster.frames(epoch, read[epoch], rat.arena.geometry, maps), EPOCHS
+    )
+    return examine(epochs, rat.rewards, seed)[1]
+
+
+def calcium_conditions(count):
+    nulls = {
+        kind: partial(synthetic, [STEADY | rat | {"pull": 0} for rat in rats])
+        for kind, rats in IMAGED.items()
+    }
+    chosen = {}
+    for kind, still in (nulls | {"spikes chosen by rule": chosen_by_rule}).items():
+        chosen[kind] = Condition(still, count, len(chosen))
+        reverse = partial(still, goal_runs_first=True)
+        chosen[f"{kind}, goal runs first"] = Condition(reverse, count, len(chosen))
+    pulled = {"spikes": {}, "slow indicator": SLOW_INDICATOR, "sparse events": SPARSE_EVENTS}
+    return chosen | {  # they share their seeds, and so their spikes
+        f"pull 0.3, {kind}": Condition(partial(synthetic, [STEADY | rat]), 2 * count // 3, 20)
+        for kind, rat in pulled.items()
+    }
 
 
 def real(recordings, half_width, seed, deal=None):
@@ -182,6 +228,8 @@ def conditions(study, count, data=None):
             chosen[f"{kind}, goal runs first"] = Condition(reverse, count, 2 * number + 1)
         plain = partial(synthetic, [{"pull": 0}], with_thesis=True)
         return chosen | {"no nuisance": Condition(plain, count, len(chosen))}
+    if study == "calcium":
+        return calcium_conditions(count)
     if study == "power":
         return {
             name: Condition(partial(synthetic, [rat]), int(share * count), number)
@@ -267,7 +315,7 @@ def describe(name, everything):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("study", choices=["calibration", "power", "real-spikes"])
+    parser.add_argument("study", choices=list(FIRST_SEEDS))
     parser.add_argument("--data", type=Path)
     parser.add_argument("--count", type=int, default=60, help="recordings of each kind")
     parser.add_argument("--first-seed", type=int)
@@ -282,7 +330,7 @@ if __name__ == "__main__":
         FIRST_SEEDS[given.study] if given.first_seed is None else given.first_seed,
         given.workers,
     )
-    if given.study == "calibration":
-        found["all"] = [row for rows in found.values() for row in rows]
+    if given.study in ("calibration", "calcium"):
+        found["all"] = [r for name, rows in found.items() for r in rows if "pull" not in name]
     for name, rows in found.items():
         print(describe(name, rows))

@@ -2,9 +2,12 @@
 
 from typing import NamedTuple
 
-from tdray.core.arrays import Bools, Floats
+import numpy as np
+
+from tdray.core.arrays import Bools, Floats, Ints
 from tdray.recordings.frames import Frames
-from tdray.recordings.rate_maps import correlation, halves
+from tdray.recordings.peaks import peak_states
+from tdray.recordings.rate_maps import halves, reliability
 
 
 class EpochMaps(NamedTuple):
@@ -12,8 +15,9 @@ class EpochMaps(NamedTuple):
 
     valid: Bools  # [bin]
     dwell: Floats  # [bin]: the seconds of running
-    rates: Floats  # [state, cell], in Hz
-    well_sampled: Bools  # [state]: where a peak may lie
+    rates: Floats  # [state, cell], in Hz or the activity's unit; NaN where a cell lacks data
+    well_sampled: Bools  # [state]
+    peak_state: Ints  # [cell]
     peak_rate: Floats  # [cell]
     reliability: Floats  # [cell]: the correlation between the maps of the epoch's two halves
 
@@ -22,8 +26,10 @@ def epoch_maps(frames: Frames) -> EpochMaps:
     """Return the rate maps of an epoch's cleaned frames."""
     early, late = halves(frames)
     sums = early + late
-    valid, both = sums.valid(frames), early.valid(frames) & late.valid(frames)
+    valid = sums.valid(frames)
     rates, well_sampled = sums.rates(valid), sums.well_sampled(valid)
-    reliability = correlation(early.rates(both), late.rates(both))
-    peaks = rates[well_sampled].max(axis=0)
-    return EpochMaps(valid, sums.dwell, rates, well_sampled, peaks, reliability)
+    peaks = peak_states(frames, sums, np.flatnonzero(valid))
+    highest = rates[peaks, np.arange(len(peaks))]
+    return EpochMaps(
+        valid, sums.dwell, rates, well_sampled, peaks, highest, reliability(frames, early, late)
+    )

@@ -58,6 +58,11 @@ class Settings(BaseModel):
         return given
 
 
+def optional(**limits: Any) -> Any:
+    """Return a field that is None by default, and then no part of any id."""
+    return Field(default=None, exclude_if=lambda value: value is None, **limits)
+
+
 def as_list(value: Any) -> Any:
     """One number, or any sequence of them, as a list."""
     value = value.tolist() if hasattr(value, "tolist") else value

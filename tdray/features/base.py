@@ -21,6 +21,11 @@ class FeatureSettings(Settings):
         """Return the `feature_set` of its rows."""
         return self.name or self.type
 
+    @property
+    def remark(self) -> str:
+        """Return what the summary should say of the matrix that was last made, if anything."""
+        return ""
+
     @abstractmethod
     def matrix(self, states: States) -> Matrix:
         """Return Psi, [state, feature], dense or sparse. Runs on the driver. Raises InputError."""

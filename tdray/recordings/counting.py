@@ -1,13 +1,34 @@
-"""Spikes counted by frame."""
+"""The time that each frame owns, and the spikes in it."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tdray.core.arrays import Floats, Ints
+from tdray.core.arrays import Bools, Floats, Ints
 
 MAX_EDGES_A_TICK = 4
+
+
+class Spans(NamedTuple):
+    """The time that belongs to each frame: halfway to its neighbours, and never across a gap."""
+
+    time: Floats
+    start: Floats
+    end: Floats
+    gap: Bools  # [frame - 1]
+    typical: float  # the median interval
+
+
+def spans_of(time: Floats, max_gap: float) -> Spans:
+    """Return the spans of frames at `time`. A gap is longer than `max_gap` and three frames."""
+    interval = np.diff(time)
+    typical = float(np.median(interval))
+    gap = interval > max(max_gap, 3 * typical) + 1e-4  # slack for the rounding of large clocks
+    middle = time[:-1] + interval / 2
+    start = np.r_[time[0] - typical / 2, np.where(gap, time[1:] - typical / 2, middle)]
+    end = np.r_[np.where(gap, time[:-1] + typical / 2, middle), time[-1] + typical / 2]
+    return Spans(time, start, end, gap, typical)
 
 
 class _Edges:

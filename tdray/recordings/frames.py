@@ -2,25 +2,30 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from tdray.core.arrays import Bools, Complexes, Floats, Ints
 from tdray.core.errors import InputError
 from tdray.geometry.base import Geometry
-from tdray.recordings.counting import count_spikes
+from tdray.recordings.counting import Spans, count_spikes, spans_of
+from tdray.recordings.imaging.traces import Traces
 from tdray.recordings.recording import EmptyEpochError, Recording, cell_order
 from tdray.recordings.settings import MapSettings
 from tdray.recordings.units import check_positions, check_two_axes
 
-FATES = ("kept", "slow", "lost", "outside", "frozen", "jump")
-KEPT, SLOW, LOST, OUTSIDE, FROZEN, JUMP = range(len(FATES))
+FATES = ("kept", "slow", "lost", "outside", "frozen", "jump", "unimaged")
+KEPT, SLOW, LOST, OUTSIDE, FROZEN, JUMP, UNIMAGED = range(len(FATES))
 MIN_JUMP = 5.0  # cm: at high frame rates, mere jitter exceeds any speed limit
 MAX_EXCURSION = 0.5  # s: a stretch this short, beside a jump, is a reflection and not the animal
 MAX_COUNTS = 8_000_000_000  # frames x cells, at a byte each
 MAX_RATES = 100_000_000  # bins x cells
 MAX_SIGMA = 30  # bins
+
+# Spikes are an array of the smallest unsigned type that holds them. Activity is `Traces`, which is
+# indexed as an array is but never held whole, or else a float32 array.
+Counts: TypeAlias = Any
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +41,14 @@ class Frames:
     duration: Floats  # [frame]: halfway to each neighbour, and never across a gap
     fate: Ints  # [frame]: an index into FATES
     linked: Bools  # [frame]: the animal really went from this frame to the next
-    counts: Ints  # [frame, cell], in the smallest unsigned type that holds them
+    counts: Counts  # [frame, cell]: spikes, or activity x seconds
     tally: dict[str, float]  # columns of the `epochs` table: what was dropped, and why
+    unit: str | None = None  # of imaged activity; None for spikes
+
+    @property
+    def imaged(self) -> bool:
+        """Return whether the counts are real numbers, of any sign, offset and scale."""
+        return self.unit is not None
 
     @property
     def kept(self) -> Bools:
@@ -64,32 +75,31 @@ class Frames:
         return numbers[among[numbers]]
 
 
-class _Spans(NamedTuple):
-    """The time that belongs to each frame."""
-
-    start: Floats
-    end: Floats
-    gap: Bools  # [frame - 1]
-    typical: float
-
-
 def clean(
     recording: Recording,
     geometry: Geometry,
     settings: MapSettings,
     cells: Sequence[str] | None = None,
 ) -> Frames:
-    """Return the frames, judged and with their spikes. Any of `cells` that it lacks is silent."""
-    cells = cell_order(recording.spikes) if cells is None else tuple(cells)
+    """Return the frames, judged and with their spikes or activity.
+
+    Any of `cells` that has no spikes is silent. Imaged cells must all be in the recording.
+    """
+    cells = cell_order(recording.cells) if cells is None else tuple(cells)
     _check_size(recording, len(cells), geometry, settings)
     recording = _in_plane(recording, geometry)
     time, position = recording.time, geometry.unwrapped(recording.time, recording.position)
-    spans = _spans(time, settings.max_gap)
+    spans = spans_of(time, settings.max_gap)
     duration = spans.end - spans.start
     fate, linked = _judge(recording, position, spans, geometry, settings)
     if settings.min_speed > 0:
         speed = _speed(time, position, linked, settings.speed_window)
         fate[(fate == KEPT) & ~(speed > settings.min_speed)] = SLOW
+    activity = recording.activity
+    if activity is not None:
+        counts: Counts = Traces.of(activity, cells, spans, settings.max_gap, recording.name)
+        fate[(fate <= SLOW) & ~counts.covered] = UNIMAGED
+        linked &= counts.covered & np.roll(counts.covered, -1)
 
     frames_by_fate = np.bincount(fate, minlength=len(FATES))
     if not frames_by_fate[KEPT]:
@@ -99,35 +109,29 @@ def clean(
             "check position_scale and maps.min_speed"
         )
 
-    trains = [recording.spikes.get(cell, np.empty(0)) for cell in cells]
-    counts, per_frame = count_spikes(trains, spans.start, spans.end)
-    between_frames = sum(map(len, trains)) - int(per_frame.sum())
     tally: dict[str, float] = {
         "duration": float(time[-1] - time[0] + spans.typical),
         "kept_time": float(duration[fate == KEPT].sum()),
         "gap_time": float((spans.start[1:] - spans.end[:-1])[spans.gap].sum()),
         "frames_repeated": recording.repeated_frames,
         "frames_outside_window": recording.frames_outside_window,
-        "spikes_outside_window": recording.spikes_outside_window,
-        "spikes_untracked": between_frames + recording.spikes_without_time,
     }
-    spikes_by_fate = np.bincount(fate, per_frame, len(FATES))
-    for name, frames, spikes in zip(FATES, frames_by_fate, spikes_by_fate, strict=True):
-        tally |= {f"frames_{name}": int(frames), f"spikes_{name}": int(spikes)}
+    tally |= {f"frames_{name}": int(n) for name, n in zip(FATES, frames_by_fate, strict=True)}
+    if activity is None:
+        trains = [recording.spikes.get(cell, np.empty(0)) for cell in cells]
+        counts, per_frame = count_spikes(trains, spans.start, spans.end)
+        between_frames = sum(map(len, trains)) - int(per_frame.sum())
+        tally["spikes_outside_window"] = recording.spikes_outside_window
+        tally["spikes_untracked"] = between_frames + recording.spikes_without_time
+        spikes_by_fate = np.bincount(fate, per_frame, UNIMAGED)
+        tally |= {f"spikes_{name}": int(n) for name, n in zip(FATES, spikes_by_fate, strict=False)}
+    else:
+        tally |= counts.tally
     place = geometry.locate(time, recording.position, fate <= SLOW)
+    judged = time, position, place, duration, fate, linked
     return Frames(
-        geometry, settings, cells, time, position, place, duration, fate, linked, counts, tally
+        geometry, settings, cells, *judged, counts, tally, activity.unit if activity else None
     )
-
-
-def _spans(time: Floats, max_gap: float) -> _Spans:
-    interval = np.diff(time)
-    typical = float(np.median(interval))
-    gap = interval > max(max_gap, 3 * typical) + 1e-4  # slack for the rounding of large clocks
-    middle = time[:-1] + interval / 2
-    start = np.r_[time[0] - typical / 2, np.where(gap, time[1:] - typical / 2, middle)]
-    end = np.r_[np.where(gap, time[:-1] + typical / 2, middle), time[-1] + typical / 2]
-    return _Spans(start, end, gap, typical)
 
 
 def _in_plane(recording: Recording, geometry: Geometry) -> Recording:
@@ -149,7 +153,7 @@ def _stretches(joined: Bools) -> tuple[Ints, Ints]:
 def _judge(
     recording: Recording,
     unwrapped: Floats,
-    spans: _Spans,
+    spans: Spans,
     geometry: Geometry,
     settings: MapSettings,
 ) -> tuple[Ints, Bools]:

@@ -12,7 +12,8 @@ from scipy import sparse, special
 from scipy.interpolate import CubicSpline
 
 from tdray.core.arrays import Floats
-from tdray.recordings.frames import LOST, Frames
+from tdray.recordings.frames import LOST, UNIMAGED, Frames
+from tdray.recordings.imaging.fields import field_and_noise
 from tdray.recordings.movement_gain import MovementGain, spike_events
 
 LAGS = np.linspace(-1, 1, 11)  # s
@@ -53,6 +54,7 @@ def _information(frames: Frames, gain: MovementGain, epoch: int) -> tuple[Floats
     """The spatial information [lag, cell] of all of a cell's spikes, in nats, and their number.
 
     It is taken beyond the `gain`: by a wall, a cell's tuning to heading tells where the animal was.
+    Imaged activity counts as the events that would be as noisy, and their number is given as 0.
     """
     geometry, kept = frames.geometry, np.flatnonzero(frames.kept)
     squares = geometry.rebinned(max(SQUARE, (geometry.high - geometry.low).max() / MAX_SQUARES))
@@ -66,10 +68,16 @@ def _information(frames: Frames, gain: MovementGain, epoch: int) -> tuple[Floats
     for first in range(0, len(frames.cells), CELLS_AT_ONCE):
         some = slice(first, first + CELLS_AT_ONCE)
         exposure = gain.at(epoch, kept, some) * frames.duration[kept, None]
-        values = np.hstack([spike_events(frames.counts[kept, some]), exposure], dtype=np.float32)
-        events[some] = np.count_nonzero(frames.counts[kept, some], axis=0)
+        counts = frames.counts[kept, some]
+        if frames.imaged:
+            _, offset, size = field_and_noise(frames, some)
+            counts = (counts + offset * exposure) / size
+        else:
+            events[some], counts = np.count_nonzero(counts, axis=0), spike_events(counts)
+        values = np.hstack([counts, exposure], dtype=np.float32)
         for number, by_square in enumerate(sums):
             spikes, time = np.split(squares.blur(by_square @ values), 2, axis=1)
+            spikes = spikes.clip(0)
             overall = special.rel_entr(
                 spikes.sum(axis=0, dtype=float), time.sum(axis=0, dtype=float)
             )
@@ -83,7 +91,8 @@ def aligned(frames: Frames, lag: float) -> Frames:
     """Return the frames with the same spikes, and the path as it was `lag` seconds earlier."""
     time, earlier = frames.time, frames.time - lag
     source = np.searchsorted((time[1:] + time[:-1]) / 2, earlier)  # the nearest frame
-    known = (np.abs(time[source] - earlier) <= frames.duration[source]) & (frames.fate != LOST)
+    known = np.abs(time[source] - earlier) <= frames.duration[source]
+    known &= ~np.isin(frames.fate, [LOST, UNIMAGED])
     return replace(
         frames,
         position=frames.position_at(earlier),

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from tdray.core.arrays import Floats, Ints, Sparse
 from tdray.recordings.frames import Frames
+from tdray.recordings.imaging.fields import field_and_noise
 from tdray.recordings.movement import Movement
 
 SQUARE = 4.0  # cm: a field's rate changes little across it
@@ -29,15 +30,18 @@ class MovementGain:
 
     def __init__(self, epochs: Sequence[Frames]) -> None:
         kept = [np.flatnonzero(frames.kept) for frames in epochs]
-        terms = _terms(Movement(*np.hstack([Movement.of(frames) for frames in epochs])))
+        terms = movement_terms(Movement(*np.hstack([Movement.of(frames) for frames in epochs])))
         duration = np.concatenate([f.duration[at] for f, at in zip(epochs, kept, strict=True)])
         fit = _Fit(terms, duration, _squares(epochs))
         cells = len(epochs[0].cells)
         self.coefficients = np.zeros((terms.shape[1] + 1, cells), np.float32)
         for first in range(0, cells, CELLS_AT_ONCE):
             some = slice(first, first + CELLS_AT_ONCE)
-            events = [spike_events(f.counts[at, some]) for f, at in zip(epochs, kept, strict=True)]
-            self.coefficients[:, some] = fit.coefficients(np.concatenate(events))
+            if epochs[0].imaged:
+                events = fit.weighted(epochs, some)
+            else:
+                events = np.concatenate([spike_events(f.counts[f.kept, some]) for f in epochs])
+            self.coefficients[:, some] = fit.coefficients(events)
 
         self._terms = [np.zeros((len(f.time), terms.shape[1] + 1), np.float32) for f in epochs]
         parts = np.split(terms, np.cumsum([len(at) for at in kept])[:-1])
@@ -49,8 +53,8 @@ class MovementGain:
         return np.asarray(np.exp(self._terms[epoch][frames] @ self.coefficients[:, cells]))
 
 
-def _terms(movement: Movement) -> Floats:
-    """[frame, term]: the log of the gain is a weighted sum of these."""
+def movement_terms(movement: Movement) -> Floats:
+    """Return [frame, term]: the terms of which the log of the gain is a weighted sum."""
     speed = np.log(np.maximum(movement.speed, LEAST_SPEED))
     knots = np.quantile(speed, np.clip(SPEED_QUANTILES, *SPEED_LIMITS))
     pieces = speed[:, None].clip(knots[:-1], knots[1:]) - knots[:-1]
@@ -92,6 +96,21 @@ class _Fit:
         within = (terms - means[square]).astype(np.float32)
         self._pairs = np.triu_indices(terms.shape[1])
         self._products = within[:, self._pairs[0]] * within[:, self._pairs[1]]
+
+    def weighted(self, epochs: Sequence[Frames], cells: slice) -> Floats:
+        """Return [frame, cell]: imaged activity, weighted so that it can stand for `spike_events`.
+
+        Its noise does not vanish with the rate. With each square weighted by its rate over its
+        variance, Poisson's equations become the quasi-likelihood's, which allow negative values.
+        """
+        fitted = (field_and_noise(frames, cells) for frames in epochs)
+        weights = np.concatenate(
+            [field / (field + offset).clip(1e-100) / size for field, offset, size in fitted]
+        )
+        weights = self._sum @ weights / self._sum.sum(axis=1)[:, None]
+        counts = np.concatenate([f.counts[f.kept, cells] for f in epochs])
+        weights *= self._sum @ counts > 0
+        return np.asarray(counts * weights.astype(np.float32)[self._square])
 
     def coefficients(self, events: Floats) -> Floats:
         """[term + 1, cell], from `events` [frame, cell]. The last row brings the mean gain to 1."""

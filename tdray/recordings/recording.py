@@ -38,6 +38,11 @@ class Recording:
     labels: Mapping[str, str] = field(default_factory=dict)  # by cell id: "good", "noise", ...
     stated_unit: str | None = None  # the positions' unit, if the file states one that was applied
 
+    @property
+    def cells(self) -> tuple[str, ...]:
+        """Return the ids of its cells, in the order of the files."""
+        return self.activity.cells if self.activity else tuple(self.spikes)
+
 
 def cell_order(cells: Iterable[str]) -> tuple[str, ...]:
     """Return the distinct ids in the order a person would list them: T2C9 before T2C10."""

@@ -1,14 +1,14 @@
 """The `[maps]` section."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from tdray.core.settings import Settings
+from tdray.core.settings import Settings, optional
 
 
 class MapSettings(Settings):
-    """How frames are cleaned, and how maps and chains are made of them."""
+    """How frames are cleaned, which cells count, and how maps and chains are made of them."""
 
     sigma: PositiveFloat = 3.0  # cm, eq. 2.6
     min_speed: NonNegativeFloat = 3.0  # cm/s; 0 keeps every frame
@@ -20,3 +20,16 @@ class MapSettings(Settings):
     max_outside: float = Field(default=0.1, ge=0, le=1)  # share of tracked frames off the arena
     estimator: Literal["crossings", "triweight"] = "crossings"
     chain_sigma: float = Field(default=2.0, ge=0.5, le=10)  # bins, eq. 2.8
+    min_rate: float | None = optional()  # a cell's mean while running, in Hz or the activity's unit
+    max_rate: float | None = optional()
+    min_reliability: float | None = optional(ge=-1, le=1)
+
+    @model_validator(mode="after")
+    def _check_rates(self) -> Self:
+        if (
+            self.min_rate is not None
+            and self.max_rate is not None
+            and self.min_rate > self.max_rate
+        ):
+            raise ValueError("min_rate is above max_rate")
+        return self

@@ -6,7 +6,7 @@ from tdray.recordings.behaviour import move_weights
 from tdray.recordings.frames import clean
 from tdray.recordings.rate_maps import map_sums
 from tdray.recordings.readers.epoch import EpochSettings
-from tdray.recordings.recording import Recording
+from tdray.recordings.recording import Activity, Recording
 from tdray.recordings.settings import MapSettings
 from tdray.tasks.arena import Arena
 
@@ -34,6 +34,16 @@ def field(time, position, centre, seed=0, width=8, peak=30):
 
 def recording(time, position, **spikes):
     return Recording("made up", time, position, spikes)
+
+
+def bump(position, centre, width=10):
+    return np.exp(-((position - centre) ** 2).sum(axis=1) / (2 * width**2))
+
+
+def imaged(time, position, samples, values, cells=None):
+    cells = tuple(cells or map(str, range(values.shape[1])))
+    activity = Activity(samples, np.asarray(values, np.float32), cells)
+    return Recording("made up", time, position, {}, activity=activity)
 
 
 def rates(recording, arena=BOX, **settings):

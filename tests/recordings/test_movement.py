@@ -54,7 +54,9 @@ def test_the_gain_is_the_penalised_likelihoods_maximum():
     epochs = simulated(
         cells=1, speed_tuning=0.9, heading_tuning=1, pre_duration=200, post_duration=200
     )
-    terms = movement_gain._terms(Movement(*np.hstack([Movement.of(each) for each in epochs])))
+    terms = movement_gain.movement_terms(
+        Movement(*np.hstack([Movement.of(each) for each in epochs]))
+    )
     events = np.concatenate([movement_gain.spike_events(f.counts[f.kept])[:, 0] for f in epochs])
     duration = np.concatenate([each.duration[each.kept] for each in epochs])
     square = movement_gain._squares(epochs)

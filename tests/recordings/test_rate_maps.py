@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from tdray.recordings.frames import clean
+from tdray.recordings.peaks import peak_scaled
 from tdray.recordings.rate_maps import (
     correlation,
     halves,
     map_sums,
-    peak_scaled,
     power_scaled,
     valid_bins,
 )
@@ -119,21 +119,6 @@ def test_split_half_correlation_tells_a_stable_field_from_a_moving_one():
 
 def test_normalisations():
     maps, visits = np.array([[1.0, 0, 4], [2, 0, 2]]), np.array([0.25, 0.75])
-    assert peak_scaled(maps, np.array([True, True])).tolist() == [[0.5, 0, 1], [1, 0, 0.5]]
-    assert peak_scaled(maps, np.array([True, False])).tolist() == [[1, 0, 1], [1, 0, 0.5]]
+    assert peak_scaled(maps, np.array([1, 0, 0])).tolist() == [[0.5, 0, 1], [1, 0, 0.5]]
+    assert peak_scaled(maps, np.array([0, 0, 0])).tolist() == [[1, 0, 1], [1, 0, 0.5]]
     np.testing.assert_allclose(power_scaled(3 * maps, visits), maps / np.sqrt(17 / 4 + 6))
-
-
-def test_a_burst_on_barely_sampled_ground_is_no_peak():
-    position = sweep(TIME, high=(100, 150))
-    position[:20] = np.column_stack([np.linspace(130, 140, 20), np.full(20, 70)])
-    position[20] = np.nan
-    frames = clean(
-        recording(TIME, position, a=np.r_[TIME[:20], regular(5, TIME[50:])]),
-        BOX.geometry,
-        MapSettings(),
-    )
-    sums = map_sums(frames)
-    valid = sums.valid(frames)
-    assert sums.rates(valid).max() == pytest.approx(50, rel=0.01)
-    assert sums.rates(valid)[sums.well_sampled(valid)].max() == pytest.approx(5, rel=0.2)

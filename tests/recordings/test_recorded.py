@@ -5,10 +5,11 @@ import pytest
 
 import tdray
 from tdray.core.errors import InputError
+from tdray.core.settings import fingerprint
 from tdray.recordings.recorded import RecordedFeatures, RecordingTask
 from tdray.tasks.gridworld import Gridworld
 from tdray.tasks.states import States
-from tests.recordings.builders import BOX, field, rates, recording, sweep
+from tests.recordings.builders import BOX, bump, field, rates, recording, sweep
 
 TIME = np.arange(10_000) * 0.04
 WHOLE = sweep(TIME)
@@ -111,3 +112,51 @@ def test_an_evolution_runs_on_the_real_path(stensola, tmp_path):
     walls = np.abs([results.table("fields")[axis] for axis in "xy"])
     assert walls.shape == (2, 16)
     assert walls.max() <= 78
+
+
+def test_a_key_with_its_default_value_overrides_the_tasks(tmp_path):
+    keys = {"position_offset": [-4, 0], "window": [0, 300], "maps": {"sigma": 5, "min_speed": 1}}
+    own = files(sweep(TIME, (10, 10), (140, 140)))
+    states = RecordingTask.model_validate(own | keys | {"rewards": REWARDS}).build(BOX).states
+    inherited = features(states)
+    for change in ({"position_offset": [0, 0]}, {"window": None}, {"maps": {"min_speed": 3}}):
+        whole = keys | change | {"maps": keys["maps"] | change.get("maps", {})}
+        section = RecordedFeatures.model_validate(change | {"normalise": "raw"})
+        expected = features(states, **own, **whole, normalise="raw")
+        np.testing.assert_array_equal(section.matrix(states), expected)
+        assert fingerprint(section) != fingerprint(RecordedFeatures(normalise="raw"))
+        for dumped in (section.model_dump(mode="json"), section.model_dump(exclude_unset=True)):
+            np.testing.assert_array_equal(features(states, **dumped), expected)
+    # A stored job spells out every default, and still inherits.
+    np.testing.assert_array_equal(features(states, **RecordedFeatures().model_dump()), inherited)
+
+
+def imaged_files(offset=0):
+    values = np.column_stack([bump(WHOLE, (30, 40)), bump(WHOLE, (120, 90)), TIME % 7, 0 * TIME])
+    values[WHOLE[:, 0] < 60, 2] = np.nan
+    activity = {"time": TIME, "activity": values + offset}
+    return {"position": np.column_stack([TIME, WHOLE]), "activity": activity, "rewards": REWARDS}
+
+
+@pytest.mark.parametrize("offset", [-3, 200])
+def test_scaled_features_of_imaged_cells_have_no_offset(offset):
+    plain, shifted = (
+        RecordingTask.model_validate(imaged_files(o)).build(BOX).states for o in (0, offset)
+    )
+    np.testing.assert_allclose(
+        features(shifted, normalise="raw"), features(plain, normalise="raw") + offset, atol=1e-3
+    )
+    for how in ("peak", "power"):
+        np.testing.assert_allclose(
+            features(shifted, normalise=how), features(plain, normalise=how), atol=2e-3
+        )
+    peaks = features(shifted, normalise="peak")
+    assert (peaks.min(), peaks.max(axis=0).tolist()) == (0, [1, 1, 0])
+
+
+def test_a_sweep_says_which_cells_its_features_leave_out(tmp_path):
+    job = sweep_job(BOX.model_dump(), imaged_files())
+    job["features"]["maps"] = {"min_reliability": 0.9}
+    results = tdray.run(job, out=tmp_path, workers=0, quiet=True, report=False)
+    assert "Cells of the features 'recorded' left out: 2 by reliability." in results.summary
+    assert np.isfinite(results.table("curves")["summed_error"]).all()

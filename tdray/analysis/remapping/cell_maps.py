@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tdray.analysis.remapping.levels import Levels
 from tdray.analysis.remapping.pair import FOLDS, Pair
 from tdray.core.arrays import Floats, Ints
 from tdray.recordings.movement_gain import MovementGain
@@ -13,7 +14,8 @@ class CellMaps:
     """Both epochs' maps, as arrays over [epoch, fold, state, cell].
 
     A rate is spikes over exposure: time, weighted by the cell's gain for the way the animal moved.
-    Each cell then has one scale for both epochs, and each epoch one for all cells.
+    Each cell then has one scale for both epochs, and each epoch one for all cells. Imaged cells
+    have one in each epoch, and every version of their maps is brought to the same `Levels`.
     """
 
     def __init__(self, pair: Pair) -> None:
@@ -32,17 +34,21 @@ class CellMaps:
 
         # The spikes that each fold's time would have held at a gain of 1.
         spikes = self.counted[:, :, pair.common] * self.time_over_exposure()
-        rates = self.rates(spikes)
+        rates = self._plain_rates(spikes)
         reliable = self._reliable_variance(rates)
         power = np.square(rates).mean(axis=(1, 2), dtype=float)  # [epoch, cell]
-        shares = np.divide(reliable, power, out=np.zeros(power.shape), where=power > 0)
-        gains = np.array([1, self._relative_gain(spikes, shares.clip(0).prod(axis=0))])
-        reliable, power = (1 / gains**2 @ each / 2 for each in (reliable, power))
+        self._levels = Levels(self.time) if pair.imaged else None
+        if self._levels:
+            gains = self._levels.gains(rates, self.own)
+        else:
+            shares = np.divide(reliable, power, out=np.zeros(power.shape), where=power > 0)
+            gains = np.array([[1], [self._relative_gain(spikes, shares.clip(0).prod(axis=0))]])
+        reliable, power = ((each / gains**2).mean(axis=0) for each in (reliable, power))
         fires = power > 0
         power[~fires] = 1
         # [cell]: each one's share of the power is the part of its own that is a repeatable map.
         self.weights = fires * (reliable / power).clip(LEAST_WEIGHT, 1)
-        self.scales = (np.sqrt(self.weights / power) / gains[:, None]).astype(np.float32)
+        self.scales = (np.sqrt(self.weights / power) / gains).astype(np.float32)
         self.spikes = spikes * self.scales[:, None, None]
         self.maps = self.rates(self.spikes)
 
@@ -67,7 +73,12 @@ class CellMaps:
         return np.asarray(self.time[..., None] / np.maximum(exposure, np.float32(1e-20)))
 
     def rates(self, spikes: Floats) -> Floats:
-        """Return the maps that a version of `spikes` gives.
+        """Return the maps that a version of `spikes` gives."""
+        rates = self._plain_rates(spikes)
+        return self._levels.matched(rates) if self._levels else rates
+
+    def _plain_rates(self, spikes: Floats) -> Floats:
+        """Return `spikes` over the time.
 
         Where a fold has no data of its own it takes its whole epoch's. To drop every bin that one
         of the four lacks would leave few bins in a recording of ordinary length.

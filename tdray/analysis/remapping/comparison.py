@@ -14,7 +14,8 @@ def gathered(case: Case, parts: Iterable[RowsByTable]) -> RowsByTable:
     pair = case.pair
     common = {"common_cells": pair.common_cells, "common_bins": len(pair.states)}
     moved = {"reward_shift": pair.reward_shift, "pre_lag": pair.lags[0], "post_lag": pair.lags[1]}
-    rows: RowsByTable = defaultdict(list, comparisons=[common, moved])
+    decays = {"pre_decay": pair.decays[0], "post_decay": pair.decays[1]}
+    rows: RowsByTable = defaultdict(list, comparisons=[common, moved, decays])
     for part in parts:
         for table, more in part.items():
             rows[table] += more

@@ -81,7 +81,11 @@ class Null:
         fits = self._pooled(unexplained)[None, None], own[:, None]
         self._about_both, self._about_own = map(_Centring, fits, stretches)
         self._fitted = cells.spikes - self._centred(unexplained)
-        self._spread = _null_spread(cells.spikes.sum(axis=1), self._fitted.sum(axis=1))[:, None]
+        observed, fitted = cells.spikes.sum(axis=1), self._fitted.sum(axis=1)
+        if cells.pair.imaged:
+            floor, slope = _variance_by_rate(residuals, own, observed, cells.time)
+            observed, fitted = (floor + slope * each.clip(0) for each in (observed, fitted))
+        self._spread = _null_spread(observed, fitted)[:, None]
 
     def _pooled(self, spikes: Floats) -> Floats:
         """[state, cell]: the one map that best fits `spikes` [epoch, fold, state, cell]."""
@@ -130,6 +134,29 @@ def _null_spread(observed: Floats, fitted: Floats) -> Floats:
     with np.errstate(over="ignore"):
         ratio = np.divide(fitted, observed, out=np.full_like(fitted, np.inf), where=observed > 0)
     return np.asarray(np.sqrt(ratio.clip(1 / MAX_RATIO, MAX_RATIO)))
+
+
+def _variance_by_rate(
+    residuals: _Residuals, own: Floats, observed: Floats, time: Floats
+) -> tuple[Floats, Floats]:
+    """Return the floor and the slope of the variance of imaged sums [epoch, state, cell].
+
+    The variance of spikes is in proportion to their number. That of activity has a floor from the
+    microscope, so each cell's is regressed on its `observed` rate. Neither part may be negative.
+    """
+    squares, total = np.zeros_like(observed), time.sum(axis=1)[..., None]
+    for rows, epoch, states in residuals.by_block(time.shape):
+        strays = residuals.spikes[rows] - residuals.time[rows, None] * own[epoch, states]
+        squares[epoch, states] += strays**2
+
+    def mean(sums: Floats) -> Floats:
+        return np.asarray(sums.sum(axis=1, keepdims=True) / total.sum(axis=1, keepdims=True))
+
+    active = observed.clip(0)
+    rate, centred = mean(active) + TINY, active / total - mean(active)
+    slope = mean(centred * squares) / (mean(centred * active) + TINY)
+    slope = slope.clip(0, mean(squares) / rate)
+    return (mean(squares) - slope * rate).clip(0) * total, slope
 
 
 def _residuals(cells: CellMaps) -> _Residuals:

@@ -1,6 +1,6 @@
 """Two epochs on the bins that they share, each cut into blocks of time and two folds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +10,8 @@ from tdray.core.arrays import Bools, Ints, Sparse
 from tdray.geometry import kernel
 from tdray.recordings.behaviour import balanced_chain, move_weights
 from tdray.recordings.frames import Frames
+from tdray.recordings.imaging.background import without_background
+from tdray.recordings.imaging.decay import measured_decays
 from tdray.recordings.lag import aligned, spike_lags
 from tdray.recordings.movement import with_matched_occupancy, without_stops
 from tdray.recordings.rate_maps import time_sums, valid_bins
@@ -38,7 +40,8 @@ class Pair:
     """Two epochs and their `common` bins. Lists run over EPOCHS. Raises IncomparableError.
 
     `frames` are as recorded, and give the behaviour. `travelling` give the controlled protocol's
-    maps: the path is aligned with the spikes, and only frames between stops are kept.
+    maps: the path is aligned with the spikes, and only frames between stops are kept. Imaged
+    activity is also deconvolved, and rid of its background.
     """
 
     def __init__(
@@ -54,14 +57,25 @@ class Pair:
                     f"in {epoch} the animal travels for under {MIN_TRAVEL:g} s; the rest are "
                     "stops, as compare.stop_distance defines them"
                 )
-        self.lags, far = spike_lags(*moving)
+        self.imaged = self.frames[0].imaged
+        if self.frames[1].imaged != self.imaged:
+            raise IncomparableError("one epoch has spikes, and the other imaged activity")
+        self.decays: Sequence[float | None] = [controls.decay if self.imaged else None] * 2
+        if self.imaged:
+            if controls.decay is None:
+                self.decays = measured_decays([frames.counts for frames in moving])
+            moving = [
+                replace(frames, counts=frames.counts.deconvolved(decay))
+                for frames, decay in zip(moving, self.decays, strict=True)
+            ]
+        self.lags, far = spike_lags(*self._cells_alone(moving))
         for epoch, lag in zip(EPOCHS, far, strict=True):
             if lag is not None:
                 raise IncomparableError(
                     f"in {epoch} the spikes fit the path far better if they are about "
                     f"{abs(lag):.0f} s {'late' if lag > 0 else 'early'}; do the two clocks agree?"
                 )
-        self.travelling = list(map(aligned, moving, self.lags))
+        self.travelling = self._cells_alone(map(aligned, moving, self.lags))
         if self.geometry.dimensions == 1:
             # Every lap stops at the reward, which leaves a hole there that would bend each map.
             self.travelling = with_matched_occupancy(self.travelling)
@@ -75,6 +89,9 @@ class Pair:
             )
         self.rewards = rewards
         self.states, self.reward_shift = rewarded_states(rewards, self.common, self.frames[0])
+
+    def _cells_alone(self, epochs: Iterable[Frames]) -> list[Frames]:
+        return [without_background(frames) if self.imaged else frames for frames in epochs]
 
     def _common_bins(self) -> Bools:
         pre, post = (

@@ -4,7 +4,7 @@ from typing import Literal, TypeAlias
 
 from pydantic import Field
 
-from tdray.core.settings import Settings
+from tdray.core.settings import Settings, optional
 from tdray.tasks.base import TaskSettings
 
 PolicyName: TypeAlias = Literal["random", "pre", "post"]
@@ -30,4 +30,6 @@ class Controls(Settings):
     sham_distance: float = Field(default=20.0, gt=0)  # cm from every reward
     stop_distance: float = Field(default=4.0, ge=0)  # cm: a second with less headway is a stop
     rate_scale: float | None = Field(default=None, gt=0, le=1e6)  # the thesis's protocol only
+    # Seconds in which the calcium indicator decays by e; 0 for none. It is measured by default.
+    decay: float | None = optional(ge=0, le=10)
     seed: int = Field(default=0, ge=0, lt=2**32)

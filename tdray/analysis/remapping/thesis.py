@@ -17,10 +17,11 @@ from tdray.core.arrays import Bools, Floats, Ints
 from tdray.core.power import power
 from tdray.recordings.behaviour import behaviour_chain, move_weights
 from tdray.recordings.frames import Frames
+from tdray.recordings.peaks import peak_scaled, peak_states
 from tdray.recordings.rate_maps import (
     Normalisation,
+    above_floor,
     map_sums,
-    peak_scaled,
     valid_bins,
 )
 from tdray.tasks.chain import Chain, ChainProcess
@@ -62,7 +63,7 @@ def chain_on_pre(pair: Pair, policy: PolicyName) -> Chain:
 @lru_cache(maxsize=1)
 def shared_by_policies(
     case: Case,
-) -> tuple[dict[PolicyName, ChainProcess], list[tuple[Floats, Bools]], float]:
+) -> tuple[dict[PolicyName, ChainProcess], list[tuple[Floats, Ints]], float]:
     """Return each policy's process, each epoch's `zero_filled` maps, and the factor on all rates.
 
     Rates in Hz diverge at the thesis's learning rate of 1. By default they are scaled so that the
@@ -75,13 +76,13 @@ def shared_by_policies(
     return processes, maps, case.controls.rate_scale or float(greatest**-0.5)
 
 
-def zero_filled(frames: Frames, valid: Bools) -> tuple[Floats, Bools]:
-    """Return an epoch's rates [bin, cell] where `valid`, or 0, and its well-sampled bins."""
+def zero_filled(frames: Frames, valid: Bools) -> tuple[Floats, Ints]:
+    """Return an epoch's rates [bin, cell] where `valid`, or 0, and the bins of their peaks."""
     sums = map_sums(frames)
-    known = valid & sums.valid(frames)
-    rates, well_sampled = np.zeros(sums.spikes.shape), np.zeros_like(valid)
-    rates[known], well_sampled[known] = sums.rates(known), sums.well_sampled(known)
-    return rates, well_sampled
+    known, rates = np.flatnonzero(valid & sums.valid(frames)), np.zeros(sums.spikes.shape)
+    own = sums.rates(known)
+    rates[known] = above_floor(own, sums.well_sampled(known)) if frames.imaged else own
+    return rates, known[peak_states(frames, sums, known)]
 
 
 def simulate(case: Case, policy: PolicyName, seeds: Sequence[int]) -> RowsByTable:
@@ -110,9 +111,9 @@ def simulate(case: Case, policy: PolicyName, seeds: Sequence[int]) -> RowsByTabl
     )
     for how in NORMALISATIONS:
         errors = []
-        for epoch, (rates, well_sampled) in zip(EPOCHS, maps, strict=True):
+        for epoch, (rates, peaks) in zip(EPOCHS, maps, strict=True):
             key = {"policy": policy, "normalisation": how, "epoch": epoch}
-            features = scale * rates if how == "raw" else peak_scaled(rates, well_sampled)
+            features = scale * rates if how == "raw" else peak_scaled(rates, peaks)
             runs = [episodes.run(features, [td.learning_rate]) for episodes in by_seed]
             curves = Curves(*map(np.concatenate, zip(*runs, strict=True)))
             errors.append(curves.value_error.mean(axis=0))

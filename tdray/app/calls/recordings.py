@@ -1,5 +1,7 @@
 """`tdray.rate_maps` and `tdray.compare`: one recording, by the steps that a job takes."""
 
+import os
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +19,9 @@ from tdray.core.errors import InputError
 from tdray.core.settings import Settings
 from tdray.experiments.compare.repeats import refuse_repeats
 from tdray.experiments.maps.settings import RecordingSettings, load
+from tdray.experiments.maps.summary import BY_ROW
 from tdray.recordings.readers.epoch import EpochSettings
+from tdray.recordings.selection.registration import Registration
 from tdray.recordings.settings import MapSettings
 from tdray.tasks.arena import Arena, Point
 
@@ -32,9 +36,11 @@ class RateMaps(NamedTuple):
     cells: tuple[str, ...]
     x: Floats  # [x]: the bins' centres, in cm
     y: Floats  # [y]
-    rates: Floats  # [cell, x, y], in Hz; NaN in a bin that is not valid
-    peak_rate: Floats  # [cell], over the well-sampled bins
+    rates: Floats  # [cell, x, y], in `unit`; NaN in a bin that is not valid
+    peak_rate: Floats  # [cell]
     occupancy: Floats  # [x, y]: the seconds of running
+    unit: str  # "Hz", or the activity's
+    left_out: dict[str, str]  # by cell: why it has no map
 
 
 class Compared(NamedTuple):
@@ -55,6 +61,10 @@ class Compared(NamedTuple):
     map_change: float
     map_change_error: float
     reward_shift: float
+    pre_decay: float | None  # s, of the calcium indicator; None for spikes
+    post_decay: float | None
+    matched_by: str  # "id", "row number" or "table"
+    left_out: dict[str, str]  # by cell: why it was not compared
 
 
 class _MapArguments(Settings):
@@ -67,6 +77,7 @@ class _CompareArguments(Settings):
     pre: EpochSettings
     post: EpochSettings
     rewards: list[Point]
+    registration: Registration | None = None
     arena: Arena
     maps: MapSettings = MapSettings()
     td: Learning = Learning()
@@ -77,7 +88,8 @@ def rate_maps(epoch: Section, *, arena: Section, maps: Section | None = None) ->
     """Return each cell's rate map (eq. 2.5) in one epoch.
 
     Args:
-        epoch: A dict like a recording's `pre`, whose `position` and `spikes` are arrays or files.
+        epoch: A dict like a recording's `pre`, whose `position` and `spikes` or `activity` are
+            arrays or files.
         arena: A dict like `[arena]`.
         maps: A dict like `[maps]`.
 
@@ -87,14 +99,24 @@ def rate_maps(epoch: Section, *, arena: Section, maps: Section | None = None) ->
     given = validate_arguments(_MapArguments, dict(locals()), "rate_maps")
     recording = RecordingSettings(name="rate_maps", pre=given.epoch)
     as_open = given.arena.model_copy(update={"open": True})  # these maps need no chain
-    frames = load(recording, as_open, given.maps).epochs["pre"]
+    loaded = load(recording, as_open, given.maps)
+    frames = loaded.epochs["pre"]
     found, geometry = epoch_maps(frames), frames.geometry
     rates = np.full((len(frames.cells), len(found.valid)), np.nan)
     rates[:, found.valid] = found.rates.T
     on_track = geometry.directions is not None
     x, y = geometry.centres[::2].T if on_track else map(np.unique, geometry.centres.T)
     rates, dwell = rates.reshape(-1, *geometry.shape), found.dwell.reshape(geometry.shape)
-    return RateMaps(frames.cells, x, y, rates, found.peak_rate, dwell)
+    return RateMaps(
+        frames.cells,
+        x,
+        y,
+        rates,
+        found.peak_rate,
+        dwell,
+        frames.unit or "Hz",
+        loaded.roster.left_out,
+    )
 
 
 def compare(
@@ -103,6 +125,7 @@ def compare(
     *,
     rewards: ArrayLike,
     arena: Section,
+    registration: Section | str | os.PathLike[str] | None = None,
     maps: Section | None = None,
     td: Section | None = None,
     compare: Section | None = None,
@@ -116,6 +139,7 @@ def compare(
         post: The same, of the later epoch.
         rewards: [reward, xy], in cm.
         arena: A dict like `[arena]`. `maps`, `td` and `compare` are like their sections too.
+        registration: The table of registered cells: a file, or `{"pre": ids, "post": ids}`.
 
     Raises:
         InputError: An argument or a file is wrong, or the epochs cannot be compared.
@@ -124,9 +148,14 @@ def compare(
     if not given.rewards:
         raise InputError("compare: rewards: should list at least 1, not 0")
     keys = {"name": "compare", "rewards": given.rewards, "pre": given.pre, "post": given.post}
-    recording = validate_arguments(RecordingSettings, keys, "compare")
+    recording = validate_arguments(
+        RecordingSettings, keys | {"registration": given.registration}, "compare"
+    )
     loaded = load(recording, given.arena, given.maps, for_comparison=True)
     refuse_repeats([loaded])
+    roster = loaded.roster
+    if roster.matched_by == "row number":
+        warnings.warn(f"Imaged cells were matched by their row numbers. {BY_ROW}", stacklevel=2)
     try:
         pair = Pair(loaded.epochs, given.rewards, given.compare)
     except IncomparableError as error:
@@ -135,4 +164,5 @@ def compare(
     items = controlled.items(case, POLICIES[:1])
     rows = gathered(case, (function(case, *arguments) for function, arguments in items))
     found = rows["effects"][0] | rows["comparisons"][0]
+    found |= {"matched_by": roster.matched_by, "left_out": roster.left_out}
     return Compared(*(found[name] for name in Compared._fields))

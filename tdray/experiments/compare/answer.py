@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from tdray.analysis.samples import ALPHA, sign_p_value
+from tdray.experiments.maps.summary import some
 
 Row: TypeAlias = Mapping[str, Any]
 Records: TypeAlias = Sequence[Row]
 
 NORMAL_95 = 1.96
 FEWEST_CELLS = math.ceil(-math.log2(ALPHA))  # whose exchanges can give p <= ALPHA
-MAX_NAMED = 5
 CHANGED = "over these {} animals, the cells changed in a way that"
 SEEM_CHANGED = "in these {} animals, the cells seem to have changed in a way that"
 ONE_ANIMAL = "one animal cannot show whether cells change, in general, to help TD learning."
@@ -46,15 +46,13 @@ def paragraphs(found: Findings) -> Iterator[str]:
         yield _thesis(thesis)
     if moved := [row for row in found.comparisons if row["reward_shift"]]:
         shifts = [f"{row['recording']} (by {row['reward_shift']:.1f} cm)" for row in moved]
-        yield f"A reward was moved onto the bins that both epochs covered in {_some(shifts)}."
+        yield f"A reward was moved onto the bins that both epochs covered in {some(shifts)}."
+    imaged = [row for row in found.comparisons if row.get("pre_decay") is not None]
+    if effects and imaged:
+        yield _imaging(imaged)
     for row in found.comparisons:
         if row["status"] != "ok":
             yield f"{row['status'].capitalize()}: {row['recording']}: {row['reason']}"
-
-
-def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else ""
-    return ", ".join(names[:MAX_NAMED]) + more
 
 
 def _verdict(net: Row) -> str:
@@ -159,7 +157,7 @@ def _recordings(effects: Records) -> str:
     if few := [row["recording"] for row in effects if row["least_p_value"] > ALPHA]:
         sentences.append(
             f"There are too few cells for a p of {ALPHA} or less, which takes {FEWEST_CELLS} that "
-            f"fire, in {_some(few)}."
+            f"fire, in {some(few)}."
         )
     return " ".join(sentences)
 
@@ -189,6 +187,16 @@ def _shams(beyond: Row | None, net: Row) -> str:
     if net["mean"] > 0:
         return f"{text} This points to remapping toward the rewards, not just to tidier maps."
     return f"{text} This points to a loss at the rewards, not just to noisier maps."
+
+
+def _imaging(comparisons: Records) -> str:
+    decays = [row[f"{epoch}_decay"] for row in comparisons for epoch in ("pre", "post")]
+    span = " to ".join(dict.fromkeys(f"{each:.2f}" for each in (min(decays), max(decays))))
+    decay = f"An indicator's decay of {span} s was undone" if any(decays) else "No decay was undone"
+    return (
+        f"{decay} in the imaged cells. Their brightness and baseline say nothing from day to day, "
+        "so only the shapes of their maps are compared."
+    )
 
 
 def _thesis(effects: Records) -> str:

@@ -22,6 +22,7 @@ from tdray.experiments.compare.settings import CompareSettings
 from tdray.experiments.compare.tables import ANIMALS, COHORT, LEDGER
 from tdray.experiments.maps.experiment import MapsExperiment
 from tdray.experiments.maps.settings import RecordingSettings
+from tdray.experiments.maps.summary import cell_lines
 from tdray.experiments.runner import CallError, Log, Rounds, Unit, run_units
 from tdray.results.store import Store
 
@@ -122,6 +123,10 @@ def _sum_up(store: Store, ids: list[str]) -> str:
         [r for r in rows if r["policy"] == POLICIES[0]] for rows in (own("effects"), cohort)
     )
     paragraphs = list(answer.paragraphs(answer.Findings(comparisons, *declared)))
+    listed = {row["recording"] for row in comparisons}
+    paragraphs += cell_lines(
+        [r for r in results.table("recordings").to_pylist() if r["recording"] in listed]
+    )
     if others := len(results.table("comparisons")) - len(comparisons):
         paragraphs.append(
             f"The tables also hold recordings that this job does not list ({others}). They count "

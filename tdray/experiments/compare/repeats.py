@@ -53,7 +53,7 @@ def _from_the_same_files(epochs: list[_Epoch]) -> Iterator[tuple[_Epoch, _Epoch]
     by_files = defaultdict(list)
     for epoch in epochs:
         files = epoch.recording.epochs[epoch.name]
-        by_files[files.position.digest, (files.spikes or files.position).digest].append(epoch)
+        by_files[tuple(source.digest for source in files.inputs)].append(epoch)
     for group in by_files.values():
         for first, second in combinations(group, 2):
             one, other = first.frames, second.frames

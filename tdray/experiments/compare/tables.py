@@ -25,7 +25,9 @@ COMPARISONS = _table(
     correlation_between_error=REAL,  # the standard errors of those three, for these very cells
     correlation_within_error=REAL,
     map_change_error=REAL,
-    rate_scale=REAL,  # the thesis's protocol: the factor on both epochs' raw rates in Hz
+    rate_scale=REAL,  # the thesis's protocol: the factor on both epochs' raw rates
+    pre_decay=(REAL, None),  # s: the calcium indicator's, which was undone; null for spikes
+    post_decay=(REAL, None),
 )
 EFFECTS = _table(
     "effects",

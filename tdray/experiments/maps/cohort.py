@@ -52,6 +52,9 @@ class Cohort(Rat):
     nuisances: bool = True
     """What real cells do besides firing in their fields. Off, only those that you name remain."""
 
+    unregistered: float = Field(default=0.1, ge=0, le=1)
+    """The share of imaged cells that are not found in an epoch."""
+
     def rat(self, animal: int, day: int) -> Rat:
         """The settings of one recording."""
         cells, *frames = COHORT[animal][day]
@@ -89,10 +92,18 @@ def write_cohort(folder: Path, **options: Any) -> Path:
             simulated = simulate(cohort.rat(animal, day), [cohort.seed, animal, day])
             job.append(f'\n[[recording]]\nname = "{name}"\nanimal = "synthetic{animal + 1}"')
             job.append(f"rewards = {[list(site) for site in simulated.rewards]}")
+            # Each day's segmentation finds most of the cells, and numbers them afresh.
+            found = _found_cells(simulated, cohort.unregistered, [cohort.seed, animal, day, 1])
             for epoch, recording in simulated.epochs.items():
-                _write_epoch(folder / name / epoch, recording)
-                files = [f'{kind} = "{name}/{epoch}/{kind}.csv"' for kind in ("position", "spikes")]
-                job.append(f"{epoch} = {{ {', '.join(files)} }}")
+                keys = _write_epoch(folder, f"{name}/{epoch}", recording, found[epoch])
+                job.append(
+                    f"{epoch} = {{ {', '.join(f'{k} = {v!r}' for k, v in keys.items())} }}".replace(
+                        "'", '"'
+                    )
+                )
+            if cohort.calcium:
+                job.append(f'registration = "{name}/registered_cells.csv"')
+                _write(folder / name / "registered_cells.csv", _registered_cells(simulated, found))
             _write(folder / name / "true_fields.csv", _true_fields(simulated))
         (folder / "job.toml").write_text("\n".join(job) + "\n")
     except OSError as error:
@@ -100,14 +111,35 @@ def write_cohort(folder: Path, **options: Any) -> Path:
     return folder / "job.toml"
 
 
-def _write_epoch(folder: Path, recording: Recording) -> None:
+def _found_cells(simulated: Simulated, lost: float, seed: list[int]) -> dict[str, list[int]]:
+    """By epoch, the cells in its file of activity, by number. The first is always found."""
+    rng, found = np.random.default_rng(seed), {}
+    for epoch, recording in simulated.epochs.items():
+        order = rng.permutation(len(recording.cells))
+        found[epoch] = order[(rng.random(len(order)) >= lost) | (order == 0)].tolist()
+    return found
+
+
+def _registered_cells(simulated: Simulated, found: Mapping[str, list[int]]) -> dict[str, Any]:
+    names = next(iter(simulated.epochs.values())).cells
+    rows = {epoch: {cell: row for row, cell in enumerate(own)} for epoch, own in found.items()}
+    return {"cell": names} | {e: [*map(own.get, range(len(names)))] for e, own in rows.items()}
+
+
+def _write_epoch(root: Path, name: str, recording: Recording, found: list[int]) -> dict[str, str]:
+    """Write an epoch's files, and return its keys in the job."""
+    folder, keys = root / name, {"position": f"{name}/position.csv"}
     folder.mkdir(parents=True)
     axes = dict(zip("xy", recording.position.round(2).T, strict=False))
     _write(folder / "position.csv", {"time": recording.time.round(4), **axes})
+    if activity := recording.activity:
+        np.savez(folder / "activity.npz", time=activity.time, activity=activity.values[:, found])
+        return keys | {"activity": f"{name}/activity.npz", "activity_unit": activity.unit}
     time = np.concatenate(list(recording.spikes.values())).round(5)
     cell = np.repeat(list(map(int, recording.spikes)), list(map(len, recording.spikes.values())))
     order = np.argsort(time, kind="stable")
     _write(folder / "spikes.csv", {"time": time[order], "cell": cell[order]})
+    return keys | {"spikes": f"{name}/spikes.csv"}
 
 
 def _true_fields(simulated: Simulated) -> dict[str, Any]:

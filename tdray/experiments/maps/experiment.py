@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Mapping
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field, field_validator
 
 from tdray.experiments.base import Experiment, Job, Session
 from tdray.experiments.maps.rows import recording_rows
 from tdray.experiments.maps.settings import Loaded, RecordingSettings, load
+from tdray.experiments.maps.summary import cell_lines, epoch_line
 from tdray.experiments.maps.tables import LEDGER
 from tdray.experiments.runner import Log, Rounds, Unit, run_units
 from tdray.recordings.recording import EmptyEpochError
@@ -17,7 +18,6 @@ from tdray.recordings.settings import MapSettings
 from tdray.tasks.arena import Arena
 
 SUMMARY_ROWS = 30
-NOTABLE_UNTRACKED = 0.05
 
 
 class MapsJob(Job):
@@ -71,27 +71,15 @@ class MapsExperiment(Experiment):
     def run(self, session: Session) -> str:
         units = (Unit(r.identity, r.settings.name, partial(_rounds, r)) for r in self.recordings)
         run_units(session, "Rate maps", LEDGER, units)
-        epochs = session.store.results().table("epochs").to_pylist()
-        lines = [_summary(row) for row in epochs[:SUMMARY_ROWS]]
+        results = session.store.results()
+        epochs = results.table("epochs").to_pylist()
+        lines = [epoch_line(row) for row in epochs[:SUMMARY_ROWS]]
         if len(epochs) > SUMMARY_ROWS:
             lines.append(f"... and {len(epochs) - SUMMARY_ROWS:,} more in the table `epochs`")
-        return "\n".join(lines)
+        return "\n".join([*lines, *cell_lines(results.table("recordings").to_pylist())])
 
 
 def _rounds(recording: Loaded, _log: Log) -> Rounds:
     """No calls: an epoch's maps take less time than sending its frames to a worker."""
     yield []
     return recording_rows(recording)
-
-
-def _summary(row: Mapping[str, Any]) -> str:
-    line = (
-        f"{row['recording']}, {row['epoch']}: {row['cells']:,} cells, "
-        f"{row['kept_time']:,.0f} of {row['duration']:,.0f} s kept, "
-        f"{row['coverage']:.0%} of the arena covered"
-    )
-    spikes = sum(count for column, count in row.items() if column.startswith("spikes_"))
-    untracked = row["spikes_untracked"] / max(1, spikes - row["spikes_outside_window"])
-    if untracked > NOTABLE_UNTRACKED:
-        line += f"; {untracked:.0%} of the spikes fall in no frame (do the clocks agree?)"
-    return line

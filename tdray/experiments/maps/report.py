@@ -12,6 +12,7 @@ from matplotlib.collections import LineCollection
 from tdray.experiments.maps.tables import FATES
 from tdray.experiments.task.report import arena_map, frame_arena, geometry_of, legend_of, walls_of
 from tdray.geometry.track.graph import Track
+from tdray.recordings.selection.roster import REASONS
 from tdray.report.images import mosaic, reward_markers
 from tdray.report.parts import Block, DataTable, Details, Plot, Section, counted, left_out
 from tdray.report.queries import arrays
@@ -83,7 +84,8 @@ def _epochs(recordings: Recordings) -> Iterator[Block]:
         "and closed classes are those of the behaviour chain over the valid bins.",
     )
     counts = ", ".join(
-        f"format('{{:,}} ({{:,}})', frames_{fate}, spikes_{fate}) as \"{fate.replace('_', ' ')}\""
+        f"format('{{:,}}', frames_{fate}) || coalesce(format(' ({{:,}})', spikes_{fate}), '') "
+        f'as "{fate.replace("_", " ")}"'
         for fate in FATES[1:]
     )
     dropped = grid(
@@ -93,6 +95,18 @@ def _epochs(recordings: Recordings) -> Iterator[Block]:
         "Frames, and in brackets the spikes that fell in them.",
     )
     yield Details("What was dropped, and why", dropped)
+    yield from grid(
+        """select recording, epoch, unit, samples, samples_empty as "empty samples",
+            values_missing as "other NaNs", frames_unimaged as "frames not imaged",
+            missing_cells as "cells not found"
+        from epochs where samples is not null or missing_cells > 0""",
+        "Imaged cells. One that was not found in an epoch has no map there.",
+    )
+    reasons = ", ".join(f'cells_{reason} as "{words}"' for reason, words in REASONS.items())
+    yield from recordings.grid(
+        f"select recording, {reasons} from recordings where len(left_out) > 0",
+        "Cells that were left out of every map.",
+    )
     yield from grid(
         """select recording, epoch, round(speed_near_rewards, 1) as "near the rewards",
             round(speed_elsewhere, 1) as elsewhere
@@ -107,7 +121,7 @@ def _epochs(recordings: Recordings) -> Iterator[Block]:
 
 
 def _recordings(recordings: Recordings) -> Iterator[Block]:
-    query = """select recording, cells, list(epoch order by epoch desc) as epochs
+    query = """select recording, max(cells) as cells, list(epoch order by epoch desc) as epochs
         from epochs group by all"""
     rows = recordings.table(query).to_pylist()
     maps = np.cumsum([row["cells"] * len(row["epochs"]) for row in rows])
@@ -187,14 +201,20 @@ class _Recording:
     def _cells(self) -> Iterator[Block]:
         """A cell's epochs stand side by side."""
         order = "number, epoch desc"
-        cells = self.select("cell, epoch, spikes, peak_rate, reliability from cells", order)
+        cells = self.select(
+            "cell, epoch, spikes, peak_rate, floor_rate, reliability, unit from cells", order
+        )
         rates = self.select(
-            f"{len(self.epochs)} * number + (epoch = 'post')::int as map, x, y, direction, rate "
-            "from rate_maps join cells using (recording, epoch, cell)",
+            f"""map, x, y, direction, rate from rate_maps join (
+                select recording, epoch, cell,
+                    row_number() over (partition by recording order by {order}) - 1 as map
+                from cells qualify map < {MAX_MAPS}
+            ) using (recording, epoch, cell)""",
             "map",
         )
         count = min(len(cells["cell"]), MAX_MAPS)
-        geometry = self.geometry
+        geometry, imaged = self.geometry, np.isnan(cells["spikes"])
+        floors = np.where(imaged, np.fmin(cells["floor_rate"], cells["peak_rate"]), 0)
         bins = geometry.bin_at(rates)
         left, right, bottom, top = geometry.extent
         for first in range(0, count, MAPS_A_FIGURE):
@@ -203,11 +223,11 @@ class _Recording:
             maps = np.full((last - first, len(geometry.centres)), np.nan)
             maps[rates["map"][rows] - first, bins[rows]] = rates["rate"][rows]
             labels = [self._label(cells, index) for index in range(first, last)]
-            peaks = cells["peak_rate"][first:last, None, None]
+            low, peak = floors[first:last, None], cells["peak_rate"][first:last, None]
             figure = mosaic(
-                geometry.draw(maps) / np.where(peaks > 0, peaks, np.inf),
+                geometry.draw((maps - low) / np.where(peak > low, peak - low, np.inf)),
                 labels,
-                "rate over the map's peak",
+                "from the map's floor to its peak" if imaged.any() else "rate over the map's peak",
                 limits=(0, 1),
                 rewards=self.rewards,
                 walls=walls_of(geometry),
@@ -218,8 +238,8 @@ class _Recording:
                 f"rate-maps-{self.name}-{first // MAPS_A_FIGURE + 1}",
                 figure,
                 f"{self.name}: rate maps, each with its peak and its split-half reliability r, the "
-                "correlation between the maps of the earlier and the later half. Peaks and colours "
-                "rest on well-sampled bins, and a higher rate elsewhere is cut off. The path "
+                "correlation between the maps of the earlier and the later half. A higher rate "
+                "than the peak, in a thinly sampled bin, is cut off. The path "
                 "did not cover what is white. Each map spans "
                 f"x = {left:.4g} to {right:.4g} cm"
                 + f" and y = {bottom:.4g} to {top:.4g} cm" * (geometry.axes == 2)
@@ -237,5 +257,7 @@ class _Recording:
         if peak == 0 == cells["spikes"][index]:
             return f"{name}\nsilent"
         rate = f"{peak:.0f}" if peak >= 9.95 else f"{peak:.1f}" if peak >= 0.05 else "<0.1"
+        if np.isnan(cells["spikes"][index]):
+            rate = f"{peak:.0f}" if abs(peak) >= 99.5 else f"{peak:z.2g}"
         stable = f" r {reliability:z.2f}" if np.isfinite(reliability) else ""
-        return f"{name}\n{rate} Hz{stable}"
+        return f"{name}\n{rate} {cells['unit'][index]}{stable}"

@@ -15,6 +15,7 @@ from tdray.recordings.behaviour import behaviour_chain, move_weights
 from tdray.recordings.connectivity import connectivity
 from tdray.recordings.frames import Frames
 from tdray.recordings.movement import speeds_by_rewards
+from tdray.recordings.rate_maps import floors, totals
 from tdray.tasks.arena import Point
 from tdray.tasks.chain import Chain, short_walks
 from tdray.tasks.states import States
@@ -29,11 +30,25 @@ def recording_rows(recording: Loaded) -> dict[str, pa.Table]:
     """Return the recording's rows, by table."""
     settings = recording.settings
     unit = {"recording_id": recording.identity, "recording": settings.name}
-    cells = len(recording.epochs["pre"].cells)
-    parts = defaultdict(list, recordings=[{"animal": settings.animal, "cells": cells}])
+    roster = recording.roster
+    whole = {
+        "animal": settings.animal,
+        "cells": len(roster.names),
+        "matched_by": roster.matched_by,
+        **{f"cells_{reason}": count for reason, count in roster.counts().items()},
+        "left_out": list(roster.left_out),
+        "left_out_for": list(roster.left_out.values()),
+    }
+    parts: dict[str, list[Any]] = defaultdict(list, recordings=[[whole]])
+    number = {name: place for place, name in enumerate(roster.names)}
     for epoch, frames in recording.epochs.items():
+        ids = roster.ids[epoch]
+        more: dict[str, Columns] = {
+            "epochs": {"missing_cells": len(number) - len(ids)},
+            "cells": {"number": [number[name] for name in ids], "source_cell": list(ids.values())},
+        }
         for table, columns in _epoch_columns(frames, settings.rewards, settings.animal):
-            parts[table].append({"epoch": epoch} | columns)
+            parts[table].append({"epoch": epoch} | columns | more.get(table, {}))
     return {table.name: table.build(*parts[table.name], **unit) for table in LEDGER.tables}
 
 
@@ -54,6 +69,7 @@ def _epoch_columns(
     reach[visited] = graph.reach
 
     cells = _cell_columns(frames, maps, states)
+    silent = np.isnan(cells["floor_rate"]) if frames.imaged else cells["spikes"] == 0
     near, elsewhere = speeds_by_rewards(frames, rewards)
     summary = {
         "animal": animal,
@@ -64,11 +80,12 @@ def _epoch_columns(
         "weak_components": graph.weak_components,
         "rewards_reachable": bool(visited.all()) if len(sites) else None,
         "closed_classes": graph.closed_classes,
-        "silent_cells": int((cells["spikes"] == 0).sum()),
+        "silent_cells": int(silent.sum()),
         "valid_bins": len(states),
         "coverage": len(states) / int(geometry.inside.sum()),
         "speed_near_rewards": near,
         "speed_elsewhere": elsewhere,
+        "unit": cells["unit"],
     }
     names = np.array(frames.cells, object)[:, None]
     moves = chain.transitions.tocoo()
@@ -88,20 +105,19 @@ def _epoch_columns(
 
 
 def _cell_columns(frames: Frames, maps: EpochMaps, states: States) -> Columns:
-    spikes = frames.counts.sum(axis=0, dtype=np.int64, where=frames.kept[:, None])
-    highest = maps.rates[maps.well_sampled].argmax(axis=0)
-    peaks = frames.geometry.columns(states.bins[maps.well_sampled][highest], "peak_")
+    total, seconds = totals(frames)
+    floor = floors(maps.rates, maps.well_sampled) if frames.imaged else None
+    peaked = maps.peak_rate > (0 if floor is None else floor)
+    peaks = frames.geometry.columns(states.bins[maps.peak_state], "peak_")
     return {
         "cell": list(frames.cells),
-        "number": np.arange(len(frames.cells)),
-        "spikes": spikes,
-        "mean_rate": spikes / frames.tally["kept_time"],
+        "spikes": None if frames.imaged else total.astype(np.int64),
+        "mean_rate": total / seconds,
         "peak_rate": maps.peak_rate,
-        **{
-            name: list(np.where(maps.peak_rate > 0, each, np.array(None)))
-            for name, each in peaks.items()
-        },
+        **{name: list(np.where(peaked, each, np.array(None))) for name, each in peaks.items()},
         "reliability": maps.reliability,
+        "unit": frames.unit or "Hz",
+        "floor_rate": floor,
     }
 
 

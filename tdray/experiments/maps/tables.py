@@ -2,6 +2,7 @@
 
 import pyarrow as pa
 
+from tdray.recordings.selection.roster import REASONS
 from tdray.results.columns import DIRECTION, REAL, TEXT, WHOLE, keyed_by
 from tdray.results.schema import Ledger
 
@@ -10,7 +11,16 @@ FATES = ("kept", "slow", "lost", "outside", "frozen", "jump", "outside_window")
 _table = keyed_by(recording_id=TEXT, recording=TEXT)
 
 
-RECORDINGS = _table("recordings", "A row for each recording.", animal=TEXT, cells=WHOLE)
+RECORDINGS = _table(
+    "recordings",
+    "A row for each recording: its cells, and those that were left out.",
+    animal=TEXT,
+    cells=WHOLE,
+    matched_by=(TEXT, None),  # "id", "row number" or "table"; null for one epoch
+    **{f"cells_{reason}": (WHOLE, 0) for reason in REASONS},
+    left_out=(pa.list_(TEXT), None),  # those cells
+    left_out_for=(pa.list_(TEXT), None),  # and each one's reason
+)
 EPOCHS = _table(
     "epochs",
     "What each epoch holds, its chain's connectivity, and what was dropped and why.",
@@ -33,10 +43,16 @@ EPOCHS = _table(
     **{f"spikes_{fate}": WHOLE for fate in (*FATES, "untracked")},
     speed_near_rewards=REAL,  # cm/s while running, within 15 cm of one
     speed_elsewhere=REAL,
+    unit=(TEXT, "Hz"),  # of the rates: "Hz", or the activity's
+    missing_cells=(WHOLE, 0),  # the recording's cells that were not found in this epoch
+    frames_unimaged=(WHOLE, 0),
+    samples=(WHOLE, None),  # of imaged activity; null for spikes, as are the next two
+    samples_empty=(WHOLE, None),  # NaN for every cell
+    values_missing=(WHOLE, None),  # the other NaNs
 )
 RATE_MAPS = _table(
     "rate_maps",
-    "Each cell's rate, in Hz, at the centre of each valid bin.",
+    "Each cell's rate, in Hz or the activity's unit, at the centre of each valid bin.",
     epoch=TEXT,
     cell=TEXT,
     x=REAL,
@@ -57,6 +73,9 @@ CELLS = _table(
     peak_y=REAL,
     reliability=REAL,
     peak_direction=DIRECTION,
+    unit=(TEXT, "Hz"),
+    floor_rate=(REAL, None),  # the background of an imaged cell's map
+    source_cell=(TEXT, None),  # its id in the epoch's own files
 )
 OCCUPANCY = _table(
     "occupancy",
@@ -65,7 +84,7 @@ OCCUPANCY = _table(
     x=REAL,
     y=REAL,
     seconds=REAL,
-    well_sampled=pa.bool_(),  # a cell's peak may lie here
+    well_sampled=pa.bool_(),  # a rate here needs no second visit to count as a peak
     direction=DIRECTION,
 )
 TRANSITIONS = _table(

@@ -11,7 +11,7 @@ from pydantic import model_validator
 
 from tdray.core.arrays import Floats, Ints
 from tdray.core.errors import InputError
-from tdray.core.settings import suggest
+from tdray.core.settings import optional, suggest
 from tdray.recordings.readers.base import (
     ActivityReader,
     Clock,
@@ -32,7 +32,6 @@ from tdray.recordings.readers.keys import (
     SHARED_KEYS,
     Keys,
     ReadOptions,
-    optional,
 )
 from tdray.recordings.readers.source import FORMATS, KINDS, Source
 from tdray.recordings.readers.validity import observed_frames, within, without_lost_markers

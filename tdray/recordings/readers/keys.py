@@ -14,7 +14,7 @@ from pydantic import (
 
 from tdray.core.arrays import Bools, Floats
 from tdray.core.errors import InputError
-from tdray.core.settings import Axis, Settings
+from tdray.core.settings import Axis, Settings, optional
 from tdray.recordings.readers.cells import cell_id, cell_label
 
 Role = Literal[
@@ -38,11 +38,6 @@ Role = Literal[
     "activity_time",
 ]
 Id = Annotated[str, BeforeValidator(cell_id)]
-
-
-def optional() -> Any:
-    """Return a field that is None by default, and then no part of any id."""
-    return Field(default=None, exclude_if=lambda value: value is None)
 
 
 def _as_windows(given: Any) -> Any:

@@ -11,6 +11,7 @@ from scipy.spatial.distance import pdist
 from tdray.core.arrays import Floats
 from tdray.recordings.recording import Recording
 from tdray.recordings.simulator import cells, laps, path
+from tdray.recordings.simulator.calcium import Imaging, cell_decays, imaged
 from tdray.recordings.simulator.cells import Cell
 from tdray.recordings.simulator.spikes import Firing, MovementTuning, fire
 from tdray.tasks.arena import Arena, Point
@@ -38,8 +39,8 @@ Duration = Annotated[float, Field(ge=30, le=86_400)]
 Coverage = Annotated[float, Field(ge=0.05, le=1)]
 
 
-class Rat(Firing, laps.Laps):
-    """The settings of one synthetic recording. `Firing` has those of the spikes."""
+class Rat(Firing, Imaging, laps.Laps):
+    """The settings of one synthetic recording. `Firing` and `Imaging` have those of the signals."""
 
     cells: int = Field(default=20, ge=1, le=10_000)
     """The number of cells."""
@@ -130,7 +131,7 @@ def simulate(rat: Rat, seed: int | Sequence[int]) -> Simulated:
 
     Rewards, cells and each epoch have their own random streams, so `pull` changes nothing else.
     """
-    layout, anatomy, *streams, changes, habits = np.random.default_rng(seed).spawn(6)
+    layout, anatomy, *streams, changes, habits, indicator = np.random.default_rng(seed).spawn(7)
     earlier, rewards = laps.reward_sites(layout, rat) if rat.track else (NOWHERE, _rewards(layout))
     wells = [complex(*site) for site in rewards - path.RADIUS]
     orientations = layout.uniform(0, np.pi / 3, len(cells.SPACINGS))
@@ -139,6 +140,7 @@ def simulate(rat: Rat, seed: int | Sequence[int]) -> Simulated:
     if rat.moved_reward:  # the first epoch's fields had been drawn to its own reward
         before = [cell.after_learning(earlier, rat.pull, 1) for cell in before]
     tunings = [MovementTuning.drawn(habits, rat) for _ in population]
+    decays = cell_decays(indicator, rat.cells, rat)
     ids = [str(number + 1) for number in range(rat.cells)]
 
     now, then = ([(x, y) for x, y in sites.tolist()] for sites in (rewards, earlier))
@@ -148,7 +150,7 @@ def simulate(rat: Rat, seed: int | Sequence[int]) -> Simulated:
         ("post", path.goal_runs, rat.post_coverage, rat.post_duration, after),
     )
     for (epoch, behaviour, coverage, duration, own), stream in zip(plans, streams, strict=True):
-        moving, camera, firing = stream.spawn(3)
+        moving, camera, firing, microscope = stream.spawn(4)
         baited = rewards if epoch == "post" else earlier
         if rat.track:
             run = laps.run_laps(moving, rat, baited, duration, rat.sway)
@@ -159,6 +161,10 @@ def simulate(rat: Rat, seed: int | Sequence[int]) -> Simulated:
         seen = path.tracked(camera, run.position, rat.lost_tracking, feeding, rat.lost_at_wells)
         seen = laps.along_track(seen, rat) if rat.track else seen
         trains = dict(zip(ids, spikes, strict=True))
-        result.epochs[epoch] = Recording(f"simulated {epoch}", run.time, seen, trains)
+        recording = Recording(f"simulated {epoch}", run.time, seen, trains)
+        if rat.calcium:
+            noise = rat.imaging_noise * (rat.post_noise if epoch == "post" else 1)
+            recording = imaged(microscope, recording, run, decays, noise, rat)
+        result.epochs[epoch] = recording
         result.truth[epoch] = dict(zip(ids, own, strict=True))
     return result

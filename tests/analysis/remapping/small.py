@@ -32,8 +32,8 @@ def epochs(seed=0, **settings):
     }
 
 
-def with_counts(frames, counts):
-    return replace(frames, counts=counts, cells=tuple(map(str, range(counts.shape[1]))))
+def with_counts(frames, counts, unit=None):
+    return replace(frames, counts=counts, unit=unit, cells=tuple(map(str, range(counts.shape[1]))))
 
 
 def case(frames=None, seed=0, **settings):

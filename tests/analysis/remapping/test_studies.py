@@ -30,6 +30,18 @@ def test_cells_with_no_pull_are_seldom_flagged(tmp_path):
     assert abs(found["net_effect"].mean()) < 0.01
 
 
+@pytest.mark.slow
+def test_imaged_cells_with_no_pull_are_seldom_flagged(tmp_path):
+    orders = ("", ", goal runs first")
+    kinds = [kind + order for kind in ("slow indicator", "sparse events") for order in orders]
+    found = studied("calcium", NULLS // len(kinds), tmp_path, only=kinds, workers=None)
+    assert len(found["p_value"]) >= NULLS - 2
+    assert (found["p_value"] <= 0.05).sum() <= MOST_FLAGGED
+    # A bias from the behaviour would turn round with its order.
+    first, second = np.resize(found["net_effect"], (2, 2, NULLS // 4)).mean(axis=(0, 2))
+    assert abs(first - second) / 2 < 0.015
+
+
 def test_a_strong_pull_is_found(tmp_path):
     found = studied("power", 2, tmp_path, only=["pull 0.5"])
     assert found["net_effect"].min() > 0.04

@@ -67,5 +67,11 @@ def test_a_long_report_is_folded_and_says_what_it_left_out(results, monkeypatch)
 
 
 def test_a_faint_cell_is_not_labelled_as_zero(results):
-    cells = {"cell": ["a"], "peak_rate": [0.02], "reliability": [-0.001]}
+    cells = {
+        "cell": ["a"],
+        "peak_rate": [0.02],
+        "reliability": [-0.001],
+        "unit": ["Hz"],
+        "spikes": [1],
+    }
     assert maps._Recording(results, "1", ["pre"])._label(cells, 0) == "a\n<0.1 Hz r 0.00"

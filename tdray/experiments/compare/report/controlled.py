@@ -40,7 +40,12 @@ def sections(recordings: Recordings) -> Iterator[Section]:
         "less that between the two, beyond what the paths give with no change. A lag is how late "
         "the spikes come after the place that they say most about; it is taken out of the maps.",
     ):
-        yield Section("How far the maps changed", changes)
+        decays = recordings.grid(
+            "select recording, pre_decay as pre, post_decay as post from comparisons "
+            "where pre_decay is not null",
+            "The seconds in which the calcium indicator decays by e. That is taken out too.",
+        )
+        yield Section("How far the maps changed", changes + decays)
     yield Section("Learning curves, floor and speed", _learning(recordings))
 
 

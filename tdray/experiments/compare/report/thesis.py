@@ -46,7 +46,8 @@ def _curve_blocks(recordings: Recordings) -> Iterator[Block]:
         "On both epochs' rates, under every policy.",
     ):
         yield (
-            "Raw rates are in Hz, times one factor for both epochs of a recording. Unless "
+            "Raw rates are in Hz, or for imaged cells in their own unit above each map's floor, "
+            "times one factor for both epochs of a recording. Unless "
             "compare.rate_scale gives it, it brings the features' greatest power to 1."
         )
         yield Details("The factors", scales)

@@ -1,0 +1,1 @@
+"""Calcium imaging: activity on the path's frames, and what a comparison takes out of it."""

@@ -25,7 +25,7 @@ from tdray.recordings.readers.base import (
 from tdray.recordings.readers.cells import MAX_CELLS, NOISE
 from tdray.recordings.readers.clock import frame_clock, frame_order, read_timing, since, spike_scale
 from tdray.recordings.readers.columns.base import Columns
-from tdray.recordings.readers.generic import Generic
+from tdray.recordings.readers.generic import Generic, Numpy
 from tdray.recordings.readers.keys import (
     CELL_KEYS,
     POSITION_KEYS,
@@ -67,6 +67,8 @@ class EpochKeys(ReadOptions):
             ]
             if not fitting:
                 raise ValueError(f"format {name!r} cannot read {key or 'any of the files given'}")
+            if getattr(self, fitting[0]).path is None and not issubclass(reader, Numpy):
+                raise ValueError(f"format {name!r} is of files, and `{fitting[0]}` is arrays")
             vars(self)[fitting[0]] = getattr(self, fitting[0]).in_format(name)
         return self
 

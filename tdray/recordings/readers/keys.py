@@ -9,6 +9,7 @@ from pydantic import (
     Field,
     NonNegativeFloat,
     PositiveFloat,
+    StrictInt,
     model_validator,
 )
 
@@ -66,7 +67,7 @@ class ReadOptions(Settings):
     time_scale: PositiveFloat = 1.0  # seconds in one unit of the frame times
     spike_time_scale: PositiveFloat = 1.0
     frame_rate: PositiveFloat | None = None  # Hz, for positions without times
-    columns: dict[Role, str | int] | None = None
+    columns: dict[Role, str | StrictInt] | None = None
     sampling_rate: PositiveFloat | None = None  # Hz, for spike times in samples
     labels: Axis[Annotated[str, BeforeValidator(cell_label)]] | None = None
     series: str | None = None  # of an NWB file

@@ -34,9 +34,9 @@ SAMPLING_RATES = ("samplingrate", "samplerate", "samplingfrequency", "fs", "sr")
 # For each role, the likeliest name first.
 USUAL: Mapping[str, Sequence[str]] = {
     "time": TIMES,
-    "frame": _with_ends("frame", "s number index idx num no id count counter"),
-    "x": ("x", "posx", "xpos", "positionx", "xposition", "x1"),
-    "y": ("y", "posy", "ypos", "positiony", "yposition", "y1"),
+    "frame": (*_with_ends("frame", "s number index idx num no id count counter"), "fnum"),
+    "x": ("x", "posx", "xpos", "positionx", "xposition", "xloc", "x1"),
+    "y": ("y", "posy", "ypos", "positiony", "yposition", "yloc", "y1"),
     "z": ("z", "posz", "zpos", "positionz", "zposition", "z1"),
     "position": ("position", "positions", "xy", "pos", "xyz", "linearposition"),
     "confidence": ("likelihood", "confidence", "conf", "probability"),

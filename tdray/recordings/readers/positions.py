@@ -2,8 +2,6 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import suppress
 
 import numpy as np
 
@@ -95,8 +93,11 @@ def _find_markers(table: Columns, keys: Keys) -> tuple[list[Marker], int | None]
     unwanted = {axis for axis in AXES if keys.peek(f"columns.{axis}") == ""}
     unwanted |= {"z"} if {"x", "y"} <= marker.keys() and not keys.peek("plane") else set()
     markers = [{r: c for r, c in each.items() if r not in unwanted} | marker for each in found]
-    time = table.numbered[0] if table.numbered and 0 not in markers[0].values() else None
-    return markers, time
+    if len(set(markers[0].values())) < len(markers[0]):
+        raise InputError(f"{table.name}: `columns` makes one column two axes")
+    first = table.numbered[:1] if keys.peek("columns.frame") is None else []
+    times = [i for i in first if i not in markers[0].values() and _rises(_whole(table, i))]
+    return markers, times[0] if times else None
 
 
 def _usual_marker(table: Columns, keys: Keys) -> Marker:
@@ -155,19 +156,20 @@ def _marker_of_matrix(
     else:
         if wanted is not None:
             name = naming.pick(names, wanted, "columns.position", table.name)
-        elif found := naming.usual_matches(names, USUAL["position"]):
+        elif found := naming.usual_matches(names, USUAL["position"]) or _only_matrix(table):
             name = naming.only(found, "columns.position", table.name)
         elif "x" in (alone := {split_part(table.names[i])[1]: i for i in table.named}):
             raise InputError(f"{table.missing('y')}, and x = {table.names[alone['x']]!r}")
         else:
-            raise table.missing("x")
+            raise table.missing("position" if table.matrices else "x")
         columns = table.columns_of(name)
     time = table.chosen("columns.time", keys, shared=True) if name is None else None
     frame = table.chosen("columns.frame", keys) if name is None else None
-    if time is None and frame is None and len(columns) > 1 and _starts_with_time(table, columns):
-        time = columns[0]
-    elif name is None and len(columns) == 3 and not keys.peek("plane"):
-        time = columns[0] if time is None and frame is None else time
+    if time is None and frame is None and len(columns) > 1:
+        time = _time_by_content(table, table.first_times(columns))
+        three = name is None and len(columns) == 3 and not keys.peek("plane")
+        if time is None and (three or _rises(_whole(table, columns[0]))):
+            time = columns[0]
     columns = [column for column in columns if column not in (time, frame)]
     if not 0 < len(columns) <= 2 + (name is not None or bool(keys.peek("plane"))):
         matrix = table.matrices.get(name or "arr_0")
@@ -181,11 +183,27 @@ def _marker_of_matrix(
     return [dict(zip(AXES, columns, strict=False))], time
 
 
-def _starts_with_time(table: Columns, columns: Sequence[int]) -> bool:
-    """Whether the first column nearly always rises, as no animal's x does."""
-    first = np.concatenate([[], *(table.times(c, columns[0]) for c in table.chunks(columns[:1]))])
-    steps = np.diff(first[np.isfinite(first)])
+def _only_matrix(table: Columns) -> list[str]:
+    return list(table.matrices) if len(table.matrices) == 1 and not table.named else []
+
+
+def _rises(values: Floats) -> bool:
+    """Whether the values nearly always rise, as no animal's x does for long."""
+    steps = np.diff(values[np.isfinite(values)])
     return len(steps) > 0 and bool(np.mean(steps > 0) > 0.99)
+
+
+def _whole(table: Columns, column: int) -> Floats:
+    return np.concatenate([[], *(table.times(chunk, column) for chunk in table.chunks([column]))])
+
+
+def _time_by_content(table: Columns, first: dict[int, Floats]) -> int | None:
+    """The column of rising dates, or pandas's index if that rises by fractions."""
+    for column, values in first.items():
+        index = plain(table.names[column]) in naming.ROW_NUMBERS and (values % 1 > 0).any()
+        if (index or column in table.dated) and _rises(values):
+            return column
+    return None
 
 
 def _find_clock(
@@ -201,20 +219,21 @@ def _find_clock(
     frame = table.chosen("columns.frame", keys)
     if time is None and keys.peek("columns.frame") is None:
         frame = table.usual("frame", beside)
-        if frame is None and keys.peek("columns.time") != "":
-            _refuse_unnamed_clock(table, beside)
+        if keys.peek("columns.time") != "" and not (frame is not None and keys.peek("frame_rate")):
+            first = table.first_times(beside)
+            time = _time_by_content(table, first)
+            if time is None and frame is None:
+                _refuse_unnamed_clock(table, first)
     return time, frame
 
 
-def _refuse_unnamed_clock(table: Columns, beside: list[int]) -> None:
+def _refuse_unnamed_clock(table: Columns, first: dict[int, Floats]) -> None:
     """Rows are about to be taken as successive frames. Another column may show otherwise."""
-    for column in beside:
+    for column, values in first.items():
         name = plain(table.names[column])
-        if name in naming.ROW_NUMBERS or re.search("frame|time|clock|sample", name):
-            steps = np.zeros(0)
-            with suppress(InputError):  # words, such as the frames' file names
-                values = [table.times(chunk, column) for chunk in table.chunks([column])]
-                steps = np.diff(np.concatenate([[], *values]))
+        counts = _rises(values) and np.median(np.diff(values)) == 1
+        if counts or name in naming.ROW_NUMBERS or re.search("frame|time|clock|sample", name):
+            steps = np.diff(_whole(table, column))
             usual = np.median(steps) if len(steps) else 0
             if usual > 0 and steps.max() > 1.5 * usual and steps.sum() / usual > len(steps) + 0.5:
                 which = repr(table.names[column]) if name else column

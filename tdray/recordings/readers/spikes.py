@@ -37,7 +37,8 @@ FRAME_ROLES = ("time", "frame", "x", "y", "z", "position", "confidence", "valid"
 
 def read_spikes(table: Columns, keys: Keys, clock: Clock) -> Spikes:
     """Return the spikes, in whichever layout the names of the columns show."""
-    if isinstance(table, ArrayColumns) and (found := _of_named_arrays(table, keys, clock)):
+    named_arrays = table if isinstance(table, ArrayColumns) and not table.is_table else None
+    if named_arrays and (found := _of_named_arrays(named_arrays, keys, clock)):
         return found
     cell, time = table.chosen("columns.cell", keys), _chosen_time(table, keys)
     if table.numbered or (table.is_table and table.matrices):
@@ -49,8 +50,8 @@ def read_spikes(table: Columns, keys: Keys, clock: Clock) -> Spikes:
         if time is None:
             raise keys.not_found.get("columns.time") or table.missing("spike_time")
         return _of_rows(table, keys, time, cell)
-    if isinstance(table, ArrayColumns) and not table.is_table:
-        return _of_vectors(table, table.named, chosen=False)
+    if named_arrays:
+        return _of_vectors(named_arrays, table.named, chosen=False)
     return _counts_of_columns(table, keys, clock)
 
 
@@ -116,11 +117,10 @@ def _without_names(
 
 
 def _of_named_arrays(table: ArrayColumns, keys: Keys, clock: Clock) -> Spikes | None:
-    """A matrix of counts, a list of trains, or a group with an array for each cell."""
+    """A matrix of counts or of spikes, a list of trains, or a group of an array for each cell."""
     wanted, whole = keys.use("columns.spikes"), [*table.matrices, *table.lists]
-    if table.is_table:
-        keys.unused |= {"columns.spikes"} if wanted else set()
-        return None
+    frames = len(clock.seconds)
+    pairs = [n for n, m in table.matrices.items() if min(m.shape) == 2 and frames not in m.shape]
     if wanted:
         groups = {name[:end] for name in table.names for end, c in enumerate(name) if c in "./"}
         name = naming.pick(sorted({*whole, *groups}), str(wanted), "columns.spikes", table.name)
@@ -131,12 +131,14 @@ def _of_named_arrays(table: ArrayColumns, keys: Keys, clock: Clock) -> Spikes | 
             return None
         keys.use("columns.spike_time")
         name = naming.only(found, "columns.spike_time", table.name)
-    elif found := naming.usual_matches(table.lists, TRAINS):
+    elif found := naming.usual_matches([*table.lists, *pairs], TRAINS):
         name = naming.only(found, "columns.spikes", table.name)
     else:
         return None
+    if name in pairs and (columns := table.columns_of(name)):
+        return _of_rows(table, keys, *columns)
     if name in table.matrices:
-        return _counts_of_matrix(table, keys, table.matrices[name], len(clock.seconds))
+        return _counts_of_matrix(table, keys, table.matrices[name], frames)
     if name not in table.lists:
         inside = (f"{name}.", f"{name}/")
         return _of_vectors(table, [i for i in table.named if table.names[i].startswith(inside)])
@@ -157,11 +159,11 @@ def _as_vector(train: Any, name: str, cell: str) -> Any:
 def _of_vectors(table: ArrayColumns, columns: Sequence[int], chosen: bool = True) -> Spikes:
     """Each array is a cell's spike times, and is named by its id."""
     names = [table.names[column] for column in columns]
-    other = {word for role in (*FRAME_ROLES, "spike_time") for word in USUAL[role]}
+    other = {word for role in ("frame", "x", "y", "position", "spike_time") for word in USUAL[role]}
     other |= {*naming.FRAME_RATES, *naming.SAMPLING_RATES}
     stems = {name.replace("/", ".").rpartition(".")[0] for name in names if not name[:1].isdigit()}
     unclear = not chosen and (table.matrices or table.lists or len(stems) > 1)
-    if unclear or not names or any(naming.leaf(name) in other for name in names):
+    if unclear or (chosen and not names) or any(naming.leaf(name) in other for name in names):
         everything = [*table.lists, *table.matrices, *names]
         raise InputError(
             f"{table.name}: has no spikes among {shown(everything)}; name them "
@@ -186,7 +188,8 @@ def describe_cells(table: Columns, keys: Keys, count: int) -> tuple[list[str], d
     beside = [] if table.is_table else [i for i in table.named if table.has_rows(i, count)]
     column = table.find("cell", keys, beside)
     if column is None and keys.peek("columns.cell") is None and not table.is_table:
-        column = table.usual("cell")
+        column = table.usual("cell", beside, ("id", "ids"))
+        column = table.usual("cell") if column is None else column
     ids = list(map(str, range(count))) if column is None else table.texts(column)
     if len(ids) != count or None in ids:
         raise InputError(

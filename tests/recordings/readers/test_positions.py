@@ -89,7 +89,7 @@ def test_omitted_frames_shift_nothing(name, path_of):
     assert_clean(path_of({name: FRAME[SEEN], "x": X[SEEN], "y": Y[SEEN]}, frame_rate=RATE), SEEN)
 
 
-@pytest.mark.parametrize("name", ["Unnamed: 0", "index", "cam_frame", "camera_clock"])
+@pytest.mark.parametrize("name", ["Unnamed: 0", "index", "cam_frame", "camera_clock", "n"])
 def test_a_column_of_another_name_that_skips_is_refused(name, path_of):
     assert_clean(path_of({name: FRAME + 1, "x": X, "y": Y}, frame_rate=RATE))
     columns = {name: FRAME[SEEN], "x": X[SEEN], "y": Y[SEEN]}
@@ -185,6 +185,16 @@ def dates(seconds):
 )
 def test_dates_count_from_the_first_frame(written, path_of):
     assert_clean(path_of({"time": list(map(written, dates(TIME))), "x": X, "y": Y}))
+
+
+def test_a_column_of_dates_is_the_time_whatever_its_name_or_place(path_of, tmp_path):
+    written = dates(TIME).astype(str)
+    assert_clean(path_of({"start": written[[0] * len(X)], "a.X": X, "a.Y": Y, "Item2": written}))
+    (path := tmp_path / "bonsai.txt").write_text(
+        "".join(f"{x} {y} {date} \n" for x, y, date in zip(X, Y, written, strict=True))
+    )
+    for columns in (None, {"time": 2}, {"x": 0, "y": 1}, {"x": 0, "y": 1, "time": 2}):
+        assert_clean(read(path, SPIKES, columns=columns))
 
 
 def test_spikes_with_dates_or_unix_times_share_the_frames_origin():

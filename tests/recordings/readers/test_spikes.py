@@ -9,6 +9,7 @@ from scipy.io import savemat
 
 from tdray.core.errors import InputError
 from tdray.recordings.readers.pickles import listed_values
+from tdray.recordings.recording import EmptyEpochError
 from tests.recordings.builders import read, write_table
 from tests.recordings.readers import formats
 from tests.recordings.readers.formats import POSITION, SPIKE_CELL, SPIKE_TIME, SPIKES, TIME
@@ -187,3 +188,21 @@ def test_trains_of_unequal_lengths_are_read_by_a_usual_or_a_chosen_name(tmp_path
             read(FRAMES, path)
         for role in ("spikes", "spike_time"):
             np.testing.assert_equal(read(FRAMES, path, columns={role: "st"}).spikes, SPIKES)
+
+
+def test_matlabs_struct_arrays_and_matrices_of_time_and_cell(tmp_path):
+    units = np.zeros(3, [(name, object) for name in ("spike_times", "id", "quality")])
+    units[:] = [(t, int(c), "noise" if c == "3" else "good") for c, t in SPIKES.items()]
+    savemat(tmp_path / "path.mat", {"data": FRAMES})
+    for variables in ({"spikes": np.c_[SPIKE_TIME, SPIKE_CELL]}, {"units": units}):
+        savemat(tmp_path / "cells.mat", variables)
+        found = read(tmp_path / "path.mat", tmp_path / "cells.mat")
+        np.testing.assert_equal(found.spikes, SPIKES)
+    assert found.labels["3"] == "noise"
+
+
+def test_one_spike_is_read_and_none_is_an_empty_epoch():
+    np.testing.assert_equal(read(FRAMES, np.array([[1.5, 2]])).spikes, {"2": [1.5]})
+    for nothing in ({}, np.zeros((0, 2))):
+        with pytest.raises(EmptyEpochError, match="holds no spikes"):
+            read(FRAMES, nothing)

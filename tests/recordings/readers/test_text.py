@@ -45,6 +45,9 @@ VARIANTS = {
         lambda line: line.replace("time", "Time (s)").replace("x,y", "X [cm],pos_y_cm")
     ),
     "row of units": header(lambda line: line + "\ns" + ",cm" * line.count(",")),
+    "units with digits": lambda given: header(
+        lambda line: line + "\ns" + ",cm²,m/s2"[: 4 + 5 * (line.count(",") - 1)]
+    )(given),
     "commented header": header(lambda line: "# " + line),
     "another order": each_line(lambda line: ",".join(line.split(",")[::-1])),
     "blank rows": blank_rows,
@@ -134,6 +137,13 @@ def test_a_file_without_names_keeps_its_first_row(above, first, tmp_path):
     (path := tmp_path / "xy.csv").write_text(f"{above}{first}\n5,4\n3,6\n")
     found = read(path, {"a": np.r_[0.05]}, frame_rate=25)
     np.testing.assert_array_equal(found.position[1:], [[5, 4], [3, 6]])
+
+
+def test_a_columns_number_is_not_taken_for_a_name_in_a_header(tmp_path):
+    (path := tmp_path / "spikes.csv").write_text("0,1,0.5\n2,1,1.2\n")
+    columns = {"group": 0, "cell": 1, "spike_time": 2}
+    found = read(np.c_[TIME, POSITION], path, columns=columns)
+    np.testing.assert_equal(found.spikes, {"T0C1": [0.5], "T2C1": [1.2]})
 
 
 def test_frame_numbers_keep_their_gaps(tmp_path):

@@ -56,12 +56,13 @@ class ArrayColumns(Columns):
         elif getattr(value.dtype, "names", None):
             for field in value.dtype.names:
                 self._add(prefix + field, value[field])
-        elif value.ndim == 2 and (min(value.shape) > 1 or sparse.issparse(value)):
+        elif value.ndim == 2 and self._is_matrix(value):
             self.matrices[name or LONE] = value
-            if min(value.shape) <= MAX_WIDTH and not sparse.issparse(value):
-                for column in range(min(value.shape)):
-                    index = np.s_[column, :] if len(value) < value.shape[1] else np.s_[:, column]
-                    self._add_column(f"{prefix}{column}", value, index, named=False)
+            by_rows = 1 < value.shape[0] < value.shape[1]
+            width = value.shape[0 if by_rows else 1]
+            for column in range(width if width <= MAX_WIDTH and not sparse.issparse(value) else 0):
+                index = np.s_[column, :] if by_rows else np.s_[:, column]
+                self._add_column(f"{prefix}{column}", value, index, named=False)
         elif value.size in (0, max(value.shape, default=1)):
             self._add_column(name or "0", value, (), named=True)
             if value.size == 1 and value.dtype.kind in "iuf":
@@ -69,6 +70,11 @@ class ArrayColumns(Columns):
         else:
             reason = f"has the shape {value.shape}, and is neither a column nor a matrix"
             self._add(name, Unreadable(reason))
+
+    def _is_matrix(self, value: Any) -> bool:
+        """One row or column is a vector, unless it is a lone array's only spike."""
+        pairs = self.is_table and value.shape[1] == 2
+        return bool(min(value.shape) > 1 or pairs or sparse.issparse(value))
 
     def _add_column(self, name: str, array: Any, index: Any, named: bool) -> None:
         self._named += [len(self.names)] * named
@@ -99,7 +105,7 @@ class ArrayColumns(Columns):
         array, index = self._vectors[column]
         if isinstance(array, Unreadable):
             return None
-        return int(max(array.shape) if index else array.size)
+        return int(array.shape[index.index(np.s_[:])] if index else array.size)
 
     def count(self, column: int) -> int:
         rows = self._rows(column)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from tdray.recordings.readers.keys import Keys
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "-", "--", "?")
 TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+FIRST_ROWS = 200
 DATE = r"^\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d"
 DURATION = r"^(?:(?P<d>\d+)(?: days?,? |\.))?(?P<h>\d+):(?P<m>\d\d):(?P<s>\d\d(?:[.,]\d+)?)$"
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf)$"
@@ -162,6 +164,18 @@ class Columns(ABC):
             if not keep_blank and all(array.null_count for array in arrays):
                 chunk = chunk.where(np.any([np.asarray(a.is_valid()) for a in arrays], axis=0))
             yield chunk
+
+    def first_times(self, columns: Sequence[int]) -> dict[int, Floats]:
+        """Return the first rows of those columns that can be read as times."""
+        found = {}
+        for group in filter(None, [columns] if self.is_table else [[each] for each in columns]):
+            with suppress(InputError, StopIteration):
+                chunk = next(self.chunks(group))
+                chunk = chunk.where(np.arange(len(chunk.rows)) < FIRST_ROWS)
+                for column in group:
+                    with suppress(InputError):
+                        found[column] = self.times(chunk, column)
+        return found
 
     def fault(self, chunk: Chunk, index: int, problem: str) -> InputError:
         """Return an error that names a row of a chunk."""

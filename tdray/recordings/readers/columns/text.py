@@ -95,6 +95,7 @@ def _header_line(lines: list[str], chosen: set[str]) -> int | None:
         if best is not None and _STARTS_WITH_NUMBER.match(lines[number]):
             break
         names = _split_alone(lines[number][:20_000])[0][:100]
+        names = [name for name in names if not _NUMBER.match(name)]
         spelt = {plain(name) for name in names} | {leaf(name) for name in names}
         axes = {split_part(name)[1] for name in names if len(name) < 40} & {"x", "y"}
         if (found := len(known & spelt | (axes if len(axes) == 2 else set()))) >= most:
@@ -129,7 +130,9 @@ def _pose_names(rows: list[list[str]]) -> list[str]:
 def _holds_units(fields: list[str]) -> bool:
     """Whether the row under the header is one such as "s, cm, cm"."""
     words = any(field.lower() not in (*MISSING, "true", "false") for field in fields)
-    return words and not any(character.isdigit() for character in "".join(fields))
+    # A unit such as "cm2" has a digit, and so has an id such as "T1C1".
+    with_digits = [field for field in fields if re.search("[0-9]", field)]
+    return words and all(re.fullmatch(r"[a-z/^]*[ms]\^?[23]", field) for field in with_digits)
 
 
 class TextColumns(Columns):
@@ -140,7 +143,8 @@ class TextColumns(Columns):
         self.path, self.encoding = path, self._encoding(path)
         with self._open() as stream:
             self._head = [stream.readline(MAX_LINE) for _ in range(HEAD_LINES)] + [""]
-            self._layout = self._find_layout({plain(str(each)) for each in chosen} - {""})
+            words = {plain(name) for name in map(str, chosen) if not name.isdigit()}
+            self._layout = self._find_layout(words - {""})
 
     def _encoding(self, path: Path) -> str:
         with self._faults(), _bytes_of(path) as stream:

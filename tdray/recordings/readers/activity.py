@@ -28,7 +28,7 @@ IMAGING_RATES = (*naming.FRAME_RATES, "fr", "imagingrate", *naming.SAMPLING_RATE
 Described = tuple[Sequence[str], Mapping[str, str]]  # the cells' ids, and their labels
 
 
-class Traces(NamedTuple):
+class StoredTraces(NamedTuple):
     """Imaged cells as a file has them."""
 
     parts: Sequence[Any]  # matrices with the same samples: arrays, or datasets still on disk
@@ -39,7 +39,7 @@ class Traces(NamedTuple):
     conversion: tuple[float, float] = (1.0, 0.0)  # a factor, and then an offset
 
 
-def imaged(traces: Traces, keys: Keys, clock: Clock, name: str) -> Imaged:
+def imaged(traces: StoredTraces, keys: Keys, clock: Clock, name: str) -> Imaged:
     """Return the chosen cells' samples in the window as float32, with at most one copy made."""
     timing = clock.samples or traces.timing
     for part in traces.parts:
@@ -137,7 +137,7 @@ def _sample_times(
     return seconds, rows
 
 
-def _gathered(traces: Traces, axis: int, rows: Ints, chosen: Bools) -> Floats:
+def _gathered(traces: StoredTraces, axis: int, rows: Ints, chosen: Bools) -> Floats:
     """[sample, cell], read a block at a time unless it is in memory already."""
     first = traces.parts[0]
     at_hand = type(first) is np.ndarray and first.dtype == np.float32 and len(traces.parts) == 1
@@ -192,7 +192,7 @@ def _release(array: Any) -> None:
         array.base.madvise(mmap.MADV_DONTNEED)
 
 
-def read_traces(table: Columns, keys: Keys, clock: Clock) -> Traces:
+def read_traces(table: Columns, keys: Keys, clock: Clock) -> StoredTraces:
     """Return the traces in a matrix, in a column for each cell, or in a row for each value."""
     lone = table.matrices.get(LONE) if table.is_table else None
     if lone is not None and keys.peek("columns.activity_time") not in (None, ""):
@@ -225,20 +225,20 @@ def read_traces(table: Columns, keys: Keys, clock: Clock) -> Traces:
     status = [table.units.get(column) for column in columns]  # Inscopix's second row
     labels = merged_labels(cells, [status] if {"accepted", "rejected"} & set(status) else [])
     timing = timing_of(table, time, frame)
-    return Traces([np.concatenate(parts)], lambda _: (cells, labels), timing, cell_axis=1)
+    return StoredTraces([np.concatenate(parts)], lambda _: (cells, labels), timing, cell_axis=1)
 
 
-def _with_a_column_of_times(table: Columns, keys: Keys, lone: Any) -> Traces:
+def _with_a_column_of_times(table: Columns, keys: Keys, lone: Any) -> StoredTraces:
     """A lone matrix, whose first column or row is the times. Cells keep their columns' numbers."""
     if str(keys.use("columns.activity_time")) != "0" or sparse.issparse(lone):
         raise InputError(f"{table.name}: its times have to be its first column, number 0")
     lone = lone if (np.diff(lone[:SPREAD, 0]) > 0).all() else lone.T
     cells = list(map(str, range(1, lone.shape[1])))
     timing = Timing(np.array(lone[:, 0], np.float64))
-    return Traces([lone[:, 1:]], lambda _: (cells, {}), timing, cell_axis=1)
+    return StoredTraces([lone[:, 1:]], lambda _: (cells, {}), timing, cell_axis=1)
 
 
-def _of_matrix(table: ArrayColumns, keys: Keys, time: int | None) -> Traces | None:
+def _of_matrix(table: ArrayColumns, keys: Keys, time: int | None) -> StoredTraces | None:
     other = (*USUAL["position"], "iscell", "redcell")
     matrices = [name for name in table.matrices if naming.leaf(name) not in other]
     if not table.is_table and (wanted := keys.use("columns.activity")):
@@ -263,7 +263,7 @@ def _of_matrix(table: ArrayColumns, keys: Keys, time: int | None) -> Traces | No
         cells, labels = describe_cells(table, keys, count)
         return cells, labels | _verdicts(table, cells)
 
-    return Traces([matrix], describe, timing._replace(rate=table.scalar(IMAGING_RATES)), axis)
+    return StoredTraces([matrix], describe, timing._replace(rate=table.scalar(IMAGING_RATES)), axis)
 
 
 def _verdicts(table: ArrayColumns, cells: Sequence[str]) -> dict[str, str]:
@@ -288,7 +288,7 @@ def cell_verdicts(cells: Sequence[str], is_cell: Any, name: str) -> dict[str, st
 
 def _of_rows(
     table: Columns, keys: Keys, roles: tuple[int | None, int | None, int], others: list[int]
-) -> Traces:
+) -> StoredTraces:
     """A row for each cell at each sample, as Minian and other long tables have them."""
     time, frame, cell = roles
     value = table.find("activity", keys)
@@ -318,4 +318,6 @@ def _of_rows(
     timing = Timing(numbers=stamps)
     if time is not None:
         timing = Timing(stamps, time in table.dated, table.unit(time))
-    return Traces([values], lambda _: (distinct_ids(codes, table.name), {}), timing, cell_axis=1)
+    return StoredTraces(
+        [values], lambda _: (distinct_ids(codes, table.name), {}), timing, cell_axis=1
+    )

@@ -96,6 +96,12 @@ class Registration(Settings):
                 raise InputError(f"{name}: has two columns named {twice[0]!r}")
             numbered = table.numbered
             columns = {table.names[i]: table.texts(i) for i in numbered or table.named}
+            # As ids, the numbers of a real header would mostly be listed twice.
+            if table.header_may_be_data and not any(k in v for k, v in columns.items()):
+                raise InputError(
+                    f"{name}: its first row may be a header or cells; add a header that names "
+                    "the epochs"
+                )
             if table.units:  # a first row of ids without digits is no row of units
                 columns = {
                     k: [table.units.get(table.names.index(k)) or None, *v]

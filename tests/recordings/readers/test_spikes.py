@@ -166,6 +166,7 @@ def test_a_list_of_trains_numbers_its_cells():
 
 
 def test_arrays_that_are_no_cells_are_not_taken_for_cells():
+    assert list(read(FRAMES, {"a": TIME, "z": TIME[:0]}).spikes) == ["a", "z"]
     for other in ({"fs": 30_000}, {"time": TIME}, {"waveforms": POSITION}):
         with pytest.raises(InputError, match="has no spikes among"):
             read(FRAMES, SPIKES | other)

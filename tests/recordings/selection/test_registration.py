@@ -97,3 +97,9 @@ def test_row_numbers_match_only_if_the_epochs_have_the_same_rows():
     for epochs in (EPOCHS, {"pre": epoch(["C000", "C001"]), "post": epoch(["C000"])}):
         with pytest.raises(InputError, match=r"numbered afresh.*set `registration`"):
             Roster.by_id(epochs)
+
+
+def test_a_first_row_that_may_be_pandas_header_is_not_lost(text):
+    assert pairs(text("0,1\n0,2\n2,0\n")) == PAIRS
+    with pytest.raises(InputError, match="may be a header or cells"):
+        pairs(text("0,1\n1,2\n2,0\n"))

@@ -44,6 +44,7 @@ class Columns(ABC):
     def __init__(self, name: str, names: list[str]) -> None:
         self.name, self.names = name, names
         self.units: dict[int, str] = {}  # from a row of units
+        self.header_may_be_data = False  # it is 0, 1, 2..., as pandas writes for no names
         self.dated: set[int] = set()  # the columns in which `times` has met dates
         # Only files of arrays have the next three.
         self.matrices: dict[str, Any] = {}

@@ -196,6 +196,7 @@ class TextColumns(Columns):
             return _Layout(first, delimiter, len(fields))
         self.names, delimiter = _split_alone(lines[number])
         below = _split(lines[number + 1], delimiter)
+        self.header_may_be_data = len(self.numbered) == len(self.names)
         if "coords" in map(plain, self.names):
             self.names = _pose_names([_split(line, delimiter) for line in lines[: number + 1]])
         if plain(self.names[0]) == "timecellstatus" and number:  # Inscopix: ids, then their labels

@@ -11,7 +11,7 @@ import numpy as np
 from tdray.core.arrays import Floats, blocks
 from tdray.core.errors import InputError
 from tdray.recordings.readers import names as naming
-from tdray.recordings.readers.activity import Traces, cell_verdicts, imaged
+from tdray.recordings.readers.activity import StoredTraces, cell_verdicts, imaged
 from tdray.recordings.readers.base import (
     ActivityReader,
     Clock,
@@ -133,7 +133,7 @@ class Nwb(PositionReader, SpikeReader, ActivityReader):
                 raise InputError(f"{name}: has the shape {data.shape}, for {len(cells):,} regions")
             axis = int(values.shape[1] == len(cells))
             self._check_zero(series.file, keys, clock)
-            traces = Traces(
+            traces = StoredTraces(
                 [values],
                 lambda _: (cells, labels),
                 _timing(series, values.shape[1 - axis]),

@@ -10,7 +10,7 @@ import numpy as np
 
 from tdray.core.arrays import Floats
 from tdray.core.errors import InputError
-from tdray.recordings.readers.activity import Traces, imaged
+from tdray.recordings.readers.activity import StoredTraces, imaged
 from tdray.recordings.readers.base import Clock, Imaged, Spikes, Timing, whole
 from tdray.recordings.readers.cells import NOISE, by_cell, distinct_ids, merged_labels, spike_times
 from tdray.recordings.readers.columns.arrays import ArrayColumns, Unreadable
@@ -77,7 +77,7 @@ class Pynapple(Numpy):
         values = arrays["d"].reshape(len(arrays["d"]), -1)
         cells = distinct_ids(arrays.get("columns", ["0"]), self.name)
         labels = self._labels(arrays, cells, keys)
-        traces = Traces([values], lambda _: (cells, labels), Timing(arrays["t"]), cell_axis=1)
+        traces = StoredTraces([values], lambda _: (cells, labels), Timing(arrays["t"]), cell_axis=1)
         return imaged(traces, keys, clock, self.name)
 
     def _labels(self, arrays: dict[str, Any], cells: list[str], keys: Keys) -> dict[str, str]:

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from tdray.core.errors import InputError
-from tdray.recordings.readers.activity import Traces, cell_verdicts, imaged
+from tdray.recordings.readers.activity import StoredTraces, cell_verdicts, imaged
 from tdray.recordings.readers.base import ActivityReader, Clock, Imaged
 from tdray.recordings.readers.columns.arrays import numpy_array
 from tdray.recordings.readers.keys import Keys
@@ -53,5 +53,5 @@ class Suite2p(ActivityReader):
             raise InputError(
                 f"{self.name}: its planes have from {lengths[0]} to {lengths[-1]} samples"
             )
-        traces = Traces(parts, lambda _: (list(labels), labels), cell_axis=0)
+        traces = StoredTraces(parts, lambda _: (list(labels), labels), cell_axis=0)
         return imaged(traces, keys, clock, self.name)

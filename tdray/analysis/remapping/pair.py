@@ -24,6 +24,8 @@ FOLDS = (0, 1)  # the even blocks and the odd ones
 MIN_TRAVEL = 10.0  # s
 MIN_BINS = 25
 MIN_SHARE = 0.2  # of the bins of the epoch that covers less
+# Seconds. A deconvolution's noise cancels between successive frames, but a track drops some.
+TRACK_SMOOTHING = 0.06
 
 
 class IncomparableError(Exception):
@@ -64,8 +66,9 @@ class Pair:
         if self.imaged:
             if controls.decay is None:
                 self.decays = measured_decays([frames.counts for frames in moving])
+            smoothing = TRACK_SMOOTHING if self.geometry.dimensions == 1 else 0.0
             moving = [
-                replace(frames, counts=frames.counts.deconvolved(decay))
+                replace(frames, counts=frames.counts.deconvolved(decay, smoothing))
                 for frames, decay in zip(moving, self.decays, strict=True)
             ]
         self.lags, far = spike_lags(*self._cells_alone(moving))

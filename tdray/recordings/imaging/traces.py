@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
+from scipy import ndimage, sparse
 
 from tdray.core.arrays import Bools, Floats, Ints, Sparse, blocks
 from tdray.core.errors import InputError
@@ -89,18 +89,21 @@ class Traces:
         """Return the rows of these `frames`, as an array's `take` does."""
         return self[frames]
 
-    def deconvolved(self, decay: float) -> Floats:
+    def deconvolved(self, decay: float, smoothing: float = 0.0) -> Floats:
         """Return [frame, cell]: the sum over each frame of y + `decay` dy/dt, less a constant.
 
         That undoes an indicator which decays exponentially. It is linear, so it adds no bias that
         depends on the noise, as a threshold would. The constant keeps an offset out of float32.
+        `smoothing` is the sigma, in seconds, of a Gaussian that the samples pass through first.
         """
         start, end = (self._reading(edges) for edges in (self.frames.start, self.frames.end))
         weights = sparse.csr_array(self.seconds + decay * (end - start), dtype=np.float32)
         result = np.empty(self.shape, np.float32)
         for cells in blocks(self.shape[1], len(self.values)):
-            values = self.values[:, cells]
-            result[:, cells] = weights @ (values - np.fmin.reduce(values, axis=0))
+            values = self.values[:, cells] - np.fmin.reduce(self.values[:, cells], axis=0)
+            if smoothing:
+                values = ndimage.gaussian_filter1d(values, smoothing / self.samples.typical, axis=0)
+            result[:, cells] = weights @ values
         result[~self.covered] = 0
         return result
 

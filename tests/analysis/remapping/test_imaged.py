@@ -7,6 +7,7 @@ from tdray.analysis.remapping.controlled import Case
 from tdray.analysis.remapping.map_change import correlations
 from tdray.analysis.remapping.pair import IncomparableError, Pair
 from tdray.recordings.frames import clean
+from tdray.recordings.settings import MapSettings
 from tests.analysis.remapping import small
 
 SLOW = {"calcium": "dff", "decay": 1.2, "imaging_rate": 10, "pull": 0, "saturation": 0}
@@ -73,3 +74,13 @@ def test_flat_cells_and_missing_stretches_leave_every_draw_finite():
 def test_spikes_are_not_compared_with_activity():
     with pytest.raises(IncomparableError, match="one epoch has spikes"):
         small.case(small.epochs(**SLOW) | {"pre": small.epochs()["pre"]})
+
+
+def test_on_a_track_imaged_maps_are_nearly_as_repeatable_as_those_of_spikes():
+    def within(calcium):
+        rat = small.rat(track="line", calcium=calcium, decay=1.5, pull=0)
+        epochs = {e: clean(r, rat.arena.geometry, MapSettings()) for e, r in rat.epochs.items()}
+        cells = Case(Pair(epochs, rat.rewards, small.CONTROLS)).cells
+        return correlations(cells, cells.maps)[1]
+
+    assert within("dff") > within(None) - 0.04 > 0.7

@@ -22,6 +22,7 @@ from tdray.results.reader import Results
 OPEN_RECORDINGS = 3  # with more, each is folded away
 MAX_RECORDINGS = 40
 MAX_MAPS = 2400  # on one page
+MAX_IMAGED_MAPS = 600  # of one recording; drawing thousands would take longer than making them
 MAPS_A_FIGURE = 120
 SAMPLED = [BLUE, GREEN, PINK]  # the colours of the chain's paths
 
@@ -204,16 +205,16 @@ class _Recording:
         cells = self.select(
             "cell, epoch, spikes, peak_rate, floor_rate, reliability, unit from cells", order
         )
+        geometry, imaged = self.geometry, np.isnan(cells["spikes"])
+        count = min(len(imaged), MAX_IMAGED_MAPS if imaged.any() else MAX_MAPS)
         rates = self.select(
             f"""map, x, y, direction, rate from rate_maps join (
                 select recording, epoch, cell,
                     row_number() over (partition by recording order by {order}) - 1 as map
-                from cells qualify map < {MAX_MAPS}
+                from cells qualify map < {count}
             ) using (recording, epoch, cell)""",
             "map",
         )
-        count = min(len(cells["cell"]), MAX_MAPS)
-        geometry, imaged = self.geometry, np.isnan(cells["spikes"])
         floors = np.where(imaged, np.fmin(cells["floor_rate"], cells["peak_rate"]), 0)
         bins = geometry.bin_at(rates)
         left, right, bottom, top = geometry.extent

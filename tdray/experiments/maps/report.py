@@ -258,7 +258,8 @@ class _Recording:
         if peak == 0 == cells["spikes"][index]:
             return f"{name}\nsilent"
         rate = f"{peak:.0f}" if peak >= 9.95 else f"{peak:.1f}" if peak >= 0.05 else "<0.1"
-        if np.isnan(cells["spikes"][index]):
-            rate = f"{peak:.0f}" if abs(peak) >= 99.5 else f"{peak:z.2g}"
         stable = f" r {reliability:z.2f}" if np.isfinite(reliability) else ""
+        if np.isnan(cells["spikes"][index]):  # imaged, with a unit that may fill the line
+            rate = f"{peak:.0f}" if abs(peak) >= 99.5 else f"{peak:z.2g}"
+            stable = stable.replace(" ", "\n", 1)
         return f"{name}\n{rate} {cells['unit'][index]}{stable}"

@@ -206,6 +206,8 @@ def read_traces(table: Columns, keys: Keys, clock: Clock) -> StoredTraces:
             time = table.chosen("columns.time", keys, shared=True)
         time = table.usual("activity_time") if time is None else time
     frame, cell = table.usual("frame"), table.find("cell", keys)
+    if time is None and frame is None and cell is None:
+        time, frame = _clock_in_index(table)
     columns = {i: name for i, name in cell_columns(table, keys).items() if i not in (time, cell)}
     if cell is not None:
         return _of_rows(table, keys, (time, frame, cell), list(columns))
@@ -226,6 +228,18 @@ def read_traces(table: Columns, keys: Keys, clock: Clock) -> StoredTraces:
     labels = merged_labels(cells, [status] if {"accepted", "rejected"} & set(status) else [])
     timing = timing_of(table, time, frame)
     return StoredTraces([np.concatenate(parts)], lambda _: (cells, labels), timing, cell_axis=1)
+
+
+def _clock_in_index(table: Columns) -> tuple[int | None, int | None]:
+    """pandas's index, as the times if it has fractions, or as the samples' numbers if it skips."""
+    indices = [i for i in table.named if naming.plain(table.names[i]) in naming.ROW_NUMBERS]
+    for column in table.first_times(indices[:1]):
+        values = table.whole(column)
+        if column in table.dated or (values % 1 > 0).any():
+            return column, None
+        if (np.diff(values) > 1).any():
+            return None, column
+    return None, None
 
 
 def _with_a_column_of_times(table: Columns, keys: Keys, lone: Any) -> StoredTraces:

@@ -96,7 +96,7 @@ def _find_markers(table: Columns, keys: Keys) -> tuple[list[Marker], int | None]
     if len(set(markers[0].values())) < len(markers[0]):
         raise InputError(f"{table.name}: `columns` makes one column two axes")
     first = table.numbered[:1] if keys.peek("columns.frame") is None else []
-    times = [i for i in first if i not in markers[0].values() and _rises(_whole(table, i))]
+    times = [i for i in first if i not in markers[0].values() and _rises(table.whole(i))]
     return markers, times[0] if times else None
 
 
@@ -168,7 +168,7 @@ def _marker_of_matrix(
     if time is None and frame is None and len(columns) > 1:
         time = _time_by_content(table, table.first_times(columns))
         three = name is None and len(columns) == 3 and not keys.peek("plane")
-        if time is None and (three or _rises(_whole(table, columns[0]))):
+        if time is None and (three or _rises(table.whole(columns[0]))):
             time = columns[0]
     columns = [column for column in columns if column not in (time, frame)]
     if not 0 < len(columns) <= 2 + (name is not None or bool(keys.peek("plane"))):
@@ -191,10 +191,6 @@ def _rises(values: Floats) -> bool:
     """Whether the values nearly always rise, as no animal's x does for long."""
     steps = np.diff(values[np.isfinite(values)])
     return len(steps) > 0 and bool(np.mean(steps > 0) > 0.99)
-
-
-def _whole(table: Columns, column: int) -> Floats:
-    return np.concatenate([[], *(table.times(chunk, column) for chunk in table.chunks([column]))])
 
 
 def _time_by_content(table: Columns, first: dict[int, Floats]) -> int | None:
@@ -233,7 +229,7 @@ def _refuse_unnamed_clock(table: Columns, first: dict[int, Floats]) -> None:
         name = plain(table.names[column])
         counts = _rises(values) and np.median(np.diff(values)) == 1
         if counts or name in naming.ROW_NUMBERS or re.search("frame|time|clock|sample", name):
-            steps = np.diff(_whole(table, column))
+            steps = np.diff(table.whole(column))
             usual = np.median(steps) if len(steps) else 0
             if usual > 0 and steps.max() > 1.5 * usual and steps.sum() / usual > len(steps) + 0.5:
                 which = repr(table.names[column]) if name else column

@@ -168,6 +168,13 @@ def test_times_among_the_traces_are_not_taken_for_a_cell(tmp_path):
         np.testing.assert_array_equal(found.time, SAMPLES)
 
 
+@pytest.mark.parametrize("index", [np.arange(384), SAMPLES])
+def test_samples_that_pandas_dropped_shift_nothing(index, tmp_path):
+    rows = np.delete(np.c_[index, VALUES], 7, axis=0).tolist()
+    found = read(FRAMES, activity=write_table(tmp_path / "a.csv", ["", *IDS], rows), **BY_RATE)
+    np.testing.assert_array_equal(found.activity.time, np.delete(SAMPLES, 7))
+
+
 def test_more_cells_than_samples_are_told_apart_by_the_clock():
     values = np.tile(VALUES, 110)
     for given in (values, values.T):

@@ -247,3 +247,12 @@ def test_deeplabcuts_header_is_found_under_a_title(title, tmp_path):
     files = formats.deeplabcut(tmp_path)
     files["position"].write_text(title + files["position"].read_text())
     assert_clean(read(**files))
+
+
+def test_a_datasets_unit_is_not_ignored(tmp_path):
+    with formats.h5py.File(path := tmp_path / "a.h5", "w") as file:
+        file["time"], file["xy"] = TIME, POSITION * 10
+        file["xy"].attrs["units"] = "millimeters"
+    with pytest.raises(InputError, match="positions are in mm"):
+        read(path, SPIKES)
+    assert_clean(read(path, SPIKES, position_scale=0.1))

@@ -48,6 +48,7 @@ VARIANTS = {
     "units with digits": lambda given: header(
         lambda line: line + "\ns" + ",cm²,m/s2"[: 4 + 5 * (line.count(",") - 1)]
     )(given),
+    "dashes for units": header(lambda line: line + "\n-" + ",-" * line.count(",")),
     "commented header": header(lambda line: "# " + line),
     "another order": each_line(lambda line: ",".join(line.split(",")[::-1])),
     "blank rows": blank_rows,

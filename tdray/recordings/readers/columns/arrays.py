@@ -15,6 +15,7 @@ from scipy import sparse
 from tdray.core.errors import InputError
 from tdray.core.inputs import Input
 from tdray.recordings.readers.base import whole
+from tdray.recordings.readers.cells import cell_id
 from tdray.recordings.readers.columns.base import Columns
 from tdray.recordings.readers.pickles import listed_values
 
@@ -77,6 +78,9 @@ class ArrayColumns(Columns):
         return bool(min(value.shape) > 1 or pairs or sparse.issparse(value))
 
     def _add_column(self, name: str, array: Any, index: Any, named: bool) -> None:
+        attributes = getattr(array, "attrs", {})  # of an HDF5 dataset
+        if (unit := attributes.get("unit", attributes.get("units"))) is not None:
+            self.units[len(self.names)] = cell_id(np.ravel(unit)[0])
         self._named += [len(self.names)] * named
         self.names.append(name)
         self._vectors.append((array, index))

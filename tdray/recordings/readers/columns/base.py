@@ -166,6 +166,10 @@ class Columns(ABC):
                 chunk = chunk.where(np.any([np.asarray(a.is_valid()) for a in arrays], axis=0))
             yield chunk
 
+    def whole(self, column: int) -> Floats:
+        """Return a whole column as `times` reads it, without its empty rows."""
+        return np.concatenate([[], *(self.times(chunk, column) for chunk in self.chunks([column]))])
+
     def first_times(self, columns: Sequence[int]) -> dict[int, Floats]:
         """Return the first rows of those columns that can be read as times."""
         found = {}

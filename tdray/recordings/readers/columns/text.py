@@ -203,6 +203,8 @@ class TextColumns(Columns):
             below, number = self.names, number - 1
             self.names = ["time", *_split(lines[number], delimiter)[1:]]
             self.units, number = dict(enumerate(below)), number + 1
+        elif set(below) == {"-"} and self.every(USUAL["spike_time"], self.named):
+            number += 1  # a row of units that states none
         elif _holds_units(below) and not self._is_spike_without_time(below, chosen):
             self.units, number = dict(enumerate(below)), number + 1
         first_row = next((line for line in lines[number + 1 :] if not _is_noise(line)), "")

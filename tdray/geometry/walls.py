@@ -11,7 +11,8 @@ from tdray.geometry import kernel
 from tdray.geometry.base import FAR, Geometry
 from tdray.geometry.open_field import OpenField
 
-MAX_WALLS = 100
+MAX_WALLS = 50
+MAX_BINS_BY_WALLS = 5_000_000
 CLEARANCE = 0.01  # cm: a shortest way passes a wall's end so closely, and a point so near is in it
 ENCLOSED = 0.1  # of the largest room: a smaller one, walled in all round, is a block's inside
 THROUGH = 5.0  # cm either side of a wall, and from its ends: a pass that no leaning head makes
@@ -70,6 +71,8 @@ class Walled(OpenField):
         self.field, self.outline = field, np.array(walls, float)
         if len(walls) > MAX_WALLS:
             raise ValueError(f"there may be up to {MAX_WALLS} walls, not {len(walls):,}")
+        if len(walls) * len(self.centres) > MAX_BINS_BY_WALLS:
+            raise ValueError(f"bins x walls may be up to {MAX_BINS_BY_WALLS:,}; raise `bin`")
         for wall in self.outline:
             if np.hypot(*(wall[1] - wall[0])) < CLEARANCE:
                 raise ValueError(f"the wall {wall.tolist()} has no length")

@@ -52,8 +52,12 @@ def speeds_by_rewards(frames: Frames, rewards: Sequence[Point]) -> tuple[float, 
     """Return the mean running speed within NEAR_REWARD of a reward, and elsewhere, or NaN."""
     speed, duration = Movement.of(frames).speed, frames.duration[frames.kept]
     geometry, sites = frames.geometry, np.array(rewards, float).reshape(-1, 2)
-    points = geometry.points(frames.place[frames.kept])
-    near = (geometry.distance(points, sites) <= NEAR_REWARD).any(axis=1)
+    place = frames.place[frames.kept]
+    if geometry.euclidean:
+        ways = geometry.distance(place, sites)
+    else:  # where a way is costly to find, each bin's serves its frames
+        ways = geometry.distance(geometry.centres, sites)[geometry.bin_of(place)]
+    near = (ways <= NEAR_REWARD).any(axis=1)
     with np.errstate(invalid="ignore"):
         elsewhere, close = np.bincount(near, speed * duration, 2) / np.bincount(near, duration, 2)
     return float(close), float(elsewhere)

@@ -24,6 +24,7 @@ MAX_RECORDINGS = 40
 MAX_MAPS = 2400  # on one page
 MAX_IMAGED_MAPS = 600  # of one recording; drawing thousands would take longer than making them
 MAPS_A_FIGURE = 120
+LEAP = 5  # bins: no line joins a path across more
 SAMPLED = [BLUE, GREEN, PINK]  # the colours of the chain's paths
 
 
@@ -185,19 +186,25 @@ class _Recording:
     def _path(self, ax: Axes, path: dict[str, Any], source: str) -> None:
         """Laps would hide one another in the plane, so a track's are drawn against their steps."""
         geometry, points = self.geometry, np.column_stack([path["x"], path["y"]])
+        breaks, rewards = np.diff(path["piece"]) != 0, self.rewards
+        colours, width = (
+            (np.array(SAMPLED), 0.7) if source == "sampled" else (np.array([INK]), 0.25)
+        )
         if isinstance(geometry, Track) and (source == "sampled" or geometry.axes == 1):
-            colours: Any = np.array(SAMPLED)[path["piece"]] if source == "sampled" else INK
-            ax.scatter(path["step"], geometry.unrolled(points), 0.6, colours, lw=0, rasterized=True)
-            along = geometry.unrolled(self.rewards)
-            reward_markers(ax, np.column_stack([0 * along, along]))
+            points = np.column_stack([path["step"], geometry.unrolled(points)])
+            rewards = np.outer(geometry.unrolled(rewards), [0, 1])
+            breaks |= np.abs(np.diff(points[:, 1])) > LEAP * geometry.bin
             ax.set(xlabel="step" if source == "sampled" else "frame", ylabel="along the track (cm)")
             ax.locator_params(nbins=4)
-            return
-        pieces = np.split(points, np.flatnonzero(np.diff(path["piece"])) + 1)
-        colours, width = (SAMPLED, 0.7) if source == "sampled" else ([INK], 0.25)
-        ax.add_collection(LineCollection(pieces, colors=colours, lw=width, rasterized=True))
-        reward_markers(ax, self.rewards)
-        frame_arena(ax, geometry)
+            width = 0.5
+        else:
+            frame_arena(ax, geometry)
+            ax.autoscale(geometry.dimensions == 1)  # to show how far the path strays from a track
+        first = np.flatnonzero(np.r_[True, breaks])
+        tints = list(colours[path["piece"][first] % len(colours)])
+        pieces = np.split(points, first[1:])
+        ax.add_collection(LineCollection(pieces, colors=tints, lw=width, rasterized=True))
+        reward_markers(ax, rewards)
 
     def _cells(self) -> Iterator[Block]:
         """A cell's epochs stand side by side."""

@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from tdray.analysis.epoch_maps import EpochMaps, epoch_maps
-from tdray.core.arrays import Floats
+from tdray.core.arrays import Bools, Floats
 from tdray.experiments.maps.settings import Loaded
 from tdray.experiments.maps.tables import LEDGER
+from tdray.geometry.base import Geometry
 from tdray.recordings.behaviour import behaviour_chain, move_weights
 from tdray.recordings.connectivity import connectivity
 from tdray.recordings.frames import Frames
@@ -82,7 +83,7 @@ def _epoch_columns(
         "closed_classes": graph.closed_classes,
         "silent_cells": int(silent.sum()),
         "valid_bins": len(states),
-        "coverage": len(states) / int(geometry.inside.sum()),
+        "coverage": _places(geometry, valid) / _places(geometry, geometry.inside),
         "speed_near_rewards": near,
         "speed_elsewhere": elsewhere,
         "unit": cells["unit"],
@@ -102,6 +103,11 @@ def _epoch_columns(
         ("paths", _recorded_path(frames)),
         ("paths", _sampled_paths(chain, dwell)),
     ]
+
+
+def _places(geometry: Geometry, bins: Bools) -> int:
+    """On a track, a bin counts once, whether it is run one way or both."""
+    return int((bins if geometry.directions is None else bins[::2] | bins[1::2]).sum())
 
 
 def _cell_columns(frames: Frames, maps: EpochMaps, states: States) -> Columns:

@@ -55,7 +55,8 @@ class Track(Geometry):
         return type(self), (self.outline, self.ends, self.bin, self.margin, self.turn)
 
     def rebinned(self, size: float) -> "Track":
-        size = max(size, 1.1 * self.edges.length.sum() / MAX_BINS)
+        total = self.edges.length.sum()
+        size = float(np.clip(size, 1.1 * total / MAX_BINS, total / 10))
         return type(self)(self.outline, self.ends, size, self.margin, self.turn)
 
     # Where things are
@@ -97,7 +98,7 @@ class Track(Geometry):
         return (
             f"{share:.0%} of the frames lie more than arena.margin = {self.margin:g} cm from the "
             f"track: they span {seen}, and the track {declared}. Check the [arena] and "
-            "position_scale, or set `window` to the time on the track"
+            "position_scale, set `window` to the time on the track, or raise maps.max_outside"
         )
 
     def bins_under(self, points: Floats) -> Ints:

@@ -20,7 +20,7 @@ class Line(Track):
     """
 
     axes: ClassVar[int] = 1
-    lane: ClassVar[float] = 1 / 9
+    lane: ClassVar[float] = 1 / 6
 
     def __init__(self, corners: Floats, ends: Ints, bin: float, margin: float, turn: float) -> None:
         super().__init__(corners, ends, bin, margin, turn)

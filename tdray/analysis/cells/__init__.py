@@ -1,0 +1,1 @@
+"""What the field measures of cells: spatial information, fields, and their change over epochs."""

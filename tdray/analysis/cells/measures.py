@@ -1,0 +1,104 @@
+"""The measures of one epoch's cells, and of their change between two epochs."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tdray.analysis.cells.approach import matched
+from tdray.analysis.cells.fields import Fields, find_fields
+from tdray.analysis.cells.information import ShiftTest, shift_test, spatial_information
+from tdray.analysis.cells.like_for_like import binned_rates, smoothed_alike
+from tdray.analysis.cells.settings import MeasureSettings
+from tdray.analysis.epoch_maps import EpochMaps, epoch_maps
+from tdray.analysis.samples import ALPHA
+from tdray.core.arrays import Bools, Floats, Ints
+from tdray.features.grid_score import grid_score
+from tdray.recordings.frames import Frames
+from tdray.recordings.rate_maps import correlation, floors
+
+
+class Measured:
+    """An epoch's maps, with what is measured of each cell."""
+
+    def __init__(self, frames: Frames, settings: MeasureSettings) -> None:
+        self.geometry, self.cells, self.settings = frames.geometry, frames.cells, settings
+        self.maps: EpochMaps = epoch_maps(frames)
+        self.test: ShiftTest = shift_test(frames, settings.shifts)
+        self.tuned: Bools = self.test.p_value <= ALPHA
+        # Imaged activity has no zero of its own, so it counts from its map's floor.
+        self._zero = floors(self.maps.rates, self.maps.well_sampled) if frames.imaged else 0.0
+        self.binned, self.sigma = binned_rates(frames, self._zero), frames.settings.sigma
+
+    def rates(self, bins: Bools) -> Floats:
+        """Return the rates [bin of `bins`, cell], none below 0. The bins have to be valid."""
+        return np.asarray((self.maps.rates[bins[self.maps.valid]] - self._zero).clip(0))
+
+    def information(self) -> Floats:
+        """Return [cell]: its map's bits per spike, or per unit of activity."""
+        valid = self.maps.valid
+        return spatial_information(self.rates(valid), self.maps.dwell[valid])
+
+    def grid_scores(self) -> Floats:
+        """Return [cell]: its grid score. That is NaN unless the arena is open and it is tuned."""
+        scores, image = np.full(len(self.cells), np.nan), np.full(len(self.maps.valid), np.nan)
+        for cell in np.flatnonzero(self.tuned) if self.geometry.euclidean else ():
+            image[self.maps.valid] = self.maps.rates[:, cell]
+            scores[cell] = grid_score(self.geometry.draw(image))
+        return scores
+
+    def well_sampled(self) -> Bools:
+        """Return [bin]: whether a peak may lie there."""
+        sampled = self.maps.valid.copy()
+        sampled[sampled] = self.maps.well_sampled
+        return sampled
+
+    def fields(self) -> Fields:
+        """Return the fields of the tuned cells."""
+        rates = np.where(self.tuned, self.maps.rates, np.nan)
+        bins = np.flatnonzero(self.maps.valid)
+        return find_fields(self.geometry, bins, rates, self.maps.well_sampled, self.settings)
+
+
+class Moves(NamedTuple):
+    """The fields that are found again in a later epoch."""
+
+    cell: Ints  # [field]: its place among the cells of both epochs
+    start: Floats  # [field, xy]
+    end: Floats  # [field, xy]
+    distance: Floats  # [field]: the way from the one to the other
+
+
+class Change:
+    """Two epochs, on the `cells` and the `bins` that both have. Neither is treated differently."""
+
+    def __init__(self, earlier: Measured, later: Measured) -> None:
+        self.epochs = earlier, later
+        self.bins = earlier.maps.valid & later.maps.valid
+        self.well_sampled = earlier.well_sampled() & later.well_sampled()
+        self.cells, *self._columns = np.intersect1d(earlier.cells, later.cells, return_indices=True)
+
+    def correlations(self) -> tuple[Floats, Floats]:
+        """Return each cell's correlation of its two maps, and each bin's of its two populations."""
+        one, other = (
+            epoch.rates(self.bins)[:, columns]
+            for epoch, columns in zip(self.epochs, self._columns, strict=True)
+        )
+        return correlation(one, other), correlation(one.T, other.T)
+
+    def moves(self) -> Moves:
+        """Return the matched fields of the cells that are tuned in both epochs.
+
+        They are found afresh, in maps that are made alike and on the common bins: a field that one
+        epoch's path cuts off would otherwise seem to move.
+        """
+        (earlier, later), (ones, others) = self.epochs, self._columns
+        geometry, both = earlier.geometry, np.flatnonzero(earlier.tuned[ones] & later.tuned[others])
+        rates = [earlier.binned[:, ones[both]], later.binned[:, others[both]]]
+        maps = smoothed_alike(geometry, earlier.sigma, rates, [e.maps.dwell for e in self.epochs])
+        bins = np.flatnonzero(self.bins)
+        before, after = (
+            find_fields(geometry, bins, each[bins], self.well_sampled[bins], earlier.settings)
+            for each in maps
+        )
+        first, second, distance = matched(geometry, before, after)
+        return Moves(both[before.cell[first]], before.centre[first], after.centre[second], distance)

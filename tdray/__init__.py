@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from tdray.app.calls.learn import learn
     from tdray.app.calls.predict import predict
     from tdray.app.calls.problem import Chain
-    from tdray.app.calls.recordings import compare, rate_maps
+    from tdray.app.calls.recordings import compare, measure_cells, rate_maps
     from tdray.app.job import load_job
     from tdray.results.reader import Results
 
@@ -22,6 +22,7 @@ __all__ = [
     "compare",
     "learn",
     "load_job",
+    "measure_cells",
     "open_results",
     "predict",
     "rate_maps",
@@ -36,6 +37,7 @@ _MODULES = {
     "compare": "app.calls.recordings",
     "learn": "app.calls.learn",
     "predict": "app.calls.predict",
+    "measure_cells": "app.calls.recordings",
     "rate_maps": "app.calls.recordings",
     "load_job": "app.job",
     "open_results": "app.api",

@@ -22,6 +22,7 @@ def main():
         ["compare", "cohort"],
         ["compare", "large"],
         ["maps", "--only", "scale"],
+        ["measures", *(["--data", options.data] if options.data else [])],
         ["wide_evolution"],
         ["pool"],
         ["ray_tune"],

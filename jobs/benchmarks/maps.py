@@ -128,7 +128,7 @@ def write_recording(folder, cells, duration):
     (folder / "job.toml").write_text(JOB)
 
 
-def run_job(folder, label):
+def run_job(folder, label, *options):
     command = [
         sys.executable,
         "-m",
@@ -137,6 +137,7 @@ def run_job(folder, label):
         "job.toml",
         "--out",
         tempfile.mkdtemp(dir=folder),
+        *options,
     ]
     start = time.perf_counter()
     run = subprocess.Popen(

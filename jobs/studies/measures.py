@@ -66,10 +66,10 @@ def approaches(rat, seed):
     change = Change(*(Measured(frames, MeasureSettings(shifts=100)) for frames in epochs))
     moves, sites = change.moves(), geometry.centres[change.well_sampled]
     rows = []
-    for ends in ((moves.start, moves.end), (moves.end, moves.start)):
-        before, after = (reward_distances(geometry, points, rewards) for points in ends)
+    for way in (moves, moves._replace(start=moves.end, end=moves.start)):
+        before, after = (reward_distances(geometry, points, rewards) for points in way[1:3])
         exchange = approach(moves.cell, before, after).p_value
-        sham = sham_p_value(geometry, *ends, rewards, sites)
+        sham = sham_p_value(geometry, way, rewards, sites)
         rows.append((np.mean(before - after), exchange, max(exchange, sham)))
     return rows
 

@@ -97,14 +97,14 @@ def mosaic(
     tile: float = 0.85,
     limits: tuple[float, float] | None = None,
     cmap: str = "viridis",
-    rewards: ArrayLike = (),
+    rewards: Sequence[ArrayLike] = (),
     walls: ArrayLike = (),
     extent: Extent = (0, 1, 0, 1),
 ) -> Figure:
     """Return a figure of `images` [map, row, column], `tile` inches each, under their `labels`.
 
     They share the colour scale `limits`, or else each runs from 0 to its own peak. `label` names
-    the scale. `rewards` [reward, xy] and `walls` [wall, end, xy] are marked on every map, which
+    the scale. Each map has its own `rewards` [reward, xy] and all `walls` [wall, end, xy], and
     covers `extent`.
     """
     count, bins_up, bins_across = images.shape
@@ -141,8 +141,10 @@ def mosaic(
         ax.text(left, bottom + bins_up + 0.02 / pixel, text, size=LABEL_POINTS, va="bottom")
     low, top = np.reshape(extent, (2, 2)).T
     pixels = np.array([bins_across, bins_up]) / (top - low)
-    places = (np.reshape(rewards, (-1, 2)) - low) * pixels
-    reward_markers(ax, corners[:, None] + places, size=6)
+    stars = [
+        (np.reshape(own, (-1, 2)) - low) * pixels + corners[n] for n, own in enumerate(rewards)
+    ]
+    reward_markers(ax, np.vstack([np.zeros((0, 2)), *stars]), size=6)
     ends = (np.reshape(walls, (-1, 2, 2)).clip(low, top) - low) * pixels
     drawn = (corners[:, None, None] + ends).reshape(-1, 2, 2)
     ax.add_collection(LineCollection(list(drawn), colors=INK, lw=1))

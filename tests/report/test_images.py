@@ -20,7 +20,7 @@ def test_a_mosaic_shows_each_map_under_its_label_with_its_rewards():
     maps[:, 0, 0] = np.nan
     with house_style():
         figure = mosaic(
-            maps, list("abcde"), "", columns=2, rewards=[[45, 15]], extent=(0, 60, 0, 40)
+            maps, list("abcde"), "", columns=2, rewards=[[[45, 15]]] * 5, extent=(0, 60, 0, 40)
         )
     ax = figure.axes[0]
     sheet, viridis = ax.images[0].get_array(), mpl.colormaps["viridis"]

@@ -20,6 +20,7 @@ from tdray.geometry.base import FAR, Geometry
 
 EXCHANGES, SHAMS = 1999, 199
 MOST_BANDS, FIELDS_A_BAND = 6, 8  # of starting distance
+CAPPED = 0.75  # the quantile of the fields' moves beyond which a move counts no more
 TIE = 1e-6  # cm
 
 
@@ -43,6 +44,15 @@ def matched(geometry: Geometry, earlier: Fields, later: Fields) -> tuple[Ints, I
     return first.astype(int), second.astype(int), moved
 
 
+class Moves(NamedTuple):
+    """The fields that are found again in a later epoch."""
+
+    cell: Ints  # [field]: its place among the cells of both epochs
+    start: Floats  # [field, xy]
+    end: Floats  # [field, xy]
+    distance: Floats  # [field]: the way from the one to the other
+
+
 class Approach(NamedTuple):
     """How much nearer to a reward fields came, in cm, by bands of their starting distance."""
 
@@ -56,14 +66,13 @@ class Approach(NamedTuple):
 def approach(cells: Ints, before: Floats, after: Floats) -> Approach:
     """Return the approach of fields whose distances to a reward went from `before` to `after`.
 
-    The fields of one of `cells` are exchanged together. The test sums the approaches' signed
-    ranks, so that a few fields which jumped across the arena do not decide it.
+    The fields of one of `cells` are exchanged together.
     """
     _, cell = np.unique(cells, return_inverse=True)
     exchanged = np.random.default_rng(0).random((EXCHANGES + 1, cell.max() + 1)) < 0.5
     exchanged[0] = False  # the data
     nearer = before - after
-    totals = (1 - 2.0 * exchanged) @ np.bincount(cell, _signed_ranks(nearer))
+    totals = (1 - 2.0 * exchanged) @ np.bincount(cell, _weights(nearer) * nearer)
 
     count = int(np.clip(len(before) // FIELDS_A_BAND, 1, MOST_BANDS))
     edges = np.quantile([before, after], np.linspace(0, 1, count + 1))
@@ -78,21 +87,17 @@ def approach(cells: Ints, before: Floats, after: Floats) -> Approach:
         (each.mean(), *np.quantile(each, [0.025, 0.975])) if len(each) else (np.nan,) * 3
         for each in (band[~np.isnan(band)] for band in means.T)
     ]
-    p_value = float((totals >= totals[0]).mean())
+    p_value = float((totals >= totals[0] - TIE).mean())
     return Approach(p_value, edges, fields[0].astype(int), means[0], np.transpose(null))
 
 
-def _signed_ranks(nearer: Floats) -> Floats:
-    """Twice the ranks of the sizes, with ties shared, so that they are whole numbers."""
-    nearer = np.round(nearer / TIE)
-    sizes = np.sort(np.abs(nearer))
-    ranks = sum(sizes.searchsorted(np.abs(nearer), side) for side in ("left", "right")) + 1
-    return np.asarray(np.sign(nearer) * ranks)
+def _weights(nearer: Floats) -> Floats:
+    """What caps each approach at the size of most, so that a few leaps do not decide a test."""
+    sizes = np.abs(nearer) + TIE
+    return np.asarray(np.minimum(1, np.quantile(sizes, CAPPED) / sizes))
 
 
-def sham_p_value(
-    geometry: Geometry, start: Floats, end: Floats, rewards: Floats, sites: Floats
-) -> float:
+def sham_p_value(geometry: Geometry, moves: Moves, rewards: Floats, sites: Floats) -> float:
     """Return the share of sets of sites that fields approach at least as they do the `rewards`.
 
     The sets are the `rewards` themselves, and others as large that are drawn from `sites`.
@@ -101,7 +106,7 @@ def sham_p_value(
     points = np.concatenate([rewards[None], drawn]).reshape(-1, 2)
     before, after = (
         geometry.distance(each, points).clip(max=FAR).reshape(len(each), SHAMS + 1, -1).min(axis=2)
-        for each in (start, end)
+        for each in (moves.start, moves.end)
     )
-    totals = np.array([_signed_ranks(nearer).sum() for nearer in (before - after).T])
-    return float((totals >= totals[0]).mean())
+    totals = _weights(moves.distance) @ (before - after)
+    return float((totals >= totals[0] - TIE).mean())

@@ -1,17 +1,15 @@
 """The measures of one epoch's cells, and of their change between two epochs."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from tdray.analysis.cells.approach import matched
+from tdray.analysis.cells.approach import Moves, matched
 from tdray.analysis.cells.fields import Fields, find_fields
 from tdray.analysis.cells.information import ShiftTest, shift_test, spatial_information
 from tdray.analysis.cells.like_for_like import binned_rates, smoothed_alike
 from tdray.analysis.cells.settings import MeasureSettings
 from tdray.analysis.epoch_maps import EpochMaps, epoch_maps
 from tdray.analysis.samples import ALPHA
-from tdray.core.arrays import Bools, Floats, Ints
+from tdray.core.arrays import Bools, Floats
 from tdray.features.grid_score import grid_score
 from tdray.recordings.frames import Frames
 from tdray.recordings.rate_maps import correlation, floors
@@ -57,15 +55,6 @@ class Measured:
         rates = np.where(self.tuned, self.maps.rates, np.nan)
         bins = np.flatnonzero(self.maps.valid)
         return find_fields(self.geometry, bins, rates, self.maps.well_sampled, self.settings)
-
-
-class Moves(NamedTuple):
-    """The fields that are found again in a later epoch."""
-
-    cell: Ints  # [field]: its place among the cells of both epochs
-    start: Floats  # [field, xy]
-    end: Floats  # [field, xy]
-    distance: Floats  # [field]: the way from the one to the other
 
 
 class Change:

@@ -4,6 +4,7 @@ from collections import ChainMap, defaultdict
 from collections.abc import Iterable
 
 from tdray.analysis.remapping.controlled import Case, RowsByTable, judged
+from tdray.analysis.remapping.crossed import crossed_rows
 
 
 def gathered(case: Case, parts: Iterable[RowsByTable]) -> RowsByTable:
@@ -19,6 +20,7 @@ def gathered(case: Case, parts: Iterable[RowsByTable]) -> RowsByTable:
     for part in parts:
         for table, more in part.items():
             rows[table] += more
+    rows["crossed"] = crossed_rows(rows)
     rows["comparisons"] = [dict(ChainMap(*rows["comparisons"]))]
     rows["effects"] = [
         (judged(row, rows) if row["protocol"] == "controlled" else row) | {"primary": number == 0}

@@ -63,17 +63,22 @@ class Case:
 
 def items(case: Case, policies: Sequence[PolicyName] = POLICIES) -> Iterator[Item]:
     """Yield the work of one comparison, as functions and their arguments."""
-    size = ITEM_DRAWS["few cells" if case.pair.cells <= MANY_CELLS else "many cells"]
-
-    def pieces(count: int, size: int) -> Iterator[range]:
-        return (range(first, min(first + size, count)) for first in range(0, count, size))
-
     for policy in policies:
-        yield observe, (policy,)
-        for function in (draw_nulls, draw_exchanges):
-            yield from ((function, (policy, draws)) for draws in pieces(case.draws(policy), size))
+        yield from policy_items(case, policy)
     yield describe_cells, ()
-    yield from ((try_shams, (numbers,)) for numbers in pieces(case.controls.shams, size // 3))
+    yield from ((try_shams, (numbers,)) for numbers in _pieces(case, case.controls.shams, cost=3))
+
+
+def policy_items(case: Case, policy: PolicyName) -> Iterator[Item]:
+    """Yield the work of the effect under one policy, and of its two tests."""
+    yield observe, (policy,)
+    for function in (draw_nulls, draw_exchanges):
+        yield from ((function, (policy, draws)) for draws in _pieces(case, case.draws(policy)))
+
+
+def _pieces(case: Case, count: int, cost: int = 1) -> Iterator[range]:
+    size = ITEM_DRAWS["few cells" if case.pair.cells <= MANY_CELLS else "many cells"] // cost
+    return (range(first, min(first + size, count)) for first in range(0, count, size))
 
 
 def observe(case: Case, policy: PolicyName) -> RowsByTable:

@@ -127,6 +127,8 @@ class Pair:
 def rewarded_states(rewards: Sequence[Point], valid: Bools, frames: Frames) -> tuple[States, float]:
     """Return the `valid` bins as states, with rewards just off them moved on, and how far."""
     geometry, sites = frames.geometry, np.array(rewards, float)
+    if not len(sites):
+        return States.of(geometry, valid), 0.0
     states, bins = States.of(geometry, valid), geometry.bin_at_site(sites, valid)
     ways, on = geometry.distance(sites, states.coordinates), valid[bins]
     distances = np.where(on, 0, ways.min(axis=1))

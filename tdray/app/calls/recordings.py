@@ -1,26 +1,29 @@
-"""`tdray.rate_maps` and `tdray.compare`: one recording, by the steps that a job takes."""
+"""`tdray.rate_maps`, `measure_cells` and `compare`: one recording, by a job's own steps."""
 
 import os
 import warnings
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import ArrayLike
 
+from tdray.analysis.cells.settings import MeasureSettings
 from tdray.analysis.epoch_maps import epoch_maps
-from tdray.analysis.remapping import controlled
 from tdray.analysis.remapping.comparison import gathered
-from tdray.analysis.remapping.pair import IncomparableError, Pair
+from tdray.analysis.remapping.controlled import Case
 from tdray.analysis.remapping.settings import POLICIES, Controls, Learning
 from tdray.app.calls.problem import Section
 from tdray.app.validation import validate_arguments
 from tdray.core.arrays import Floats
 from tdray.core.errors import InputError
 from tdray.core.settings import Settings
+from tdray.experiments.compare.contrast import controlled_items, pair_of
 from tdray.experiments.compare.repeats import refuse_repeats
-from tdray.experiments.maps.settings import RecordingSettings, load
+from tdray.experiments.maps.rows import recording_rows
+from tdray.experiments.maps.settings import Epoch, RecordingSettings, load
 from tdray.experiments.maps.summary import BY_ROW
-from tdray.recordings.readers.epoch import EpochSettings
 from tdray.recordings.selection.registration import Registration
 from tdray.recordings.settings import MapSettings
 from tdray.tasks.arena import Arena, Point
@@ -65,17 +68,25 @@ class Compared(NamedTuple):
     post_decay: float | None
     matched_by: str  # "id", "row number" or "table"
     left_out: dict[str, str]  # by cell: why it was not compared
+    crossed: dict[str, dict[str, Any]]  # if the reward moved: rows of that table, by `site`
 
 
 class _MapArguments(Settings):
-    epoch: EpochSettings
+    epoch: Epoch
     arena: Arena
     maps: MapSettings = MapSettings()
 
 
+class _MeasureArguments(Settings):
+    recording: RecordingSettings
+    arena: Arena
+    maps: MapSettings = MapSettings()
+    measures: MeasureSettings = MeasureSettings()
+
+
 class _CompareArguments(Settings):
-    pre: EpochSettings
-    post: EpochSettings
+    pre: Epoch
+    post: Epoch
     rewards: list[Point]
     registration: Registration | None = None
     arena: Arena
@@ -119,11 +130,37 @@ def rate_maps(epoch: Section, *, arena: Section, maps: Section | None = None) ->
     )
 
 
+def measure_cells(
+    recording: Section,
+    *,
+    arena: Section,
+    maps: Section | None = None,
+    measures: Section | None = None,
+) -> dict[str, pa.Table]:
+    """Return the tables of a maps job on one recording, by name.
+
+    Among them are `cells`, with spatial information and grid scores, `cell_fields`, and for two
+    epochs or more `epoch_changes` and `approaches`.
+
+    Args:
+        recording: A dict like a `[[recording]]`, with arrays or files. It needs no `name`.
+        arena: A dict like `[arena]`. `maps` and `measures` are like their sections too.
+
+    Raises:
+        InputError: An argument or a file is wrong.
+    """
+    if isinstance(recording, Mapping):
+        recording = {"name": "measure_cells", **recording}
+    given = validate_arguments(_MeasureArguments, dict(locals()), "measure_cells")
+    tables = recording_rows(load(given.recording, given.arena, given.maps), given.measures, "")
+    return {name: rows.drop_columns(["recording_id", "recording"]) for name, rows in tables.items()}
+
+
 def compare(
     pre: Section,
     post: Section,
     *,
-    rewards: ArrayLike,
+    rewards: ArrayLike = (),
     arena: Section,
     registration: Section | str | os.PathLike[str] | None = None,
     maps: Section | None = None,
@@ -137,7 +174,7 @@ def compare(
     Args:
         pre: A dict like a recording's `pre`, as for `rate_maps`.
         post: The same, of the later epoch.
-        rewards: [reward, xy], in cm.
+        rewards: [reward, xy], in cm. If they moved, give `pre` its own under the key "rewards".
         arena: A dict like `[arena]`. `maps`, `td` and `compare` are like their sections too.
         registration: The table of registered cells: a file, or `{"pre": ids, "post": ids}`.
 
@@ -145,7 +182,7 @@ def compare(
         InputError: An argument or a file is wrong, or the epochs cannot be compared.
     """
     given = validate_arguments(_CompareArguments, dict(locals()), "compare")
-    if not given.rewards:
+    if not (given.rewards if given.post.rewards is None else given.post.rewards):
         raise InputError("compare: rewards: should list at least 1, not 0")
     keys = {"name": "compare", "rewards": given.rewards, "pre": given.pre, "post": given.post}
     recording = validate_arguments(
@@ -156,13 +193,12 @@ def compare(
     roster = loaded.roster
     if roster.matched_by == "row number":
         warnings.warn(f"Imaged cells were matched by their row numbers. {BY_ROW}", stacklevel=2)
-    try:
-        pair = Pair(loaded.epochs, given.rewards, given.compare)
-    except IncomparableError as error:
-        raise InputError(f"compare: {error}") from error
-    case = controlled.Case(pair, given.td, given.compare)
-    items = controlled.items(case, POLICIES[:1])
+    if isinstance(pair := pair_of(loaded, given.compare), str):
+        raise InputError(f"compare: {pair}")
+    case = Case(pair, given.td, given.compare)
+    items = controlled_items(case, recording, POLICIES[:1])
     rows = gathered(case, (function(case, *arguments) for function, arguments in items))
     found = rows["effects"][0] | rows["comparisons"][0]
     found |= {"matched_by": roster.matched_by, "left_out": roster.left_out}
+    found["crossed"] = {row["site"]: row for row in rows["crossed"]}
     return Compared(*(found[name] for name in Compared._fields))

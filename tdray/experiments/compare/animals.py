@@ -13,14 +13,20 @@ MEASURES = (
     "net_speed_effect",
     "map_change",
     *CORRELATIONS,
+    "crossed_effect",
+    "field_approach",
 )
 # Over the comparisons that $ids lists. The maps' measures stand with the declared policy.
 ANIMAL_MEANS = f"""
     select animal, policy, count(*) as recordings, count_if(p_value <= {ALPHA}) as significant,
         {", ".join(f"avg({each} order by recording) as {each}" for each in ("effect", *MEASURES))}
     from (select *, net_effect - sham_effect as beyond_sham from effects) left join (
-        select comparison_id, true as "primary", map_change, {", ".join(CORRELATIONS)}
-        from comparisons
+        select comparison_id, true as "primary", map_change, {", ".join(CORRELATIONS)},
+            (select net_effect from crossed x
+                where x.comparison_id = c.comparison_id and site = 'difference') as crossed_effect,
+            (select approach from approaches a where a.recording = c.recording and contrast
+                and rewards_of = epoch) as field_approach
+        from comparisons c
     ) using (comparison_id, "primary")
     where protocol = 'controlled' and list_contains($ids, comparison_id)
     group by all order by policy, animal"""
@@ -30,7 +36,7 @@ def cohort_rows(animals: Sequence[Mapping[str, Any]]) -> Iterator[dict[str, Any]
     """Yield the rows of the table `cohort`, from the rows of `animals`."""
     for policy in sorted({row["policy"] for row in animals}):
         for measure in MEASURES:
-            means = {row["animal"]: row[measure] for row in animals if row["policy"] == policy}
+            means = {row["animal"]: row.get(measure) for row in animals if row["policy"] == policy}
             means = {animal: mean for animal, mean in means.items() if mean is not None}
             unjudged = {"verdict": None} if measure in CORRELATIONS else {}
             for left_out in (None, *means):

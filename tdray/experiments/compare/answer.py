@@ -30,6 +30,7 @@ class Findings(NamedTuple):
     comparisons: Records
     effects: Records
     cohort: Records
+    crossed: Records = ()
 
 
 def paragraphs(found: Findings) -> Iterator[str]:
@@ -42,6 +43,10 @@ def paragraphs(found: Findings) -> Iterator[str]:
         yield f"{_verdict(net)} {_size(net, effects)} {_floor_or_speed(whole)}".strip()
         yield f"{_agreement(net, without)} {_recordings(effects)}".strip()
         yield f"{_map_change(whole, compared)} {_shams(whole.get('beyond_sham'), net)}"
+        if found.crossed:
+            yield _crossed(whole.get("crossed_effect"), found.crossed)
+        if "field_approach" in whole:
+            yield _approach(whole["field_approach"])
     if thesis := [row for row in found.effects if row["protocol"] == "thesis"]:
         yield _thesis(thesis)
     if moved := [row for row in found.comparisons if row["reward_shift"]]:
@@ -197,6 +202,34 @@ def _imaging(comparisons: Records) -> str:
         f"{decay} in the imaged cells. Their brightness and baseline say nothing from day to day, "
         "so only the shapes of their maps are compared."
     )
+
+
+def _crossed(over_animals: Row | None, rows: Records) -> str:
+    unscored = [row["recording"] for row in rows if row["reason"]]
+    note = f" The old site could not be scored in {some(unscored)}: see `crossed`." * bool(unscored)
+    if over_animals is None:
+        return f"The reward moved.{note}"
+    errors = [
+        {"crossed_effect_error": r["net_effect_error"]} for r in rows if r["site"] == "difference"
+    ]
+    finding = {
+        "Yes": "The cells followed the reward.",
+        "Probably": "The cells seem to have followed the reward.",
+        "Not shown": "That does not show that cells follow the reward.",
+    }.get(over_animals["verdict"], "The later cells suit the old site better than the new.")
+    if over_animals["animals"] == 1:
+        finding = "One animal cannot show whether cells, in general, follow the reward."
+    return (
+        "Where the reward moved, the net effect at its new site less that at its old one is "
+        f"{_quoted(over_animals, errors)}. {finding}{note}"
+    )
+
+
+def _approach(row: Row) -> str:
+    text = f"On average, fields came {row['mean']:+z.1f} cm nearer to a reward"
+    if row["low"] is None:
+        return f"{text}; the table `approaches` tests that in each recording."
+    return f"{text} ({row['low']:+z.1f} to {row['high']:+z.1f} over animals)."
 
 
 def _thesis(effects: Records) -> str:

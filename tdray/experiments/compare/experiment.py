@@ -7,23 +7,25 @@ from typing import Any
 
 import pyarrow as pa
 
-from tdray.analysis.remapping import controlled, thesis
+from tdray.analysis.remapping import thesis
 from tdray.analysis.remapping.comparison import gathered
 from tdray.analysis.remapping.controlled import Case, RowsByTable
-from tdray.analysis.remapping.pair import IncomparableError, Pair
+from tdray.analysis.remapping.course import course_rows
+from tdray.analysis.remapping.pair import Pair
 from tdray.analysis.remapping.settings import POLICIES
 from tdray.core.errors import InputError, WorkError
 from tdray.core.settings import fingerprint
 from tdray.experiments.base import NUMERICS_VERSION, Experiment, Session
 from tdray.experiments.compare import answer
 from tdray.experiments.compare.animals import ANIMAL_MEANS, cohort_rows
+from tdray.experiments.compare.contrast import controlled_items, pair_of
 from tdray.experiments.compare.repeats import refuse_repeats
 from tdray.experiments.compare.settings import CompareSettings
 from tdray.experiments.compare.tables import ANIMALS, COHORT, LEDGER
 from tdray.experiments.maps.experiment import MapsExperiment
 from tdray.experiments.maps.settings import RecordingSettings
 from tdray.experiments.maps.summary import cell_lines
-from tdray.experiments.runner import CallError, Log, Rounds, Unit, run_units
+from tdray.experiments.runner import Call, CallError, Log, Rounds, Unit, run_units
 from tdray.results.store import Store
 
 UNNAMED = "unnamed"  # if no recording names its animal they count as one
@@ -51,17 +53,12 @@ class CompareExperiment(Experiment):
         """A recording's two epochs, or the reason why they cannot be compared."""
         if name in self.maps.skipped:
             return self.maps.skipped[name]
-        recording = self._loaded[name]
-        try:
-            return Pair(recording.epochs, recording.settings.rewards, self.job.compare)
-        except IncomparableError as error:
-            return str(error)
+        return pair_of(self._loaded[name], self.job.compare)
 
     def conditions(self) -> Mapping[str, object]:
         job = self.job
-        recordings = {f"recording {settings.name!r}": settings for settings in job.recording}
         own = {"protocol": sorted(job.protocol), "td": job.td, "compare": job.compare}
-        return {**self.maps.conditions(), **recordings, **own, "seeds": job.seeds}
+        return {**self.maps.conditions(), **own, "seeds": job.seeds}
 
     def run(self, session: Session) -> str:
         # An earlier job's verdict must not stand beside this one's rows, if this run is cut short.
@@ -80,7 +77,7 @@ class CompareExperiment(Experiment):
     def _identity(self, settings: RecordingSettings) -> str:
         job = self.job
         shared = job.arena, job.maps, sorted(job.protocol), job.td, job.compare, job.seeds
-        return fingerprint(NUMERICS_VERSION, settings, *shared)
+        return fingerprint(NUMERICS_VERSION, settings.identity, *shared)
 
     def _rounds(self, session: Session, settings: RecordingSettings, log: Log) -> Rounds:
         job, rows = self.job, RowsByTable()
@@ -90,17 +87,34 @@ class CompareExperiment(Experiment):
             outcome = {"status": "skipped", "reason": pair}
         else:
             case = Case(pair, job.td, job.compare)
-            protocols = {"controlled": controlled.items(case), "thesis": thesis.items(job.seeds)}
-            items = [item for name in protocols if name in job.protocol for item in protocols[name]]
-            shared = session.pool.share(case)
             try:
-                rows = gathered(case, (yield [(f, shared, *arguments) for f, arguments in items]))
+                rows = gathered(case, (yield self._calls(session, settings, case)))
             except CallError as error:
                 outcome = {"status": "failed", "reason": str(error)}
             outcome["seconds"] = log.seconds
+        outcome["pre_epoch"], outcome["post_epoch"] = settings.compared
         rows["comparisons"] = [rows.get("comparisons", [{}])[0] | outcome]
         key = {"recording": settings.name, "animal": settings.animal or UNNAMED}
         return LEDGER.build(rows, comparison_id=self._identity(settings), **key)
+
+    def _calls(self, session: Session, settings: RecordingSettings, case: Case) -> list[Call]:
+        job, share = self.job, session.pool.share
+        protocols = {
+            "controlled": controlled_items(case, settings),
+            "thesis": thesis.items(job.seeds),
+        }
+        items = [item for name in protocols if name in job.protocol for item in protocols[name]]
+        shared = share(case)
+        calls: list[Call] = [(function, shared, *arguments) for function, arguments in items]
+        epochs, (first, last) = self._loaded[settings.name].epochs, settings.compared
+        if len(epochs) > 2 and "controlled" in job.protocol:
+            reference = share(epochs[first])
+            for name in (name for name in epochs if name != first):
+                sets = settings.reward_sets(last, name)
+                calls.append(
+                    (course_rows, reference, epochs[name], name, sets, job.td, job.compare)
+                )
+        return calls
 
 
 def _sum_up(store: Store, ids: list[str]) -> str:
@@ -122,7 +136,7 @@ def _sum_up(store: Store, ids: list[str]) -> str:
     declared = (
         [r for r in rows if r["policy"] == POLICIES[0]] for rows in (own("effects"), cohort)
     )
-    paragraphs = list(answer.paragraphs(answer.Findings(comparisons, *declared)))
+    paragraphs = list(answer.paragraphs(answer.Findings(comparisons, *declared, own("crossed"))))
     listed = {row["recording"] for row in comparisons}
     paragraphs += cell_lines(
         [r for r in results.table("recordings").to_pylist() if r["recording"] in listed]

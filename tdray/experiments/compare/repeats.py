@@ -28,14 +28,14 @@ class _Epoch(NamedTuple):
 
 
 def refuse_repeats(recordings: Sequence[Loaded]) -> None:
-    """Raises InputError if two epochs hold the same stretch of the same data.
+    """Raises InputError if two compared epochs hold the same stretch of the same data.
 
     Two recordings of one animal may share one epoch, such as a baseline for two later ones.
     """
     epochs = [
-        _Epoch(recording.settings, name, frames, recording.marks[name])
+        _Epoch(recording.settings, name, recording.epochs[name], marks)
         for recording in recordings
-        for name, frames in recording.epochs.items()
+        for name, marks in recording.marks.items()
     ]
     shared = defaultdict(set)
     for first, second in chain(_from_the_same_files(epochs), _with_the_same_spikes(epochs)):
@@ -52,7 +52,7 @@ def _from_the_same_files(epochs: list[_Epoch]) -> Iterator[tuple[_Epoch, _Epoch]
     """Other cells of one session may be a recording of their own, but not of another animal."""
     by_files = defaultdict(list)
     for epoch in epochs:
-        files = epoch.recording.epochs[epoch.name]
+        files = epoch.recording.named_epochs[epoch.name]
         by_files[tuple(source.digest for source in files.inputs)].append(epoch)
     for group in by_files.values():
         for first, second in combinations(group, 2):

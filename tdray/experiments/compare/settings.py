@@ -22,9 +22,12 @@ class CompareSettings(MapsJob):
     @model_validator(mode="after")
     def _check_recordings(self) -> Self:
         for recording in self.recording:
-            for key in ("post", "rewards"):
-                if not getattr(recording, key):
-                    raise ValueError(f"recording {recording.name!r} needs `{key}` to be compared")
+            (first, last), name = recording.compared, recording.name
+            if first == last:
+                lacking = "a second epoch" if recording.epochs else "`post`"
+                raise ValueError(f"recording {name!r} needs {lacking} to be compared")
+            if not recording.rewards_of(last):
+                raise ValueError(f"recording {name!r} needs `rewards` in {last} to be compared")
         unnamed = [recording.name for recording in self.recording if not recording.animal]
         if 0 < len(unnamed) < len(self.recording):
             raise ValueError(

@@ -28,6 +28,8 @@ COMPARISONS = _table(
     rate_scale=REAL,  # the thesis's protocol: the factor on both epochs' raw rates
     pre_decay=(REAL, None),  # s: the calcium indicator's, which was undone; null for spikes
     post_decay=(REAL, None),
+    pre_epoch=(TEXT, "pre"),  # the contrast's epochs, which these tables call pre and post
+    post_epoch=(TEXT, "post"),
 )
 EFFECTS = _table(
     "effects",
@@ -94,6 +96,31 @@ EXPECTED_CURVES = _table(
     noise_error=REAL,  # the part of value_error that is the weights' variance
     floor_error=REAL,
 )
+CROSSED = _table(
+    "crossed",
+    "Where the reward moved: the effect at its new site, at its old one, and the difference.",
+    site=TEXT,  # "new", "old" or "difference"
+    pre_area=REAL,  # under the expected learning curve of pre's cells
+    post_area=REAL,
+    effect=REAL,
+    null_mean=REAL,
+    net_effect=REAL,
+    net_effect_error=REAL,
+    p_value=REAL,  # one-sided, for a net effect above 0
+    reason=TEXT,  # why the old site could not be scored
+)
+COURSE = _table(
+    "course",
+    "With more than two epochs: the effect of each one's cells against the contrast's first.",
+    epoch=TEXT,
+    rewards_of=TEXT,  # the contrast's last epoch, and this one too if its rewards differ
+    cells=WHOLE,
+    effect=REAL,
+    null_mean=REAL,
+    net_effect=REAL,
+    null_spread=REAL,  # the standard deviation that noise alone gives it, roughly
+    reason=TEXT,  # why it could not be scored
+)
 
 _FEATURES = {"policy": TEXT, "normalisation": TEXT, "epoch": TEXT}
 THESIS_LEARNERS = _table(
@@ -138,7 +165,7 @@ THESIS_ALIGNMENT = _table(
     mode=WHOLE,  # k, from 1
     alignment=REAL,
 )
-_CONTROLLED = NULL_DRAWS, EXCHANGE_DRAWS, CELL_WEIGHTS, SHAMS, EXPECTED_CURVES
+_CONTROLLED = NULL_DRAWS, EXCHANGE_DRAWS, CELL_WEIGHTS, SHAMS, EXPECTED_CURVES, CROSSED, COURSE
 _THESIS = THESIS_LEARNERS, THESIS_CURVES, THESIS_VALUES, THESIS_LEARNED, THESIS_ALIGNMENT
 LEDGER = Ledger(COMPARISONS, "comparison_id", (EFFECTS, *_CONTROLLED, *_THESIS))
 
@@ -157,6 +184,8 @@ ANIMALS = table(
     correlation_between=REAL,
     correlation_within=REAL,
     map_change=REAL,
+    crossed_effect=(REAL, None),  # the net effect at the new reward site less that at the old
+    field_approach=(REAL, None),  # cm: how much nearer to the rewards the fields came
 )
 COHORT = table(
     "cohort",

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from functools import partial
 from typing import Literal
 
 from pydantic import Field, field_validator
 
-from tdray.experiments.base import Experiment, Job, Session
+from tdray.analysis.cells.settings import MeasureSettings
+from tdray.core.settings import fingerprint
+from tdray.experiments.base import NUMERICS_VERSION, Experiment, Job, Session
 from tdray.experiments.maps.rows import recording_rows
 from tdray.experiments.maps.settings import Loaded, RecordingSettings, load
 from tdray.experiments.maps.summary import cell_lines, epoch_line
@@ -30,6 +31,7 @@ class MapsJob(Job):
     arena: Arena
     recording: list[RecordingSettings] = Field(min_length=1)
     maps: MapSettings = MapSettings()
+    measures: MeasureSettings = MeasureSettings()
 
     @field_validator("recording", mode="before")
     @classmethod
@@ -65,12 +67,12 @@ class MapsExperiment(Experiment):
                 self.skipped[settings.name] = str(error)
 
     def conditions(self) -> Mapping[str, object]:
-        recordings = {f"recording {r.settings.name!r}": r.settings for r in self.recordings}
-        return {"arena": self.job.arena, "maps": self.job.maps, **recordings}
+        job = self.job
+        recordings = {f"recording {each.name!r}": each.identity for each in job.recording}
+        return {"arena": job.arena, "maps": job.maps, "measures": job.measures, **recordings}
 
     def run(self, session: Session) -> str:
-        units = (Unit(r.identity, r.settings.name, partial(_rounds, r)) for r in self.recordings)
-        run_units(session, "Rate maps", LEDGER, units)
+        run_units(session, "Rate maps", LEDGER, map(self._unit, self.recordings))
         results = session.store.results()
         epochs = results.table("epochs").to_pylist()
         lines = [epoch_line(row) for row in epochs[:SUMMARY_ROWS]]
@@ -78,8 +80,13 @@ class MapsExperiment(Experiment):
             lines.append(f"... and {len(epochs) - SUMMARY_ROWS:,} more in the table `epochs`")
         return "\n".join([*lines, *cell_lines(results.table("recordings").to_pylist())])
 
+    def _unit(self, recording: Loaded) -> Unit:
+        job, settings = self.job, recording.settings
+        measures = [job.measures] * (job.measures != MeasureSettings())
+        key = fingerprint(NUMERICS_VERSION, settings.identity, job.arena, job.maps, *measures)
 
-def _rounds(recording: Loaded, _log: Log) -> Rounds:
-    """No calls: an epoch's maps take less time than sending its frames to a worker."""
-    yield []
-    return recording_rows(recording)
+        def rounds(_log: Log) -> Rounds:
+            yield []  # no calls: an epoch's maps take less time than sending its frames to a worker
+            return recording_rows(recording, job.measures, key)
+
+        return Unit(key, settings.name, rounds)

@@ -1,16 +1,19 @@
 """A recording's rows, for each table of a maps job."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from tdray.analysis.epoch_maps import EpochMaps, epoch_maps
+from tdray.analysis.cells.measures import Change, Measured
+from tdray.analysis.cells.settings import MeasureSettings
+from tdray.analysis.epoch_maps import EpochMaps
 from tdray.core.arrays import Bools, Floats
+from tdray.experiments.maps.measures import Columns, cell_columns, change_columns
 from tdray.experiments.maps.settings import Loaded
-from tdray.experiments.maps.tables import LEDGER
+from tdray.experiments.maps.tables import LEDGER, RATE_MAPS
 from tdray.geometry.base import Geometry
 from tdray.recordings.behaviour import behaviour_chain, move_weights
 from tdray.recordings.connectivity import connectivity
@@ -24,14 +27,35 @@ from tdray.tasks.states import States
 PATH_POINTS = 12_000
 SAMPLED_PATHS, SAMPLED_STEPS = 3, 1000
 
-Columns = dict[str, Any]  # a lone value stands for a whole column
+
+def recording_rows(recording: Loaded, measures: MeasureSettings, key: str) -> dict[str, pa.Table]:
+    """Return the recording's rows, by table. `key` is its id."""
+    unit = {"recording_id": key, "recording": recording.settings.name}
+    tables, parts = {table.name: table for table in LEDGER.tables}, defaultdict(list)
+    for name, part in _parts(recording, measures):
+        parts[name].append(
+            (_rate_rows if name == RATE_MAPS.name else tables[name].build)(part, **unit)
+        )
+    return {
+        name: pa.concat_tables(parts[name] or [table.build()]) for name, table in tables.items()
+    }
 
 
-def recording_rows(recording: Loaded) -> dict[str, pa.Table]:
-    """Return the recording's rows, by table."""
-    settings = recording.settings
-    unit = {"recording_id": recording.identity, "recording": settings.name}
-    roster = recording.roster
+def _rate_rows(columns: Columns, **unit: str) -> pa.Table:
+    """The cells' rows share all other columns in memory, or many days' maps would not fit."""
+    cells, rates = columns.pop("cell"), columns.pop("rate")
+    bins, index = RATE_MAPS.build(columns, **unit), RATE_MAPS.schema.names.index
+    return pa.concat_tables(
+        bins.set_column(index("cell"), "cell", pa.repeat(cell, len(bins))).set_column(
+            index("rate"), "rate", pa.array(own, pa.float64(), from_pandas=True)
+        )
+        for cell, own in zip(cells, rates.T, strict=True)
+    )
+
+
+def _parts(recording: Loaded, measures: MeasureSettings) -> Iterator[tuple[str, Any]]:
+    """Each epoch is set against the one before it and the contrast's first, so time is linear."""
+    settings, roster = recording.settings, recording.roster
     whole = {
         "animal": settings.animal,
         "cells": len(roster.names),
@@ -40,23 +64,36 @@ def recording_rows(recording: Loaded) -> dict[str, pa.Table]:
         "left_out": list(roster.left_out),
         "left_out_for": list(roster.left_out.values()),
     }
-    parts: dict[str, list[Any]] = defaultdict(list, recordings=[[whole]])
+    yield "recordings", [whole]
     number = {name: place for place, name in enumerate(roster.names)}
-    for epoch, frames in recording.epochs.items():
-        ids = roster.ids[epoch]
+    first = settings.compared[0]
+    references = {first: Measured(recording.epochs[first], measures)}
+    for place, (epoch, frames) in enumerate(recording.epochs.items()):
+        ids, rewards = roster.ids[epoch], settings.rewards_of(epoch)
+        measured = references[first] if epoch == first else Measured(frames, measures)
+        cells, fields = cell_columns(measured, rewards)
         more: dict[str, Columns] = {
-            "epochs": {"missing_cells": len(number) - len(ids)},
-            "cells": {"number": [number[name] for name in ids], "source_cell": list(ids.values())},
+            "epochs": {"missing_cells": len(number) - len(ids), "epoch_number": place},
+            "cells": cells
+            | {"number": [number[n] for n in ids], "source_cell": list(ids.values())},
         }
-        for table, columns in _epoch_columns(frames, settings.rewards, settings.animal):
-            parts[table].append({"epoch": epoch} | columns | more.get(table, {}))
-    return {table.name: table.build(*parts[table.name], **unit) for table in LEDGER.tables}
+        own = _epoch_columns(frames, measured.maps, rewards, settings.animal)
+        for table, columns in [*own, ("cell_fields", fields)]:
+            yield table, {"epoch": epoch} | columns | more.get(table, {})
+        for name, reference in references.items():
+            if name != epoch:
+                contrast = (name, epoch) == settings.compared
+                pair = {"reference": name, "epoch": epoch, "contrast": contrast}
+                change, sets = Change(reference, measured), settings.reward_sets(epoch, name)
+                for table, columns in change_columns(change, sets):
+                    yield table, pair | columns
+        references = {first: references[first], epoch: measured}
 
 
 def _epoch_columns(
-    frames: Frames, rewards: Sequence[Point], animal: str | None
+    frames: Frames, maps: EpochMaps, rewards: Sequence[Point], animal: str | None
 ) -> list[tuple[str, Columns]]:
-    geometry, maps = frames.geometry, epoch_maps(frames)
+    geometry = frames.geometry
     valid, dwell = maps.valid, maps.dwell[maps.valid]
     states = States.of(geometry, valid)
     chain = Chain.in_arena(states, behaviour_chain(move_weights(frames), states))
@@ -69,7 +106,7 @@ def _epoch_columns(
     )
     reach[visited] = graph.reach
 
-    cells = _cell_columns(frames, maps, states)
+    cells = _rate_columns(frames, maps, states)
     silent = np.isnan(cells["floor_rate"]) if frames.imaged else cells["spikes"] == 0
     near, elsewhere = speeds_by_rewards(frames, rewards)
     summary = {
@@ -88,14 +125,13 @@ def _epoch_columns(
         "speed_elsewhere": elsewhere,
         "unit": cells["unit"],
     }
-    names = np.array(frames.cells, object)[:, None]
     moves = chain.transitions.tocoo()
     ends = geometry.columns(states.bins[moves.row]) | geometry.columns(
         states.bins[moves.col], "next_"
     )
     return [
         ("epochs", summary | frames.tally),
-        ("rate_maps", {"cell": names, **states.columns, "rate": maps.rates.T}),
+        ("rate_maps", {"cell": frames.cells, **states.columns, "rate": maps.rates}),
         ("cells", cells),
         ("occupancy", {**states.columns, "seconds": dwell, "well_sampled": maps.well_sampled}),
         ("transitions", ends | {"probability": moves.data}),
@@ -110,7 +146,7 @@ def _places(geometry: Geometry, bins: Bools) -> int:
     return int((bins if geometry.directions is None else bins[::2] | bins[1::2]).sum())
 
 
-def _cell_columns(frames: Frames, maps: EpochMaps, states: States) -> Columns:
+def _rate_columns(frames: Frames, maps: EpochMaps, states: States) -> Columns:
     total, seconds = totals(frames)
     floor = floors(maps.rates, maps.well_sampled) if frames.imaged else None
     peaked = maps.peak_rate > (0 if floor is None else floor)

@@ -1,5 +1,8 @@
 """A `[[recording]]` section, and its epochs read, cleaned and matched by cell id."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -7,12 +10,12 @@ from pydantic import Field, field_validator, model_validator
 
 from tdray.core.arrays import Ints
 from tdray.core.errors import InputError
-from tdray.core.settings import Settings, fingerprint, optional
-from tdray.experiments.base import NUMERICS_VERSION
+from tdray.core.settings import Settings, optional, suggest
 from tdray.recordings.frames import Frames
 from tdray.recordings.misuse import refuse_track
 from tdray.recordings.rate_maps import valid_bins
 from tdray.recordings.readers.epoch import EpochSettings
+from tdray.recordings.recording import Recording
 from tdray.recordings.selection.registration import Registration
 from tdray.recordings.selection.roster import Roster, roster_of
 from tdray.recordings.selection.rules import chosen_frames
@@ -20,31 +23,70 @@ from tdray.recordings.settings import MapSettings
 from tdray.recordings.spike_marks import spike_marks, trains_of
 from tdray.tasks.arena import Arena, Point
 
+MAX_EPOCHS = 1000
+NO_VALUES = np.zeros((0, 0))
+
+
+class Epoch(EpochSettings):
+    """An epoch of a recording. Its `rewards`, if given, stand in place of the recording's."""
+
+    rewards: list[Point] | None = optional()
+
 
 class RecordingSettings(Settings):
-    """One animal's cells, in one or two epochs."""
+    """One animal's cells, in named `epochs`, or for short in `pre` and `post`."""
 
     name: str = Field(min_length=1)
     animal: str | None = None
     rewards: list[Point] = []
-    pre: EpochSettings
-    post: EpochSettings | None = None
+    pre: Epoch | None = None
+    post: Epoch | None = None
     registration: Registration | None = optional()
+    epochs: dict[str, Epoch] | None = optional(min_length=1, max_length=MAX_EPOCHS)
+    contrast: list[str] | None = optional()  # by default the first epoch and the last
 
     @field_validator("name", "animal", mode="before")
     @classmethod
     def _numbers_are_names(cls, given: Any) -> Any:
         return str(given) if type(given) is int else given
 
+    @field_validator("contrast", "epochs", mode="before")
+    @classmethod
+    def _epochs_may_be_numbered(cls, given: Any) -> Any:
+        if isinstance(given, Mapping):
+            return {cls._numbers_are_names(name): epoch for name, epoch in given.items()}
+        return (
+            list(map(cls._numbers_are_names, given)) if isinstance(given, list | tuple) else given
+        )
+
     @model_validator(mode="after")
-    def _check_selections(self) -> Self:
-        if self.registration and self.post is None:
+    def _check_epochs(self) -> Self:
+        if self.epochs and (self.pre or self.post):
+            raise ValueError("give either `epochs`, or `pre` and `post`, which are short for two")
+        if not (self.epochs or self.pre):
+            raise ValueError("`pre` is missing; give it, or named `epochs`")
+        if self.registration and len(self._given) < 2:
             raise ValueError("`registration` needs two epochs or more")
+        if self.contrast is not None and not len(self.contrast) == len(set(self.contrast)) == 2:
+            raise ValueError("contrast: should name two different epochs, the earlier one first")
+        for name in self.contrast or ():
+            if name not in self._given:
+                raise ValueError(
+                    f"contrast: there is no epoch {name!r}; {suggest(name, self._given)}"
+                )
         for key in self._shared_keys:
-            pre, post = getattr(self.pre, key), getattr(self.post, key, None)
-            if pre and post and set(pre) != set(post):
-                raise ValueError(f"pre.{key} and post.{key} differ; give one, which serves both")
+            given = {name: set(getattr(e, key) or ()) for name, e in self._given.items()}
+            for one, other in pairwise(filter(given.get, given)):
+                if given[one] != given[other]:
+                    raise ValueError(
+                        f"{one}.{key} and {other}.{key} differ; give one, which serves all"
+                    )
         return self
+
+    @property
+    def _given(self) -> dict[str, Epoch]:
+        short = {"pre": self.pre, "post": self.post}
+        return self.epochs or {name: epoch for name, epoch in short.items() if epoch}
 
     @property
     def _shared_keys(self) -> tuple[str, ...]:
@@ -52,26 +94,44 @@ class RecordingSettings(Settings):
         return ("labels",) if self.registration else ("cells", "labels")
 
     @property
-    def epochs(self) -> dict[str, EpochSettings]:
-        """One epoch's selection serves both, or the cells left out would look silent in it."""
-        if self.post is None:
-            return {"pre": self.pre}
+    def named_epochs(self) -> dict[str, Epoch]:
+        """The epochs in order. One's selection serves all, or its other cells would look silent."""
         shared = {
-            key: getattr(self.pre, key) or getattr(self.post, key) for key in self._shared_keys
+            key: next(filter(None, (getattr(epoch, key) for epoch in self._given.values())), None)
+            for key in self._shared_keys
         }
-        return {
-            "pre": self.pre.model_copy(update=shared),
-            "post": self.post.model_copy(update=shared),
-        }
+        return {name: epoch.model_copy(update=shared) for name, epoch in self._given.items()}
+
+    @property
+    def compared(self) -> tuple[str, str]:
+        """The two epochs of the contrast. They are one and the same if there is only one."""
+        names = self.contrast or list(self._given)
+        return names[0], names[-1]
+
+    @property
+    def identity(self) -> object:
+        """What ids hash. The order of named epochs counts, which a hash of a mapping forgets."""
+        return {"order": list(self.epochs), **dict(self)} if self.epochs else self
+
+    def rewards_of(self, epoch: str) -> list[Point]:
+        """Return an epoch's own rewards, or else the recording's."""
+        own = self._given[epoch].rewards
+        return self.rewards if own is None else own
+
+    def reward_sets(self, *epochs: str) -> dict[str, list[Point]]:
+        """Return the different rewards of these `epochs`, by the first epoch that has each set."""
+        sets: dict[frozenset[Point], str] = {}
+        for epoch in filter(self.rewards_of, epochs):
+            sets.setdefault(frozenset(self.rewards_of(epoch)), epoch)
+        return {epoch: self.rewards_of(epoch) for epoch in sets.values()}
 
 
 class Loaded(NamedTuple):
     """A recording that is read and cleaned."""
 
     settings: RecordingSettings
-    identity: str
     epochs: dict[str, Frames]  # with their cells in one order; compared epochs have the same
-    marks: dict[str, Ints]  # of each epoch's cells, for a comparison to find repeats by
+    marks: dict[str, Ints]  # of the compared epochs' cells, to find repeats by
     roster: Roster
 
 
@@ -79,40 +139,52 @@ def load(
     settings: RecordingSettings, arena: Arena, maps: MapSettings, for_comparison: bool = False
 ) -> Loaded:
     """Return the recording's cleaned epochs. An InputError names the recording and the epoch."""
-    where = ""
+    where, files = "", settings.named_epochs
+    compared = settings.compared if for_comparison else ()
+
+    def read_epoch(epoch: str) -> Recording:
+        nonlocal where
+        where = f", {epoch}"
+        # A table of registered cells may count them by their place among all of them.
+        return (
+            files[epoch].model_copy(update={"cells": None} if settings.registration else {}).read()
+        )
 
     def frames_of(epoch: str) -> Frames:
         nonlocal where
         where = f", {epoch}"
-        frames = roster.frames(epoch, read[epoch], arena.geometry, maps)
+        recording = read_epoch(epoch) if epoch in put_off else read[epoch]
+        frames = roster.frames(epoch, recording, arena.geometry, maps)
         where = ""
         return frames
 
     try:
-        read = {}
-        for epoch, files in settings.epochs.items():
-            where = f", {epoch}"
-            # A table of registered cells may count them by their place among all of them.
-            every_cell = {"cells": None} if settings.registration else {}
-            read[epoch] = files.model_copy(update=every_cell).read()
+        read, put_off = {}, set()
+        for epoch in files:
+            read[epoch] = recording = read_epoch(epoch)
+            # Activity is read again when its cells are known, or many days would be held twice.
+            if recording.activity and epoch not in settings.compared:
+                read[epoch] = replace(
+                    recording, activity=replace(recording.activity, values=NO_VALUES)
+                )
+                put_off.add(epoch)
         where = ""
-        roster = roster_of(read, settings.epochs, settings.registration)
-        epochs = chosen_frames(roster, frames_of, list(read) if for_comparison else [])
+        roster = roster_of(read, files, settings.registration)
+        epochs = chosen_frames(roster, frames_of, compared)
         marks, visited = {}, np.zeros_like(arena.geometry.inside)
         for epoch, frames in epochs.items():
             where = f", {epoch}"
-            if for_comparison:
-                marks[epoch] = spike_marks(
-                    trains_of(read[epoch], roster.ids[epoch].values()), frames
-                )
+            if epoch in compared:
+                trains = trains_of(read[epoch], roster.ids[epoch].values())
+                marks[epoch] = spike_marks(trains, frames)
             visited |= valid_bins(frames)
         where = ""
         if not arena.open:
             refuse_track(list(epochs.values()))
-        # Refuses a reward outside the arena, or where no epoch came.
-        arena.states(visited | for_comparison, settings.rewards)
+        for epoch, rewards in settings.reward_sets(*files).items():
+            where = "" if files[epoch].rewards is None else f", {epoch}"
+            # Refuses a reward outside the arena, or where no epoch came.
+            arena.states(visited | for_comparison, rewards)
     except InputError as error:
         raise type(error)(f"recording {settings.name!r}{where}: {error}") from error
-    return Loaded(
-        settings, fingerprint(NUMERICS_VERSION, settings, arena, maps), epochs, marks, roster
-    )
+    return Loaded(settings, epochs, marks, roster)

@@ -3,7 +3,7 @@
 import pyarrow as pa
 
 from tdray.recordings.selection.roster import REASONS
-from tdray.results.columns import DIRECTION, REAL, TEXT, WHOLE, keyed_by
+from tdray.results.columns import DIRECTION, FLAG, REAL, TEXT, WHOLE, keyed_by
 from tdray.results.schema import Ledger
 
 FATES = ("kept", "slow", "lost", "outside", "frozen", "jump", "outside_window")
@@ -49,6 +49,7 @@ EPOCHS = _table(
     samples=(WHOLE, None),  # of imaged activity; null for spikes, as are the next two
     samples_empty=(WHOLE, None),  # NaN for every cell
     values_missing=(WHOLE, None),  # the other NaNs
+    epoch_number=(WHOLE, None),  # its place among the recording's epochs, from 0
 )
 RATE_MAPS = _table(
     "rate_maps",
@@ -62,7 +63,7 @@ RATE_MAPS = _table(
 )
 CELLS = _table(
     "cells",
-    "Each cell's spikes while running, its peak, and the correlation of its two halves' maps.",
+    "Each cell's spikes while running, its peak, its reliability and its spatial tuning.",
     epoch=TEXT,
     cell=TEXT,
     number=WHOLE,  # the cell's place in order of id
@@ -76,6 +77,11 @@ CELLS = _table(
     unit=(TEXT, "Hz"),
     floor_rate=(REAL, None),  # the background of an imaged cell's map
     source_cell=(TEXT, None),  # its id in the epoch's own files
+    information=(REAL, None),  # Skaggs's, in bits per spike; times mean_rate it is bits a second
+    tuning_p_value=(REAL, None),  # against circular shifts; a cell is "tuned" at 0.05 or less
+    tuning_z_score=(REAL, None),
+    fields=(WHOLE, None),  # 0 unless it is tuned
+    grid_score=(REAL, None),  # of a tuned cell in an open field without walls
 )
 OCCUPANCY = _table(
     "occupancy",
@@ -119,6 +125,71 @@ PATHS = _table(
     y=REAL,
     direction=DIRECTION,
 )
-LEDGER = Ledger(
-    RECORDINGS, "recording_id", (EPOCHS, RATE_MAPS, CELLS, OCCUPANCY, TRANSITIONS, REWARDS, PATHS)
+CELL_FIELDS = _table(
+    "cell_fields",
+    "The firing fields of the tuned cells.",
+    epoch=TEXT,
+    cell=TEXT,
+    field=WHOLE,  # from 0 for the cell's highest
+    x=REAL,  # its centre
+    y=REAL,
+    direction=DIRECTION,
+    size=REAL,  # cm^2, or on a track cm
+    peak_rate=REAL,
+    reward_distance=REAL,  # from its centre to the nearest of the epoch's rewards
 )
+
+# Each epoch is set against two references: the epoch before it, and the contrast's first.
+_change = keyed_by(recording_id=TEXT, recording=TEXT, reference=TEXT, epoch=TEXT, contrast=FLAG)
+EPOCH_CHANGES = _change(
+    "epoch_changes",
+    "How alike two epochs' maps are.",
+    cells=WHOLE,  # that both have
+    common_bins=WHOLE,
+    map_correlation=REAL,  # over bins, averaged over cells
+    population_correlation=REAL,  # over cells, averaged over bins
+    fields=WHOLE,  # that are found in both
+    field_shift=REAL,  # cm: the mean way that they moved
+)
+CELL_CHANGES = _change(
+    "cell_changes", "The correlation of each cell's two maps.", cell=TEXT, map_correlation=REAL
+)
+FIELD_MOVES = _change(
+    "field_moves",
+    "Each field that is found in both epochs, once for each set of rewards that they have.",
+    cell=TEXT,
+    x=REAL,  # its centre in the reference
+    y=REAL,
+    next_x=REAL,
+    next_y=REAL,
+    shift=REAL,  # cm between those
+    rewards_of=TEXT,  # the epoch whose rewards the next two are about
+    reward_distance=REAL,  # in the reference
+    approach=REAL,  # how much less that is in the epoch
+)
+APPROACHES = _change(
+    "approaches",
+    "Whether those fields came nearer to the rewards.",
+    rewards_of=TEXT,
+    cells=WHOLE,
+    fields=WHOLE,
+    approach=REAL,  # cm: their mean
+    median_approach=REAL,
+    p_value=REAL,  # one-sided: the larger of the next and that against sham sites
+    exchange_p_value=REAL,  # against exchanges of cells' epochs, which a shared drift rejects too
+)
+APPROACH_BANDS = _change(
+    "approach_bands",
+    "Their mean approach by starting distance, beside that when cells' epochs are exchanged.",
+    rewards_of=TEXT,
+    nearest=REAL,  # the band of starting distances
+    furthest=REAL,
+    fields=WHOLE,
+    approach=REAL,
+    null_mean=REAL,
+    null_low=REAL,  # 95% of the exchanges lie between these
+    null_high=REAL,
+)
+_EPOCH = EPOCHS, RATE_MAPS, CELLS, OCCUPANCY, TRANSITIONS, REWARDS, PATHS, CELL_FIELDS
+_CHANGE = EPOCH_CHANGES, CELL_CHANGES, FIELD_MOVES, APPROACHES, APPROACH_BANDS
+LEDGER = Ledger(RECORDINGS, "recording_id", (*_EPOCH, *_CHANGE))

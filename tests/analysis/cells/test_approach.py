@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from jobs.studies.measures import RATS, approaches
-from tdray.analysis.cells.approach import approach, matched, sham_p_value
+from tdray.analysis.cells.approach import Moves, approach, matched, sham_p_value
 from tdray.analysis.cells.fields import Fields, reward_distances
 from tdray.tasks.arena import Arena
 
@@ -32,7 +32,9 @@ def test_the_null_holds_the_attraction_that_remapping_at_random_fakes():
     np.testing.assert_allclose(found.mean, found.null[0], atol=4)
     bands = np.digitize(before, found.edges[1:-1], right=True)
     np.testing.assert_allclose(found.mean, [(before - after)[bands == n].mean() for n in range(6)])
-    expected = stats.wilcoxon(before - after, alternative="greater").pvalue
+    nearer = before - after
+    cap = np.quantile(np.abs(nearer), 0.75)
+    expected = stats.ttest_1samp(nearer.clip(-cap, cap), 0, alternative="greater").pvalue
     assert found.p_value == pytest.approx(expected, abs=0.03)
 
 
@@ -48,9 +50,10 @@ def test_a_drift_of_all_cells_together_passes_the_exchanges_but_not_the_sham_sit
     reward = np.array([[100.0, 75]])
     toward = reward - start
     for end, special in ((start + np.array([4, 0]), False), (start + 0.1 * toward, True)):
+        moves = Moves(np.arange(300), start, end, np.hypot(*(end - start).T))
         before, after = (reward_distances(BOX, each, reward) for each in (start, end))
         assert approach(np.arange(300), before, after).p_value < 0.01
-        assert (sham_p_value(BOX, start, end, reward, BOX.centres) <= 0.05) == special
+        assert (sham_p_value(BOX, moves, reward, BOX.centres) <= 0.05) == special
 
 
 def test_a_true_pull_is_found_and_not_when_time_runs_backward():

@@ -8,7 +8,7 @@ import pytest
 
 import tdray
 from tdray.experiments.compare.report import thesis as compare_thesis
-from tdray.experiments.maps.report import Recordings
+from tdray.experiments.maps.report.selection import Recordings
 from tdray.report.parts import Plot
 from tdray.report.style import new_figure
 from tests.analysis.remapping.small import job, section

@@ -171,7 +171,8 @@ def test_a_damaged_file_is_named_with_exit_status_2(write, name, damage, tmp_pat
 def test_the_driver_needs_neither_jax_nor_ray(tmp_path):
     code = (
         "import sys, tdray; from tdray.experiments.maps.rows import recording_rows;"
-        f"recording_rows(tdray.load_job({pair(tmp_path)!r}).plan().recordings[0]);"
+        f"job = tdray.load_job({pair(tmp_path)!r});"
+        "recording_rows(job.plan().recordings[0], job.measures, '');"
         "sys.exit('jax' in sys.modules or 'ray' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import tdray
-from tdray.experiments.maps import report as maps
+from tdray.experiments.maps.report import recordings as maps
+from tdray.experiments.maps.report import sections
 from tdray.report.parts import Details, Notice
 from tests.recordings.builders import field, sweep
 
@@ -42,7 +43,7 @@ def test_the_page_shows_names_as_typed_and_every_figure(results):
 def test_each_map_stands_under_its_own_label_the_right_way_up(results, monkeypatch):
     drawn = []
     monkeypatch.setattr(maps, "mosaic", lambda *given, **_: drawn.append(given))
-    list(list(maps.sections(results))[-1].blocks)
+    list(list(sections(results))[-1].blocks)
     images, labels, _ = drawn[0]
     assert [label.split("\n")[0] for label in labels] == [
         f"{NAME} pre",
@@ -58,7 +59,7 @@ def test_each_map_stands_under_its_own_label_the_right_way_up(results, monkeypat
 def test_a_long_report_is_folded_and_says_what_it_left_out(results, monkeypatch):
     monkeypatch.setattr(maps, "MAX_MAPS", 3)
     monkeypatch.setattr(maps, "MAPS_A_FIGURE", 2)
-    blocks = list(list(maps.sections(results))[-1].blocks)
+    blocks = list(list(sections(results))[-1].blocks)
     assert [block.title for block in blocks if isinstance(block, Details)] == ["Cells z to z"]
     assert [block.text for block in blocks if isinstance(block, Notice)] == [
         "Only the tables hold 1 more map.",

@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow as pa
 from matplotlib.axes import Axes
 
+from tdray.experiments.compare.report import epochs
 from tdray.experiments.compare.report.parts import MAX_PANELS, epoch_lines
-from tdray.experiments.maps.report import Recordings
+from tdray.experiments.maps.report.selection import Recordings
 from tdray.report.parts import Block, DataTable, Details, Plot, Section, left_out
 from tdray.report.queries import arrays
 from tdray.report.style import BLUE, GREEN, GREY, INK, ORANGE, RED, legend, new_figure, wrapped
@@ -21,6 +22,8 @@ MEASURES = {
     "net_floor_effect": "its part in the floor",
     "net_speed_effect": "its part in the speed",
     "map_change": "fall in map correlation",
+    "crossed_effect": "new less old site",
+    "field_approach": "fields' approach (cm)",
 }
 _POLICY_ORDER = "list_position(['post', 'pre', 'random'], policy)"
 
@@ -46,6 +49,7 @@ def sections(recordings: Recordings) -> Iterator[Section]:
             "The seconds in which the calcium indicator decays by e. That is taken out too.",
         )
         yield Section("How far the maps changed", changes + decays)
+    yield from epochs.sections(recordings)
     yield Section("Learning curves, floor and speed", _learning(recordings))
 
 

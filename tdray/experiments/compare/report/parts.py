@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from tdray.experiments.maps.report import Recordings
+from tdray.experiments.maps.report.selection import Recordings
 from tdray.report.style import BLUE, RED, legend, panels, wrapped
 
 EPOCH_COLOURS = {"pre": BLUE, "post": RED}

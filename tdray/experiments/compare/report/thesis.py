@@ -14,7 +14,7 @@ from tdray.experiments.compare.report.parts import (
     epoch_lines,
     recording_panels,
 )
-from tdray.experiments.maps.report import Recordings
+from tdray.experiments.maps.report.selection import Recordings
 from tdray.experiments.task.report import geometry_of, legend_of, walls_of
 from tdray.report.images import mosaic
 from tdray.report.parts import Block, Details, Notice, Plot, Section, left_out

@@ -1,20 +1,20 @@
-"""The report of a maps job: what each epoch holds, then each recording's paths and cells."""
+"""What each epoch holds, then each recording's paths and cells."""
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
+from tdray.experiments.maps.report.selection import BY_EPOCH, EPOCH_NUMBER, Recordings
 from tdray.experiments.maps.tables import FATES
 from tdray.experiments.task.report import arena_map, frame_arena, geometry_of, legend_of, walls_of
 from tdray.geometry.track.graph import Track
 from tdray.recordings.selection.roster import REASONS
 from tdray.report.images import mosaic, reward_markers
-from tdray.report.parts import Block, DataTable, Details, Plot, Section, counted, left_out
+from tdray.report.parts import Block, Details, Plot, counted, left_out
 from tdray.report.queries import arrays
 from tdray.report.style import BLUE, GREEN, INK, PINK, new_figure
 from tdray.results.reader import Results
@@ -25,56 +25,14 @@ MAX_MAPS = 2400  # on one page
 MAX_IMAGED_MAPS = 600  # of one recording; drawing thousands would take longer than making them
 MAPS_A_FIGURE = 120
 LEAP = 5  # bins: no line joins a path across more
+COLUMNS = 10
+MAX_EPOCHS, EPOCHS_A_FIGURE = 12, 4  # of one recording's paths
 SAMPLED = [BLUE, GREEN, PINK]  # the colours of the chain's paths
 
 
-class Recordings(NamedTuple):
-    """The recordings that a page is about, in its order."""
-
-    results: Results
-    names: list[str]
-
-    def table(self, query: str, order: str = "recording", **parameters: object) -> pa.Table:
-        """Return their rows of `query`, by recording and then by `order`."""
-        place = "list_position($names, recording)"
-        own = f"from ({query}) where {place} > 0 order by {place}, {order}"
-        return self.results.sql(own, {"names": self.names} | parameters)
-
-    def arrays(self, query: str, order: str = "recording", **parameters: object) -> dict[str, Any]:
-        """Return `table` as NumPy columns, with each recording's place among the names as `row`."""
-        numbered = f"select *, list_position($names, recording) - 1 as row from ({query})"
-        table = self.table(numbered, order, **parameters)
-        return {name: table[name].to_numpy() for name in table.column_names}
-
-    def first(self, count: int) -> "Recordings":
-        """Return the first `count` of them."""
-        return Recordings(self.results, self.names[:count])
-
-    def grid(self, query: str, caption: str, order: str = "recording") -> list[DataTable]:
-        """Return `table` as a block of the page, unless it is empty."""
-        table = self.table(query, order)
-        return [DataTable(table, caption)] * bool(len(table))
-
-
-def listed(results: Results) -> Recordings:
-    """Return the recordings of the folder's latest job."""
-    return Recordings(results, [recording["name"] for recording in results.job["recording"]])
-
-
-def sections(results: Results) -> Iterator[Section]:
-    """Yield the sections on every recording in the folder, those of the latest job first."""
-    stored = arrays(results, "select recording from recordings order by all")["recording"]
-    return map_sections(Recordings(results, list(dict.fromkeys([*listed(results).names, *stored]))))
-
-
-def map_sections(recordings: Recordings) -> Iterator[Section]:
-    """Yield what each epoch holds, and then each recording's paths and cells."""
-    yield Section("Epochs", _epochs(recordings))
-    yield Section("Paths and rate maps", _recordings(recordings))
-
-
-def _epochs(recordings: Recordings) -> Iterator[Block]:
-    grid = partial(recordings.grid, order="epoch desc")
+def epoch_blocks(recordings: Recordings) -> Iterator[Block]:
+    """Yield what each epoch holds, and what was dropped from it."""
+    grid = partial(recordings.grid, order=BY_EPOCH)
     yield from grid(
         """select recording, epoch, data_points as "data points",
             filtered_data_points as "while running", cells, silent_cells as "silent",
@@ -122,9 +80,10 @@ def _epochs(recordings: Recordings) -> Iterator[Block]:
     )
 
 
-def _recordings(recordings: Recordings) -> Iterator[Block]:
-    query = """select recording, max(cells) as cells, list(epoch order by epoch desc) as epochs
-        from epochs group by all"""
+def recording_blocks(recordings: Recordings) -> Iterator[Block]:
+    """Yield the paths and the rate maps of the first recordings."""
+    query = f"""select recording, max(cells) as cells,
+        list(epoch order by {EPOCH_NUMBER}) as epochs from epochs group by all"""
     rows = recordings.table(query).to_pylist()
     maps = np.cumsum([row["cells"] * len(row["epochs"]) for row in rows])
     shown = min(MAX_RECORDINGS, max(1, int((maps <= MAX_MAPS).sum())))
@@ -141,35 +100,42 @@ class _Recording:
     def __init__(self, results: Results, name: str, epochs: list[str]) -> None:
         self.results, self.name, self.epochs = results, name, epochs
         self.geometry = geometry_of(results)
-        rewards = self.select("distinct x, y from rewards", "x, y")
-        self.rewards = np.column_stack([rewards["x"], rewards["y"]])
+        rewards = self.select("epoch, x, y from rewards", "x, y")
+        sites = np.column_stack([rewards["x"], rewards["y"]])
+        self.rewards = {epoch: sites[rewards["epoch"] == epoch] for epoch in epochs}
 
     def select(self, columns: str, order: str) -> dict[str, Any]:
         """Return this recording's rows as NumPy columns."""
-        query = f"select {columns} where recording = $name order by {order}"
-        return arrays(self.results, query, name=self.name)
+        own = "recording = $name and list_contains($epochs, epoch)"
+        query = f"select {columns} where {own} order by {order}"
+        return arrays(self.results, query, name=self.name, epochs=self.epochs)
 
     def blocks(self) -> Iterator[Block]:
-        yield self._behaviour()
+        for first in range(0, min(len(self.epochs), MAX_EPOCHS), EPOCHS_A_FIGURE):
+            plot = self._behaviour(self.epochs[first : first + EPOCHS_A_FIGURE])
+            yield Details(f"Paths from {self.epochs[first]} on", [plot]) if first else plot
+        yield from left_out(len(self.epochs) - MAX_EPOCHS, "epoch")
         yield from self._cells()
 
-    def _behaviour(self) -> Plot:
+    def _behaviour(self, epochs: list[str]) -> Plot:
         geometry, order = self.geometry, "epoch, source, piece, step"
         paths = self.select("epoch, source, piece, step, x, y from paths", order)
         occupancy = self.select("epoch, x, y, direction, seconds from occupancy", "x, y")
         left, right, bottom, top = geometry.extent
         aspect = np.clip((top - bottom) / (right - left), 0.25, 1.6) if geometry.axes == 2 else 0.7
-        figure, axes = new_figure(len(self.epochs), 3, size=(2.4, 2.4 * aspect))
+        figure, axes = new_figure(len(epochs), 3, size=(2.4, 2.4 * aspect))
         bins = geometry.bin_at(occupancy)
-        for (recorded, dwell, sampled), epoch in zip(axes, self.epochs, strict=True):
+        for (recorded, dwell, sampled), epoch in zip(axes, epochs, strict=True):
             for ax, source in ((recorded, "recorded"), (sampled, "sampled")):
                 rows = (paths["epoch"] == epoch) & (paths["source"] == source)
-                self._path(ax, {name: column[rows] for name, column in paths.items()}, source)
+                self._path(
+                    ax, {name: column[rows] for name, column in paths.items()}, source, epoch
+                )
             own = occupancy["epoch"] == epoch
             seconds = occupancy["seconds"][own]
             most = np.percentile(seconds, 99)
             arena_map(dwell, geometry, bins[own], seconds, "seconds", vmin=0, vmax=most)
-            reward_markers(dwell, self.rewards)
+            reward_markers(dwell, self.rewards[epoch])
             titles = ("recorded path", "time in each bin", "paths from the chain")
             for ax, title in zip((recorded, dwell, sampled), titles, strict=True):
                 ax.set_title(f"{epoch}: {title}")
@@ -179,14 +145,14 @@ class _Recording:
         ) + legend_of(geometry)
         if len(geometry.outline) > 1 and geometry.dimensions == 1:
             caption += " Along the track, the edges are laid end to end in their order."
-        if len(self.rewards):
+        if any(map(len, self.rewards.values())):
             caption += " Stars are rewards."
         return Plot(f"behaviour-{self.name}", figure, caption)
 
-    def _path(self, ax: Axes, path: dict[str, Any], source: str) -> None:
+    def _path(self, ax: Axes, path: dict[str, Any], source: str, epoch: str) -> None:
         """Laps would hide one another in the plane, so a track's are drawn against their steps."""
         geometry, points = self.geometry, np.column_stack([path["x"], path["y"]])
-        breaks, rewards = np.diff(path["piece"]) != 0, self.rewards
+        breaks, rewards = np.diff(path["piece"]) != 0, self.rewards[epoch]
         colours, width = (
             (np.array(SAMPLED), 0.7) if source == "sampled" else (np.array([INK]), 0.25)
         )
@@ -208,7 +174,7 @@ class _Recording:
 
     def _cells(self) -> Iterator[Block]:
         """A cell's epochs stand side by side."""
-        order = "number, epoch desc"
+        order = "number, list_position($epochs, epoch)"
         cells = self.select(
             "cell, epoch, spikes, peak_rate, floor_rate, reliability, unit from cells", order
         )
@@ -236,8 +202,9 @@ class _Recording:
                 geometry.draw((maps - low) / np.where(peak > low, peak - low, np.inf)),
                 labels,
                 "from the map's floor to its peak" if imaged.any() else "rate over the map's peak",
+                columns=COLUMNS // len(self.epochs) * len(self.epochs) or COLUMNS,
                 limits=(0, 1),
-                rewards=self.rewards,
+                rewards=[self.rewards[epoch] for epoch in cells["epoch"][first:last]],
                 walls=walls_of(geometry),
                 extent=geometry.extent,
             )

@@ -59,7 +59,9 @@ def loop(frames, peer):
     bits = []
     for shift in range(SHIFTS):
         rolled = np.roll(bins, -shift * stride)
-        adding = sparse.csc_array((np.ones(len(bins), np.float32), rolled, np.r_[slices, len(bins)]))
+        adding = sparse.csc_array(
+            (np.ones(len(bins), np.float32), rolled, np.r_[slices, len(bins)])
+        )
         bits.append(peer(adding @ activity / visits[:, None], 1.0 * visits))
     return (np.array(bits) >= bits[0]).mean(axis=0)
 
@@ -97,14 +99,21 @@ def write_epochs(folder, count, imaged):
     for day in range(count):
         path = simulate(Rat(cells=1, pre_duration=SECONDS, post_duration=30), day).epochs["pre"]
         np.save(folder / f"position{day}.npy", np.column_stack([path.time, path.position]))
-        times, seen = np.arange(SECONDS * IMAGING_RATE) / IMAGING_RATE, ~np.isnan(path.position[:, 0])
-        x, y = (np.interp(times, path.time[seen], a).astype(np.float32) for a in path.position[seen].T)
+        times, seen = (
+            np.arange(SECONDS * IMAGING_RATE) / IMAGING_RATE,
+            ~np.isnan(path.position[:, 0]),
+        )
+        x, y = (
+            np.interp(times, path.time[seen], a).astype(np.float32) for a in path.position[seen].T
+        )
         squares = (x[:, None] - centres[:, 0]) ** 2 + (y[:, None] - centres[:, 1]) ** 2
         chance = (0.2 + 12 * np.exp(-squares / 200)) / IMAGING_RATE
         fired = random.random(chance.shape, np.float32) < chance
         keys = {"position": f"position{day}.npy"}
         if imaged:
-            np.save(folder / f"activity{day}.npy", fired + random.random(fired.shape, np.float32) / 9)
+            np.save(
+                folder / f"activity{day}.npy", fired + random.random(fired.shape, np.float32) / 9
+            )
             yield keys | {"activity": f"activity{day}.npy", "activity_rate": IMAGING_RATE}
         else:
             sample, cell = np.nonzero(fired)
@@ -118,7 +127,10 @@ def epochs(kinds, counts):
         with tempfile.TemporaryDirectory() as scratch:
             days = list(write_epochs(Path(scratch), max(counts), imaged))
             for kind, count in ((kind, count) for kind in kinds for count in counts):
-                job = [f'kind = "{kind}"', 'arena = { x = [0, 150], y = [0, 150], shape = "circle" }']
+                job = [
+                    f'kind = "{kind}"',
+                    'arena = { x = [0, 150], y = [0, 150], shape = "circle" }',
+                ]
                 job += ["[[recording]]", 'name = "synthetic"', "rewards = [[45, 55], [105, 95]]"]
                 for number, keys in enumerate(days[:count]):
                     job.append(f"[recording.epochs.day{number}]")

@@ -15,8 +15,8 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 from scipy.stats import spearmanr
 
+from tdray.analysis.cells.grid_score import grid_score
 from tdray.features.grid import Grid
-from tdray.features.grid_score import grid_score
 from tdray.recordings.recorded import RecordedFeatures, RecordingTask
 from tdray.tasks.arena import Arena
 

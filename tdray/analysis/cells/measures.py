@@ -4,13 +4,13 @@ import numpy as np
 
 from tdray.analysis.cells.approach import Moves, matched
 from tdray.analysis.cells.fields import Fields, find_fields
+from tdray.analysis.cells.grid_score import grid_score
 from tdray.analysis.cells.information import ShiftTest, shift_test, spatial_information
 from tdray.analysis.cells.like_for_like import binned_rates, smoothed_alike
 from tdray.analysis.cells.settings import MeasureSettings
 from tdray.analysis.epoch_maps import EpochMaps, epoch_maps
 from tdray.analysis.samples import ALPHA
 from tdray.core.arrays import Bools, Floats
-from tdray.features.grid_score import grid_score
 from tdray.recordings.frames import Frames
 from tdray.recordings.rate_maps import correlation, floors
 

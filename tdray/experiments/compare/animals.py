@@ -36,8 +36,8 @@ def cohort_rows(animals: Sequence[Mapping[str, Any]]) -> Iterator[dict[str, Any]
     """Yield the rows of the table `cohort`, from the rows of `animals`."""
     for policy in sorted({row["policy"] for row in animals}):
         for measure in MEASURES:
-            means = {row["animal"]: row.get(measure) for row in animals if row["policy"] == policy}
-            means = {animal: mean for animal, mean in means.items() if mean is not None}
+            own = (r for r in animals if r["policy"] == policy and r.get(measure) is not None)
+            means = {row["animal"]: row[measure] for row in own}
             unjudged = {"verdict": None} if measure in CORRELATIONS else {}
             for left_out in (None, *means):
                 if kept := [mean for animal, mean in means.items() if animal != left_out]:

@@ -133,10 +133,12 @@ def _sum_up(store: Store, ids: list[str]) -> str:
     if failed := [row for row in comparisons if row["status"] == "failed"]:
         reasons = "; ".join(f"{row['recording']}: {row['reason']}" for row in failed)
         raise WorkError(f"the other recordings are stored; run again to retry {reasons}")
-    declared = (
+    effects, cohort = (
         [r for r in rows if r["policy"] == POLICIES[0]] for rows in (own("effects"), cohort)
     )
-    paragraphs = list(answer.paragraphs(answer.Findings(comparisons, *declared, own("crossed"))))
+    paragraphs = list(
+        answer.paragraphs(answer.Findings(comparisons, effects, cohort, own("crossed")))
+    )
     listed = {row["recording"] for row in comparisons}
     paragraphs += cell_lines(
         [r for r in results.table("recordings").to_pylist() if r["recording"] in listed]

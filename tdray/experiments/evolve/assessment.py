@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tdray.analysis.cells.grid_score import grid_score
 from tdray.core.arrays import Floats, Ints
 from tdray.core.power import power
 from tdray.experiments.evolve.evolution import Evolution, Stream
 from tdray.experiments.evolve.generations import Scorer, episodes_for
 from tdray.experiments.evolve.space import evaluate
 from tdray.features.grid import summed_fields
-from tdray.features.grid_score import grid_score
 from tdray.tasks.base import Process
 from tdray.td.schedule import recorded_updates
 

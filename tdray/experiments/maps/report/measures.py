@@ -35,7 +35,9 @@ def measure_sections(recordings: Recordings) -> Iterator[Section]:
 def epoch_axis(ax: Axes, epochs: list[str]) -> None:
     """Name the `epochs` along a panel's x axis, on which they lie at 0, 1, and so on."""
     stride = -(-len(epochs) // MAX_TICKS)
-    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if len(epochs) > 3 else {}
+    slant: dict[str, Any] = (
+        {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if len(epochs) > 3 else {}
+    )
     ax.set_xticks(
         range(0, len(epochs), stride), [wrapped(e, 16) for e in epochs[::stride]], **slant
     )
@@ -183,7 +185,12 @@ def _draw_approach(
     ax: Axes, test: dict[str, Any], moves: dict[str, Any], bands: dict[str, Any]
 ) -> None:
     ax.axhline(0, color=GREY, linewidth=0.6)
-    dots = {"ms": 3, "alpha": 0.4, "mew": 0, "rasterized": len(moves["approach"]) > 500}
+    dots: dict[str, Any] = {
+        "ms": 3,
+        "alpha": 0.4,
+        "mew": 0,
+        "rasterized": len(moves["approach"]) > 500,
+    }
     ax.plot(moves["reward_distance"], moves["approach"], "o", color=INK, label="field", **dots)
     middles, widths = (
         (bands["nearest"] + bands["furthest"]) / 2,

@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import spearmanr
 
 from jobs.studies.grid_scores import both_scores, real_maps, synthetic_maps
-from tdray.features.grid_score import autocorrelogram, grid_score
+from tdray.analysis.cells.grid_score import autocorrelogram, grid_score
 
 X, Y = np.indices((50, 50))
 

@@ -1,9 +1,11 @@
 """The grid score: how much better a map's autocorrelogram fits turns of 60° than turns of 30°."""
 
-import numpy as np
-from scipy import fft, ndimage
+from functools import lru_cache
 
-from tdray.core.arrays import Floats, Ints
+import numpy as np
+from scipy import fft, sparse
+
+from tdray.core.arrays import Floats, Ints, Sparse
 
 EXTENT = 0.9  # of the map's size: at longer lags too few bins overlap
 MIN_OVERLAP = 20  # bins
@@ -45,6 +47,24 @@ def _central_radius(correlogram: Floats, rings: Ints) -> int:
     return int(np.argmax(ended)) if ended.any() else len(profile)
 
 
+@lru_cache(maxsize=4)
+def _rings(shape: tuple[int, ...]) -> tuple[Ints, Sparse, Sparse]:
+    """Each lag's ring, the matrix that turns a correlogram by all ANGLES, and that adding rings."""
+    middle, size = np.array(shape)[:, None] - 1, tuple(2 * length - 1 for length in shape)
+    lags = np.indices(size).reshape(2, -1) - middle
+    rings, turn = np.ceil(np.hypot(*lags)).astype(int), np.exp(1j * np.radians(ANGLES))
+    turned = np.outer(turn, lags[0] + 1j * lags[1]).ravel()
+    places = np.round(middle + np.array([turned.real, turned.imag]), 9)
+    used = ((places >= 0) & (places <= 2 * middle)).all(axis=0)
+    used &= np.tile(rings <= EXTENT * min(shape), len(ANGLES))
+    corners = np.floor(places[:, used, None]) + np.array([[[0, 0, 1, 1]], [[0, 1, 0, 1]]])
+    weights = (1 - np.abs(places[:, used, None] - corners)).prod(axis=0).ravel()
+    read = np.ravel_multi_index(tuple(corners.astype(int)), size, mode="clip").ravel()
+    entries = weights, (np.flatnonzero(used).repeat(4), read)
+    adding = sparse.csr_array((np.ones(len(rings)), (rings, np.arange(len(rings)))))
+    return rings, sparse.csr_array(entries, shape=(len(turned), len(rings))), adding
+
+
 def grid_score(image: Floats) -> float:
     """Return min(r60, r120) - max(r30, r90, r150), on the best annulus round the central peak.
 
@@ -52,23 +72,18 @@ def grid_score(image: Floats) -> float:
     smooth that its central peak leaves no annulus.
     """
     correlogram = np.nan_to_num(autocorrelogram(image))
-    middle = np.array(image.shape)[:, None] - 1
-    lags = np.indices(correlogram.shape).reshape(2, -1) - middle
-    rings = np.ceil(np.hypot(*lags)).astype(int)
+    rings, turning, adding = _rings(image.shape)
     inner, outer = _central_radius(correlogram, rings), int(EXTENT * min(image.shape))
     if outer - inner < WINDOW:
         return np.nan
-    annulus = (rings > inner) & (rings <= outer)
-    lags, rings, here = lags[:, annulus], rings[annulus] - inner - 1, correlogram.ravel()[annulus]
+    here = correlogram.ravel()
+    there = (turning @ here).reshape(len(ANGLES), -1)
 
-    def correlations(degrees: float) -> Floats:
-        """[outer radius]"""
-        cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
-        places = np.array([[cos, -sin], [sin, cos]]) @ lags + middle
-        there = ndimage.map_coordinates(correlogram, places, order=1)
-        terms = (np.ones(len(here)), here, there, here**2, there**2, here * there)
-        return _pearson(*(np.bincount(rings, term).cumsum() for term in terms))
+    def within(*terms: Floats) -> list[Floats]:
+        """Each of `terms` [..., lag], summed from the central peak to each outer radius."""
+        return [(adding @ term.T).T[..., inner + 1 : outer + 1].cumsum(axis=-1) for term in terms]
 
-    r30, r60, r90, r120, r150 = map(correlations, ANGLES)
+    sums = within(np.ones(len(here)), here, there, here**2, there**2, here * there)
+    r30, r60, r90, r120, r150 = _pearson(*sums)
     scores = np.minimum(r60, r120) - np.max([r30, r90, r150], axis=0)
     return float(np.fmax.reduce(np.convolve(scores, np.full(WINDOW, 1 / WINDOW), "valid")))

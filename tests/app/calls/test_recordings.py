@@ -30,9 +30,9 @@ def test_a_comparison_is_that_of_a_job(results):
         RECORDING["pre"], RECORDING["post"], rewards=np.array(RECORDING["rewards"]), **SECTIONS
     )
     query = 'from effects join comparisons using (recording) where "primary"'
-    *columns, _, _ = found._fields
+    columns = found._fields[:-3]
     (stored,) = results.sql(query).select(columns).to_pylist()
-    assert found[:-2] == pytest.approx(tuple(stored.values()), abs=1e-6)
+    assert found[:-3] == pytest.approx(tuple(stored.values()), abs=1e-6)
     assert (found.matched_by, found.left_out) == ("id", {})
 
 

@@ -35,7 +35,9 @@ class Input:
             self.name = f"the arrays given as {key!r}"
             self.value = given
         else:
-            raise ValueError("should be the path of a file")
+            raise ValueError(
+                "should be the path of a file, or from Python an array or a dict of them"
+            )
 
     def files(self) -> list[Path]:
         """The files that are hashed and shipped. Formats that span several files override this."""
@@ -68,9 +70,10 @@ class Input:
         try:
             return _join_sparse(self._named() if self.path is None else self._load())
         except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
-            raise InputError(
-                f"{self.name}: not a whole NumPy .npy or .npz file of plain arrays"
-            ) from error
+            problem = "not a whole NumPy .npy or .npz file of plain arrays"
+            if self.path is None:
+                problem = "each should be one array, with rows of equal length"
+            raise InputError(f"{self.name}: {problem}") from error
 
     def flat_arrays(self) -> dict[str, Any]:
         """`arrays()` as `numpy.savez` can write them, so that the file reads back the same."""

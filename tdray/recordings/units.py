@@ -137,8 +137,8 @@ def check_spikes_cover(name: str, spikes: Mapping[str, Floats], time: Floats) ->
         if start >= end:
             raise EmptyEpochError(f"{spans}; check `window`")
         raise InputError(
-            f"{spans}; is the file cut short, or on another clock (see time_offset)? If the cells "
-            "were recorded for that part only, "
+            f"{spans}; are the spikes cut short, or on another clock (see time_offset)? If the "
+            "cells were recorded for that part only, "
             f"set window = [{start:.12g}, {end:.12g}]"
         )
 

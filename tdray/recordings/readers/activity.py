@@ -99,7 +99,7 @@ def _cell_axis(shape: tuple[int, int], timing: Timing, keys: Keys, clock: Clock,
     if max(shape) < 3 * min(shape):
         raise InputError(
             f"{name}: has the shape {shape}, and the positions last as long as {expected:,.0f} "
-            "samples, so which side is time? Set activity_times to a file of the samples' times"
+            "samples, so which side is time? Give the samples' times as activity_times"
         )
     return int(shape[0] > shape[1])
 
@@ -118,8 +118,8 @@ def _sample_times(
         if not same:
             raise InputError(
                 f"{name}: has {count:,} samples without times, which are not the positions' "
-                f"{len(numbers):,} frames; set activity_rate, in Hz, or set activity_times to a "
-                "file of their times"
+                f"{len(numbers):,} frames; set activity_rate, in Hz, or give their times as "
+                "activity_times"
             )
         seconds, rows = np.unique(clock.seconds, return_index=True)
         return seconds[~np.isnan(seconds)], rows[~np.isnan(seconds)]

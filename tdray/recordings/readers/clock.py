@@ -84,7 +84,7 @@ def frame_clock(found: Positions, times: tuple[Timing, str] | None, keys: Keys, 
     if seconds is None:
         raise keys.not_found.get("columns.time") or InputError(
             f"{name}: has no times; set frame_rate, in Hz, or name them with "
-            'columns = { time = "NAME" }, or set frame_times to a file of them'
+            'columns = { time = "NAME" }, or give them as frame_times'
         )
     origin = float(np.fmin.reduce(seconds, initial=np.inf)) if timing.dated else None
     seconds = since(origin, seconds)
@@ -152,7 +152,7 @@ def frame_order(found: Positions, time: Floats, name: str) -> Ints:
         if in_order > 3 * given:
             raise InputError(
                 f"{name}, {found.place(int(backward[0]) + 1)}: the clock goes back, and the rows "
-                "in order of time are no path; does the file hold two recordings?"
+                "in order of time are no path; are they of two recordings?"
             )
     return order
 

@@ -169,8 +169,8 @@ class EpochSettings(EpochKeys):
             isinstance(reader, PositionReader) and reader.holds_spikes()
         ):
             raise InputError(
-                f"{source.name}: set `spikes` to the file of spikes that goes with it, or "
-                "`activity` to that of imaged cells"
+                f"{source.name}: set `spikes` to the spikes that go with it, or "
+                "`activity` to the imaged cells"
             )
         found: Spikes = source.reader_of(SpikeReader, "spikes").spikes(keys, clock)
         if len(found.trains) > MAX_CELLS:

@@ -94,7 +94,7 @@ class ReadOptions(Settings):
         return np.asarray(np.any([(start <= time) & (time < end) for start, end in windows], 0))
 
 
-_COLUMN = "a file in which that can be chosen, and no other key that chooses it"
+_COLUMN = "an input in which that can be chosen, and no other key that chooses it"
 # What an epoch's files must have for each key to apply. The keys not listed apply to all files.
 POSITION_KEYS = {
     "time_scale": "frame times as numbers",

@@ -1,15 +1,16 @@
 """Other libraries' objects as plain arrays, which can be hashed and submitted."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from tdray.recordings.readers.names import USUAL, plain, pose_name
 
 
-def as_arrays(given: Any) -> Any:
-    """Return the arrays in a pynapple object, a data frame or a list of spike trains.
+def as_arrays(given: Any, key: str) -> Any:
+    """Return the arrays in a pynapple object, a data frame or a list, as the value of `key`.
 
     Anything else comes back as it is. pynapple's objects get the names of its saved files.
     """
@@ -21,11 +22,28 @@ def as_arrays(given: Any) -> Any:
         return given.to_numpy() if unnamed and _counts_rows(given.index) else _of_pandas(given)
     if library in ("pyarrow", "polars") and hasattr(given, "schema"):
         return {name: np.asarray(given[name]) for name in _column_names(given.schema)}
-    if isinstance(given, list | tuple) and given and all(hasattr(g, "shape") for g in given):
-        given = dict(enumerate(given))
+    if hasattr(given, "__array__") and not sparse.issparse(given):
+        return np.asarray(given)
+    if isinstance(given, list | tuple):
+        given = _of_list(given, key)
     if isinstance(given, Mapping):
         return {k: v.t if type(v).__name__ == "Ts" else v for k, v in given.items()}
     return given
+
+
+def _of_list(given: Sequence[Any], key: str) -> Any:
+    """Rows of one length are an array. Spikes may also be a train for each cell."""
+    lengths = {len(each) if hasattr(each, "__len__") else None for each in given}
+    of_arrays = all(hasattr(each, "shape") for each in given)
+    pairs = lengths == {2} and len(given) > 2  # of time and cell
+    if key == "spikes" and None not in lengths and (len(lengths) != 1 or (of_arrays and not pairs)):
+        return dict(enumerate(given))
+    if len(lengths) > 1:
+        raise ValueError("should have rows of equal length")
+    try:
+        return np.asarray(given, np.float64)  # in which None is NaN
+    except (TypeError, ValueError):
+        raise ValueError("should be one path, or a list of numbers") from None
 
 
 def _column_names(schema: Any) -> list[str]:

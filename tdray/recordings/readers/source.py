@@ -40,7 +40,7 @@ class Source(Input):
     """A file, a folder or arrays, as the value of a key such as `position`."""
 
     def __init__(self, given: Any, folder: Path, key: str) -> None:
-        super().__init__(as_arrays(given), folder, key)
+        super().__init__(as_arrays(given, key), folder, key)
         self.key = key
         self.format: str | None = None
 

@@ -222,3 +222,20 @@ def test_columns_of_one_name_have_to_be_renamed(tmp_path):
     markers = write_table(tmp_path / "dlc.csv", ["time", "x", "y", "x", "y"], [[0, 1, 2, 3, 4]])
     with pytest.raises(InputError, match="name them apart"):
         read(markers, SPIKES)
+
+
+def test_lists_and_data_frames_serve_as_arrays():
+    pandas = pytest.importorskip("pandas")
+    rows = [[None if value != value else value for value in row] for row in FRAMES.tolist()]
+    table = pandas.DataFrame(FRAMES, columns=["time", "x", "y"])
+    for position in (rows, list(FRAMES), tuple(FRAMES.T), table, table.set_index("time")):
+        np.testing.assert_array_equal(rates(read(position, SPIKES)), rates(CLEAN))
+    pairs, trains = np.c_[formats.SPIKE_TIME, formats.SPIKE_CELL], list(SPIKES.values())
+    for spikes in (pairs.tolist(), list(pairs), trains, [train.tolist() for train in trains]):
+        np.testing.assert_array_equal(rates(read(FRAMES, spikes)), rates(CLEAN))
+    assert len(read(FRAMES, [TIME[:9], TIME[9:18]]).spikes) == 2
+    for position, message in (([[0, 1], [2]], "equal length"), (["a.csv", "b.csv"], "one path")):
+        with pytest.raises(ValueError, match=message):
+            read(position, SPIKES)
+    with pytest.raises(InputError, match="'spikes': each should be one array"):
+        read(FRAMES, {"spike_times": trains})

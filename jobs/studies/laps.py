@@ -10,7 +10,13 @@ import argparse
 from functools import partial
 from pathlib import Path
 
-from compare import DEFAULTS, FALLING, RISING, Condition, describe, run, synthetic
+from compare import DEFAULTS, DRAWS, FALLING, RISING, Condition, cleaned, describe, run, synthetic
+
+from tdray.analysis.remapping import controlled, crossed
+from tdray.analysis.remapping.comparison import gathered
+from tdray.analysis.remapping.pair import Pair
+from tdray.analysis.remapping.settings import Controls
+from tdray.recordings.simulator.rat import Rat, simulate
 
 FIRST_SEED = 700_000
 BELT, LINE, CORRIDOR = ({"track": track} for track in ("belt", "line", "corridor"))
@@ -24,6 +30,18 @@ UNCHANGED = {  # the variants take turns; and whether the epoch with the reward 
 }
 
 
+def moved(pull, seed):
+    """The crossed design's difference, with the declared endpoint at the new site beside it."""
+    rat = simulate(Rat(track=("belt", "line")[seed % 2], moved_reward=True, pull=pull), seed)
+    controls = Controls(seed=seed, draws=DRAWS)
+    pair = Pair(cleaned(list(rat.epochs.values()), rat.arena), rat.rewards, controls)
+    case = controlled.Case(pair, controls=controls)
+    items = [*controlled.policy_items(case, "post"), *crossed.items(case, rat.earlier_rewards)]
+    rows = gathered(case, (function(case, *arguments) for function, arguments in items))
+    sites = {row["site"]: row for row in rows["crossed"]}
+    return sites["difference"] | {"new": sites["new"]}
+
+
 def conditions(count):
     """By name, what to run. Each has its own seeds."""
     examiners = {
@@ -34,6 +52,13 @@ def conditions(count):
     examiners["line, pull 0.3"] = partial(synthetic, [LINE | DEFAULTS])
     stronger = [track | DEFAULTS | {"pull": 0.5} for track in (BELT, LINE)]
     examiners["belt or line, pull 0.5"] = partial(synthetic, stronger)
+    for pull in (0, 0.3):
+        examiners[f"moved reward, pull {pull}: the difference"] = partial(moved, pull)
+    examiners["belt or line, pull 0.3, no drift or turnover"] = partial(
+        synthetic, [track | DEFAULTS | {"drift": 0, "turnover": 0} for track in (BELT, LINE)]
+    )
+    many = [track | DEFAULTS | {"cells": 100} for track in (BELT, LINE)]
+    examiners["belt or line, pull 0.3, 100 cells"] = partial(synthetic, many)
     return {name: Condition(each, count, n) for n, (name, each) in enumerate(examiners.items())}
 
 
@@ -45,5 +70,7 @@ if __name__ == "__main__":
     given = parser.parse_args()
     found = run(conditions(given.count), given.log, FIRST_SEED, given.workers)
     found["all unchanged"] = [row for name in UNCHANGED for row in found[name]]
+    for name in [name for name in found if name.startswith("moved")]:
+        found[name.replace("the difference", "the new site")] = [row["new"] for row in found[name]]
     for name, rows in found.items():
         print(describe(name, rows))

@@ -96,11 +96,10 @@ def write_cohort(folder: Path, **options: Any) -> Path:
             found = _found_cells(simulated, cohort.unregistered, [cohort.seed, animal, day, 1])
             for epoch, recording in simulated.epochs.items():
                 keys = _write_epoch(folder, f"{name}/{epoch}", recording, found[epoch])
-                job.append(
-                    f"{epoch} = {{ {', '.join(f'{k} = {v!r}' for k, v in keys.items())} }}".replace(
-                        "'", '"'
-                    )
-                )
+                moved = simulated.earlier_rewards if epoch == "pre" else []
+                given = keys | ({"rewards": moved} if moved else {})
+                pairs = ", ".join(f"{key} = {json.dumps(value)}" for key, value in given.items())
+                job.append(f"{epoch} = {{ {pairs} }}")
             if cohort.calcium:
                 job.append(f'registration = "{name}/registered_cells.csv"')
                 _write(folder / name / "registered_cells.csv", _registered_cells(simulated, found))

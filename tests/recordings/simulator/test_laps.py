@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+import tdray
+from tdray.experiments.maps.cohort import write_cohort
 from tdray.recordings.frames import clean
 from tdray.recordings.movement import speeds_by_rewards
 from tdray.recordings.settings import MapSettings
@@ -35,3 +37,13 @@ def test_a_belts_fields_are_pulled_the_shorter_way_round():
 def test_the_settings_of_laps_need_a_track():
     with pytest.raises(ValueError, match="moved_reward is a setting of laps"):
         Rat(moved_reward=True)
+
+
+def test_a_written_cohort_runs_with_each_epochs_own_reward(tmp_path):
+    options = {"track": "corridor", "moved_reward": True, "cells": 2, "duration": 60}
+    job = write_cohort(tmp_path / "laps", recordings=1, **options)
+    job.write_text(job.read_text().replace('kind = "compare"', 'kind = "maps"'))
+    results = tdray.run(job, tmp_path / "out", workers=0, quiet=True, report=False)
+    assert len(set(results.table("rewards")["x"].to_pylist())) == 2
+    assert set(results.table("rate_maps")["direction"].to_pylist()) == {"forward"}
+    assert results.table("epochs")["coverage"].to_pylist() == [1, 1]

@@ -137,7 +137,7 @@ def reader(command, empty_results, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "jobs", tmp_path / "user/jobs")
     monkeypatch.chdir(tmp_path / "user")
     monkeypatch.syspath_prepend(tmp_path / "user")
-    with mock.patch.dict(catalogue.FEATURES):  # a page registers a family
+    with mock.patch.dict(catalogue.FEATURES), mock.patch.dict(catalogue.KINDS):  # a page adds some
         yield reader
 
 

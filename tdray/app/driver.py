@@ -99,7 +99,12 @@ def _run(job: Planned, pool: Pool, display: Display, report: bool) -> Results:
     with open_store(job.out, job.provenance, KINDS, display.note) as store:
         display.listener = lambda progress: store.record_progress(progress, pool.devices)
         try:
-            summary = job.experiment.run(Session(pool, store, display))
+            summary = job.experiment.run(session := Session(pool, store, display))
+            if failures := session.failures:
+                raise WorkError(
+                    f"{summary}\nFailed, and to be tried again by the next run: {len(failures):,} "
+                    f"of the job's units. The first: {failures[0]}"
+                )
         except WorkError as error:
             store.finish(str(error), pool.devices, failed=True)
             if report:

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import ClassVar, NamedTuple, Protocol
+from dataclasses import dataclass, field
+from typing import ClassVar, Protocol
 
 from tdray.cluster.pool import Pool
 from tdray.core.settings import Settings
@@ -25,12 +26,14 @@ class ProgressBar(Protocol):
         """Show a line of text."""
 
 
-class Session(NamedTuple):
+@dataclass(frozen=True)
+class Session:
     """What an experiment runs with."""
 
     pool: Pool
     store: Store
     progress: ProgressBar
+    failures: list[str] = field(default_factory=list)  # of the units so far
 
 
 class Experiment(ABC):
@@ -44,7 +47,7 @@ class Experiment(ABC):
     def run(self, session: Session) -> str:
         """Do what the store lacks, rebuild the derived tables, and return a summary to print.
 
-        Raises WorkError at the end, with everything else stored, if some of the work failed.
+        If a unit failed, the run fails. Raise WorkError at the end to say so in your own words.
         """
 
 

@@ -34,13 +34,13 @@ class Unit(NamedTuple):
 
     key: str  # its id in the ledger, and the name of its checkpoints
     label: str  # for messages
-    rounds: Callable[["Log"], Rounds]
+    rounds: Callable[["Checkpoint"], Rounds]
     cost: float = 1.0  # its share of the progress bar
-    steps: int = 1  # of which `Log.save` counts the finished ones
+    steps: int = 1  # of which `Checkpoint.save` counts the finished ones
 
 
-class Log:
-    """What a unit has done so far, beginning with what the checkpoints of earlier runs hold."""
+class Checkpoint:
+    """What a unit has done so far, in this run and in earlier ones."""
 
     def __init__(self, session: Session, key: str) -> None:
         self.step = 0
@@ -50,20 +50,24 @@ class Log:
         self._saved: list[NamedArrays] = []
         self._unsaved: list[NamedArrays] = []
         self._saved_at = time.monotonic()
-        # A checkpoint is named for the step after which its history begins. So a part left over
-        # from a damaged series cannot misfit, and one without history replaces the one before.
+        # Each file is named for the step at which its history begins, and leads to the next by its
+        # own last step. A file without history therefore replaces the one before it.
         self._first = 0
         while (arrays := self._store.load_checkpoint(f"{key}/{self.step}")) is not None:
+            if arrays.get("step", 0) <= self.step:  # not one of ours
+                break
             self.step, self.state = int(arrays["step"]), _group(arrays, "state.")
             if history := _group(arrays, "history."):
                 self._saved.append(history)
                 self._first = self.step
 
     def save(self, step: int, state: NamedArrays, **history: Any) -> None:
-        """Note that `step` steps are done, and write a checkpoint if the last one is old.
+        """Note that `step` steps are done, and write that to the store if it is time to.
 
         `state` replaces the earlier one. The arrays of `history` add to the earlier ones.
         """
+        if step <= self.step:
+            raise ValueError(f"`step` counts the steps done, and so should be above {self.step}")
         self.step, self.state = step, dict(state)
         self._unsaved += [history] if history else []
         if time.monotonic() - self._saved_at < CHECKPOINT_SECONDS:
@@ -94,7 +98,8 @@ def _joined(parts: list[NamedArrays]) -> dict[str, Any]:
 def run_units(session: Session, stage: str, ledger: Ledger, units: Iterable[Unit]) -> list[str]:
     """Run and commit the units that `ledger` lacks, and return the reasons of those that failed.
 
-    A unit begins only when a worker has room for it, so the driver holds few at a time.
+    A unit begins only when a worker has room for it, so the driver holds few at a time. The
+    session keeps the reasons too, and the run ends as failed whatever the caller does with them.
     """
     done = session.store.resume(ledger)
     missing = [unit for unit in units if unit.key not in done]
@@ -105,6 +110,7 @@ def run_units(session: Session, stage: str, ledger: Ledger, units: Iterable[Unit
         running, place = outcome.work.tag
         for work in running.receive(place, outcome):
             session.pool.add(work)
+    session.failures.extend(failures)
     return failures
 
 
@@ -113,17 +119,17 @@ class _Running:
 
     def __init__(self, session: Session, ledger: Ledger, unit: Unit, failures: list[str]) -> None:
         self._session, self._ledger, self._unit, self._failures = session, ledger, unit, failures
-        self._log = Log(session, unit.key)
-        self._rounds = unit.rounds(self._log)
+        self._checkpoint = Checkpoint(session, unit.key)
+        self._rounds = unit.rounds(self._checkpoint)
         self._answers: dict[int, tuple[Any, str | None]] = {}  # of this round: values and errors
         self._calls = 0
         self._shown = 0.0  # its part of the progress bar so far
 
     def receive(self, place: int, outcome: Outcome) -> list[Work]:
         """Return the next round, once this one is whole."""
-        self._log.seconds += outcome.seconds
+        self._checkpoint.seconds += outcome.seconds
         self._answers[place] = outcome.value, outcome.error
-        self._show(self._log.step + len(self._answers) / self._calls)
+        self._show(self._checkpoint.step + len(self._answers) / self._calls)
         if len(self._answers) < self._calls:
             return []
         values, errors = zip(*map(self._answers.pop, range(self._calls)), strict=True)
@@ -145,7 +151,7 @@ class _Running:
             pass  # it leaves no rows, so the next run tries it again
         else:
             self._calls = len(calls)
-            self._show(self._log.step)
+            self._show(self._checkpoint.step)
             work = [
                 Work(f, tuple(args), unit.label, (self, n)) for n, (f, *args) in enumerate(calls)
             ]

@@ -21,7 +21,7 @@ def session(new_store):
 def test_units_begin_only_as_there_is_room_and_get_their_results_in_order(session):
     events = []
 
-    def rounds(key, _log):
+    def rounds(key, _checkpoint):
         events.append(f"begin {key}")
         assert (yield []) == []
         assert (yield [(abs, -n) for n in range(3)]) == [0, 1, 2]
@@ -36,7 +36,7 @@ def test_units_begin_only_as_there_is_room_and_get_their_results_in_order(sessio
 
 
 def test_a_failure_that_a_unit_does_not_catch_costs_that_unit_alone(session):
-    def rounds(key, _log):
+    def rounds(key, _checkpoint):
         yield [(int, "1"), (int, key)]
         return rows(key)
 
@@ -52,11 +52,20 @@ def test_a_log_is_taken_up_where_its_last_checkpoint_was(
     session, monkeypatch, tmp_path, with_history
 ):
     for steps in ((1, 2, 3), (4, 5, 6)):
-        log = runner.Log(session, "a")
+        checkpoint = runner.Checkpoint(session, "a")
         for step in steps:
             monkeypatch.setattr(runner, "CHECKPOINT_SECONDS", 1e9 if step % 3 == 1 else 0)
-            log.save(step, {"at": step}, **({"seen": [step]} if with_history else {}))
-    log = runner.Log(session, "a")
-    assert (log.step, log.state) == (6, {"at": 6})
-    assert list(log.history().get("seen", [])) == [1, 2, 3, 4, 5, 6] * with_history
+            checkpoint.save(step, {"at": step}, **({"seen": [step]} if with_history else {}))
+    checkpoint = runner.Checkpoint(session, "a")
+    assert (checkpoint.step, checkpoint.state) == (6, {"at": 6})
+    assert list(checkpoint.history().get("seen", [])) == [1, 2, 3, 4, 5, 6] * with_history
     assert len(list(tmp_path.glob("out/checkpoints/*"))) == (4 if with_history else 1)
+
+
+def test_a_step_has_to_advance_and_a_file_without_one_counts_as_absent(session):
+    for arrays in ({"weights": [1]}, {"step": 0}):
+        session.store.save_checkpoint("a/0", arrays)
+        checkpoint = runner.Checkpoint(session, "a")
+        assert (checkpoint.step, checkpoint.state) == (0, {})
+    with pytest.raises(ValueError, match="above 0"):
+        checkpoint.save(0, {})

@@ -27,14 +27,14 @@ def stride(seed, step):
     return np.random.default_rng([seed, step]).normal()
 
 
-def walk(seed, steps, log):
+def walk(seed, steps, checkpoint):
     try:
-        for step in range(log.step, steps):
+        for step in range(checkpoint.step, steps):
             [length] = yield [(stride, seed, step)]
-            place = log.state.get("place", 0) + length
-            log.save(step + 1, {"place": place}, place=[place])
+            place = checkpoint.state.get("place", 0) + length
+            checkpoint.save(step + 1, {"place": place}, place=[place])
         rows = {"walks": {"status": "ok", "end": place}}
-        rows["places"] = log.history() | {"step": range(steps)}
+        rows["places"] = checkpoint.history() | {"step": range(steps)}
     except runner.CallError:
         rows = {"walks": {"status": "failed"}}
     return LEDGER.build(rows, walk_id=str(seed))
@@ -62,8 +62,7 @@ class WalkJob(Job, Experiment):
             runner.Unit(str(seed), f"walk {seed}", partial(walk, seed, self.steps), 1, self.steps)
             for seed in range(self.seeds)
         )
-        if failures := runner.run_units(session, "Walking", LEDGER, units):
-            raise tdray.WorkError(failures[0])
+        runner.run_units(session, "Walking", LEDGER, units)
         return f"{self.seeds} walks."
 
 

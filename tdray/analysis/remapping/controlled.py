@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tdray.analysis.remapping.cell_maps import CellMaps
-from tdray.analysis.remapping.endpoint import MANY_CELLS, Endpoint, log_ratio, p_value, split
+from tdray.analysis.remapping.endpoint import MANY_CELLS, EffectScorer, log_ratio, p_value, split
 from tdray.analysis.remapping.exchange import exchanged_maps, exchanges
 from tdray.analysis.remapping.map_change import map_change
 from tdray.analysis.remapping.null import Null
@@ -31,7 +31,7 @@ class Case:
     pair: Pair
     learning: Learning = field(default_factory=Learning)
     controls: Controls = field(default_factory=Controls)
-    _endpoints: dict[PolicyName, Endpoint] = field(default_factory=dict, init=False)
+    _endpoints: dict[PolicyName, EffectScorer] = field(default_factory=dict, init=False)
 
     @cached_property
     def cells(self) -> CellMaps:
@@ -43,12 +43,12 @@ class Case:
         """Return the draws of those maps had no cell changed."""
         return Null(self.cells, self.controls.seed)
 
-    def endpoint(self, policy: PolicyName) -> Endpoint:
+    def endpoint(self, policy: PolicyName) -> EffectScorer:
         """Return the scorer of maps under a policy."""
         if policy not in self._endpoints:
             chains = [self.pair.transitions(policy, fold) for fold in FOLDS]
             seed = self.controls.seed
-            self._endpoints[policy] = Endpoint(self.pair.states, chains, self.learning, seed)
+            self._endpoints[policy] = EffectScorer(self.pair.states, chains, self.learning, seed)
         return self._endpoints[policy]
 
     def draws(self, policy: PolicyName) -> int:
@@ -90,7 +90,10 @@ def observe(case: Case, policy: PolicyName) -> RowsByTable:
     unchanged: list[Floats] = []
 
     def baselines() -> Iterator[Floats]:
-        """Each is drawn once and not kept, so its floors are taken as it passes."""
+        """Yield the maps under no change, and note the first ones' floors in `unchanged`.
+
+        To keep the maps for a second pass would take too much memory.
+        """
         for version in case.null.baseline_maps(range(BASELINE_DRAWS)):
             if policy == POLICIES[0] and len(unchanged) < 2 * FLOOR_DRAWS:
                 unchanged.append(endpoint.floors(version))
@@ -170,7 +173,7 @@ def try_shams(case: Case, numbers: range) -> RowsByTable:
             continue
         places = pair.states.coordinates[sites]
         states = replace(pair.states, reward_sites=places)
-        endpoint = Endpoint(states, chains, case.learning, controls.seed)
+        endpoint = EffectScorer(states, chains, case.learning, controls.seed)
         effect, *unchanged = endpoint.effects([case.cells.maps, *case.null.baseline_maps([number])])
         rows.append(
             {

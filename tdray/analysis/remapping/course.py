@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from tdray.analysis.remapping.controlled import BASELINE_DRAWS, Case, RowsByTable
-from tdray.analysis.remapping.endpoint import Endpoint
+from tdray.analysis.remapping.endpoint import EffectScorer
 from tdray.analysis.remapping.pair import FOLDS, IncomparableError, Pair, rewarded_states
 from tdray.analysis.remapping.settings import Controls, Learning
 from tdray.recordings.frames import Frames
@@ -43,7 +43,7 @@ def course_rows(
         except IncomparableError as error:
             row["reason"] = str(error)
             continue
-        endpoint = Endpoint(states, chains, learning, controls.seed)
+        endpoint = EffectScorer(states, chains, learning, controls.seed)
         [effect] = endpoint.effects([case.cells.maps])
         unchanged = endpoint.effects(case.null.baseline_maps(range(BASELINE_DRAWS)))
         row |= {

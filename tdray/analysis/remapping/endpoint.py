@@ -22,7 +22,7 @@ MANY_CELLS = 128
 TIE = 1e-6  # float32 rounding in the noise term stays well below this
 
 
-class Endpoint:
+class EffectScorer:
     """One set of states and pair of chains, on which any version of the maps can be scored."""
 
     def __init__(

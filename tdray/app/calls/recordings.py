@@ -16,6 +16,7 @@ from tdray.analysis.remapping.controlled import Case
 from tdray.analysis.remapping.settings import POLICIES, Controls, Learning
 from tdray.app.calls.problem import Section
 from tdray.app.validation import validate_arguments
+from tdray.cluster.environment import one_thread
 from tdray.core.arrays import Floats
 from tdray.core.errors import InputError
 from tdray.core.settings import Settings
@@ -95,6 +96,7 @@ class _CompareArguments(Settings):
     compare: Controls = Controls()
 
 
+@one_thread()
 def rate_maps(epoch: Section, *, arena: Section, maps: Section | None = None) -> RateMaps:
     """Return each cell's rate map (eq. 2.5) in one epoch.
 
@@ -110,7 +112,7 @@ def rate_maps(epoch: Section, *, arena: Section, maps: Section | None = None) ->
     given = validate_arguments(_MapArguments, dict(locals()), "rate_maps")
     recording = RecordingSettings(name="rate_maps", pre=given.epoch)
     as_open = given.arena.model_copy(update={"open": True})  # these maps need no chain
-    loaded = load(recording, as_open, given.maps)
+    loaded = load(recording, as_open, given.maps, called="rate_maps")
     frames = loaded.epochs["pre"]
     found, geometry = epoch_maps(frames), frames.geometry
     rates = np.full((len(frames.cells), len(found.valid)), np.nan)
@@ -130,6 +132,7 @@ def rate_maps(epoch: Section, *, arena: Section, maps: Section | None = None) ->
     )
 
 
+@one_thread()
 def measure_cells(
     recording: Section,
     *,
@@ -152,10 +155,13 @@ def measure_cells(
     if isinstance(recording, Mapping):
         recording = {"name": "measure_cells", **recording}
     given = validate_arguments(_MeasureArguments, dict(locals()), "measure_cells")
-    tables = recording_rows(load(given.recording, given.arena, given.maps), given.measures, "")
+    tables = recording_rows(
+        load(given.recording, given.arena, given.maps, called="measure_cells"), given.measures, ""
+    )
     return {name: rows.drop_columns(["recording_id", "recording"]) for name, rows in tables.items()}
 
 
+@one_thread()
 def compare(
     pre: Section,
     post: Section,
@@ -188,7 +194,7 @@ def compare(
     recording = validate_arguments(
         RecordingSettings, keys | {"registration": given.registration}, "compare"
     )
-    loaded = load(recording, given.arena, given.maps, for_comparison=True)
+    loaded = load(recording, given.arena, given.maps, for_comparison=True, called="compare")
     refuse_repeats([loaded])
     roster = loaded.roster
     if roster.matched_by == "row number":

@@ -25,7 +25,7 @@ from tdray.experiments.compare.tables import ANIMALS, COHORT, LEDGER
 from tdray.experiments.maps.experiment import MapsExperiment
 from tdray.experiments.maps.settings import RecordingSettings
 from tdray.experiments.maps.summary import cell_lines
-from tdray.experiments.runner import Call, CallError, Log, Rounds, Unit, run_units
+from tdray.experiments.runner import Call, CallError, Checkpoint, Rounds, Unit, run_units
 from tdray.results.store import Store
 
 UNNAMED = "unnamed"  # if no recording names its animal they count as one
@@ -79,7 +79,9 @@ class CompareExperiment(Experiment):
         shared = job.arena, job.maps, sorted(job.protocol), job.td, job.compare, job.seeds
         return fingerprint(NUMERICS_VERSION, settings.identity, *shared)
 
-    def _rounds(self, session: Session, settings: RecordingSettings, log: Log) -> Rounds:
+    def _rounds(
+        self, session: Session, settings: RecordingSettings, checkpoint: Checkpoint
+    ) -> Rounds:
         job, rows = self.job, RowsByTable()
         outcome: dict[str, Any] = {"status": "ok"}
         if isinstance(pair := self._pair(settings.name), str):
@@ -91,7 +93,7 @@ class CompareExperiment(Experiment):
                 rows = gathered(case, (yield self._calls(session, settings, case)))
             except CallError as error:
                 outcome = {"status": "failed", "reason": str(error)}
-            outcome["seconds"] = log.seconds
+            outcome["seconds"] = checkpoint.seconds
         outcome["pre_epoch"], outcome["post_epoch"] = settings.compared
         rows["comparisons"] = [rows.get("comparisons", [{}])[0] | outcome]
         key = {"recording": settings.name, "animal": settings.animal or UNNAMED}

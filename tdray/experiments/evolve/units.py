@@ -20,7 +20,7 @@ from tdray.experiments.evolve.rows import commit_row, evolution_rows
 from tdray.experiments.evolve.search import Search
 from tdray.experiments.evolve.space import Space
 from tdray.experiments.evolve.tables import LEDGER
-from tdray.experiments.runner import Call, CallError, Log, Rounds, Unit
+from tdray.experiments.runner import Call, CallError, Checkpoint, Rounds, Unit
 from tdray.tasks.base import Process
 
 SEGMENT_SECONDS = 2.0  # of whole generations in one call
@@ -36,19 +36,21 @@ def evolution_unit(
     """Return the unit of one evolution. `processes` are looked up only when it begins."""
     td, key = condition.td, fingerprint(condition.condition_id, control, seed)
 
-    def rounds(log: Log) -> Rounds:
+    def rounds(checkpoint: Checkpoint) -> Rounds:
         process, shared = processes[td.episode_length]
         space = Space.of(condition.features.parametric(process.states, seed), search)
         evolution = Evolution(seed, control, td, search.under(control), space)
         try:
-            yield from _generations(evolution, process, shared, log)
-            vectors = np.array([space.box.start, log.state["solution"]])
+            yield from _generations(evolution, process, shared, checkpoint)
+            vectors = np.array([space.box.start, checkpoint.state["solution"]])
             tuned = yield [(tune, shared, evolution, vectors, run) for run in range(TUNING_RUNS)]
             [assessment] = yield [(assess, shared, evolution, vectors, best_rates(tuned))]
-            rows = evolution_rows(evolution, process.states, History(**log.history()), assessment)
+            rows = evolution_rows(
+                evolution, process.states, History(**checkpoint.history()), assessment
+            )
         except CallError as error:
             rows = {"evolutions": {"status": "failed", "reason": str(error)}}
-        rows["evolutions"] |= commit_row(condition, evolution) | {"seconds": log.seconds}
+        rows["evolutions"] |= commit_row(condition, evolution) | {"seconds": checkpoint.seconds}
         return LEDGER.build(rows, evolution_id=key, seed=seed, control=control)
 
     cost = td.updates * td.batch_size * (BLIND_COST if control == "random_scores" else 1)
@@ -56,15 +58,15 @@ def evolution_unit(
 
 
 def _generations(
-    evolution: Evolution, process: Process, shared: Shared, log: Log
+    evolution: Evolution, process: Process, shared: Shared, checkpoint: Checkpoint
 ) -> Generator[list[Call], list[Any], None]:
     """A call holds whole generations, or else a share of one generation's candidates."""
     method, total = method_of(evolution), evolution.search.generations
     population = method.population(evolution.search)
     shares = population * evolution.candidate_seconds(len(process.states)) // SHARE_SECONDS
     segment = max(1, int(SEGMENT_SECONDS / evolution.generation_seconds(process)))
-    while (done := log.step) < total:
-        state = log.state or method.start()
+    while (done := checkpoint.step) < total:
+        state = checkpoint.state or method.start()
         if evolution.blind or min(shares, population) <= 1:
             generations = range(done, min(done + segment, total))
             [(state, history)] = yield [(run_generations, shared, evolution, state, generations)]
@@ -73,4 +75,4 @@ def _generations(
             parts = np.array_split(drawn, int(min(shares, population)))
             scores = yield [(score_candidates, shared, evolution, done, part) for part in parts]
             state, history = tell(evolution, asked, drawn, np.concatenate(scores))
-        log.save(done + len(history.scores), state, **history._asdict())
+        checkpoint.save(done + len(history.scores), state, **history._asdict())

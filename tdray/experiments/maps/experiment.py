@@ -13,7 +13,7 @@ from tdray.experiments.maps.rows import recording_rows
 from tdray.experiments.maps.settings import Loaded, RecordingSettings, load
 from tdray.experiments.maps.summary import cell_lines, epoch_line
 from tdray.experiments.maps.tables import LEDGER
-from tdray.experiments.runner import Log, Rounds, Unit, run_units
+from tdray.experiments.runner import Checkpoint, Rounds, Unit, run_units
 from tdray.recordings.recording import EmptyEpochError
 from tdray.recordings.settings import MapSettings
 from tdray.tasks.arena import Arena
@@ -85,7 +85,7 @@ class MapsExperiment(Experiment):
         measures = [job.measures] * (job.measures != MeasureSettings())
         key = fingerprint(NUMERICS_VERSION, settings.identity, job.arena, job.maps, *measures)
 
-        def rounds(_log: Log) -> Rounds:
+        def rounds(_checkpoint: Checkpoint) -> Rounds:
             yield []  # no calls: an epoch's maps take less time than sending its frames to a worker
             return recording_rows(recording, job.measures, key)
 

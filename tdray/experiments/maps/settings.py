@@ -136,9 +136,16 @@ class Loaded(NamedTuple):
 
 
 def load(
-    settings: RecordingSettings, arena: Arena, maps: MapSettings, for_comparison: bool = False
+    settings: RecordingSettings,
+    arena: Arena,
+    maps: MapSettings,
+    for_comparison: bool = False,
+    called: str = "",
 ) -> Loaded:
-    """Return the recording's cleaned epochs. An InputError names the recording and the epoch."""
+    """Return the recording's cleaned epochs.
+
+    An InputError names the recording, or else the function that was `called`, and the epoch.
+    """
     where, files = "", settings.named_epochs
     compared = settings.compared if for_comparison else ()
 
@@ -186,5 +193,6 @@ def load(
             # Refuses a reward outside the arena, or where no epoch came.
             arena.states(visited | for_comparison, rewards)
     except InputError as error:
-        raise type(error)(f"recording {settings.name!r}{where}: {error}") from error
+        where = "" if called and len(files) == 1 else where
+        raise type(error)(f"{called or f'recording {settings.name!r}'}{where}: {error}") from error
     return Loaded(settings, epochs, marks, roster)

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from tdray.cluster.work import Shared
 from tdray.experiments.base import Session
-from tdray.experiments.runner import CallError, Log, Rounds, Unit
+from tdray.experiments.runner import CallError, Checkpoint, Rounds, Unit
 from tdray.experiments.sweep.plan import packed
 from tdray.experiments.sweep.rows import failed_rows
 from tdray.experiments.sweep.tables import LEARNER_LEDGER, LEARNERS
@@ -33,7 +33,7 @@ def learner_units(
     for_gpu = session.pool.call(has_gpu, label="looking for a GPU")
     done = session.store.resume(LEARNER_LEDGER)
 
-    def rounds(prepared: Shared, bundles: list[Bundle], log: Log) -> Rounds:
+    def rounds(prepared: Shared, bundles: list[Bundle], log: Checkpoint) -> Rounds:
         try:
             while True:
                 arguments = prepared, features, bundles, log.state, for_gpu, keep_values

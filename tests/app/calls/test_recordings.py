@@ -32,7 +32,7 @@ def test_a_comparison_is_that_of_a_job(results):
     query = 'from effects join comparisons using (recording) where "primary"'
     columns = found._fields[:-3]
     (stored,) = results.sql(query).select(columns).to_pylist()
-    assert found[:-3] == pytest.approx(tuple(stored.values()), abs=1e-6)
+    assert found[:-3] == tuple(stored.values())
     assert (found.matched_by, found.left_out) == ("id", {})
 
 
@@ -49,3 +49,8 @@ def test_what_cannot_be_compared_is_named(changes, message):
     given = {key: RECORDING[key] for key in ("pre", "post", "rewards")} | SECTIONS
     with pytest.raises(tdray.InputError, match=message):
         tdray.compare(**given | changes)
+
+
+def test_an_error_names_the_call_and_no_recording():
+    with pytest.raises(tdray.InputError, match=r"^rate_maps: [^,]*`window` holds no frames"):
+        tdray.rate_maps(RECORDING["pre"] | {"window": [9e5, 1e6]}, arena=JOB["arena"])

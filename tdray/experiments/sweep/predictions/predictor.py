@@ -12,7 +12,7 @@ from tdray.cluster.work import Shared
 from tdray.core.arrays import Matrix
 from tdray.core.errors import InputError
 from tdray.experiments.base import Session
-from tdray.experiments.runner import Log, Rounds, Unit
+from tdray.experiments.runner import Checkpoint, Rounds, Unit
 from tdray.experiments.sweep.predictions.plan import METHODS, PointGroup, TheorySettings, plan
 from tdray.experiments.sweep.predictions.tables import CURVE_LEDGER, PLATEAUS, SPECTRUM_LEDGER
 from tdray.experiments.sweep.predictions.work import Fault, Piece, solve, unit_id
@@ -130,7 +130,7 @@ class Predictor:
             for pieces, seconds in _items(case, list(self._missing(case))):
                 yield Unit("", label, partial(self._rounds, case.feature_set, pieces), seconds)
 
-    def _rounds(self, name: str, pieces: list[Piece], _log: Log) -> Rounds:
+    def _rounds(self, name: str, pieces: list[Piece], _log: Checkpoint) -> Rounds:
         """The pieces go to several ledgers, so they are stored here, each by itself."""
         process = self._share(self._processes[pieces[0].points[0].episode_length])
         [answers] = yield [(solve, process, self._features, name, self._identities[name], pieces)]

@@ -43,6 +43,7 @@ class Geometry(ABC):
     extent: Extent  # of what `draw` returns
     outline: Floats = np.zeros((0, 2, 2))  # [segment, end, xy]: walls, or a track's edges
     directions: Ints | None = None  # [bin]: an index into DIRECTIONS, where bins have one
+    rebuild: Callable[..., "Geometry"]  # set by `Arena`: builds it anew, with some keys changed
 
     @abstractmethod
     def outside(self, points: Floats) -> Bools:
@@ -162,9 +163,9 @@ class Geometry(ABC):
     def interpolation(self, places: Floats) -> Sparse:
         """Return the weights [place, bin] that read a map between its bins' centres."""
 
-    @abstractmethod
     def rebinned(self, size: float) -> "Geometry":
         """Return the same arena in bins of `size` cm. Places mean the same in both."""
+        return self.rebuild(bin=size)
 
     @abstractmethod
     def blur(self, maps: Floats) -> Floats:

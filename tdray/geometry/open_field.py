@@ -16,7 +16,11 @@ MOVES = np.array([(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1) if x or y])
 
 
 class OpenField(Geometry):
-    """A rectangle. Bins are numbered x first, and the last may reach past its edge."""
+    """A rectangle. Bins are numbered x first, and the last may reach past its edge.
+
+    A subclass in which lines are not straight sets `euclidean` to False, and gives its own
+    `neighbours`, `distance` and `smooth`.
+    """
 
     euclidean: ClassVar[bool] = True
 
@@ -63,6 +67,8 @@ class OpenField(Geometry):
         return np.tile(1.0 * (MOVES == 0).any(axis=1), (len(bins), 1))
 
     def destinations(self, bins: Ints) -> Floats:
+        if not self.euclidean:  # a barred move gains nothing, however short the way beyond it
+            return super().destinations(bins)
         return np.asarray(self.centres[bins, None] + self.bin * MOVES)
 
     def count_moves(self, places: Floats, linked: Bools, running: Bools, subset: Bools) -> Floats:
@@ -86,6 +92,8 @@ class OpenField(Geometry):
         return counts[:, MOVES[:, 0] + 1, MOVES[:, 1] + 1].astype(np.float64)
 
     def smooth_moves(self, counts: Floats, sigma: float) -> Floats:
+        if not self.euclidean:
+            return self._spread(counts, sigma * self.bin)
         reach = kernel.REACH * sigma
         offsets = np.arange(1 - math.ceil(reach), math.ceil(reach)) / reach
         stencil = kernel.triweight(1 - offsets[:, None] ** 2 - offsets**2)[..., None]
@@ -116,14 +124,22 @@ class OpenField(Geometry):
         rows = (weights.ravel(), bins.ravel(), 4 * np.arange(len(points) + 1))
         return sparse.csr_array(rows, shape=(len(points), len(self.centres)))
 
-    def rebinned(self, size: float) -> "OpenField":
+    def rebinned(self, size: float) -> Geometry:
+        if not self.euclidean:
+            return super().rebinned(size)
         x, y = zip(self.low, self.low + ((self.high - self.low) // size + 1) * size, strict=True)
         return OpenField(x, y, size)
 
     def blur(self, maps: Floats) -> Floats:
+        if not self.euclidean:
+            return self._spread(maps, self.bin)
         images = maps.reshape(*self.shape, -1)
         blurred = ndimage.gaussian_filter(images, 1, mode="constant", radius=2, axes=(0, 1))
         return np.asarray(blurred.reshape(maps.shape))
+
+    def _spread(self, maps: Floats, sigma: float) -> Floats:
+        bins = np.flatnonzero(maps.any(axis=1) & self.inside)
+        return self.smooth(self.centres[bins], maps[bins].__getitem__, maps.shape[1], sigma)
 
     def draw(self, values: Floats) -> Floats:
         return values.reshape(*values.shape[:-1], *self.shape).swapaxes(-1, -2)

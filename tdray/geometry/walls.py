@@ -157,23 +157,9 @@ class Walled(OpenField):
         parted = blocked(self._walls, self.centres[bins, None], self.centres[ahead])
         return np.where(parted | ~self.inside[ahead] | ~self.inside[bins, None], -1, ahead)
 
-    def destinations(self, bins: Ints) -> Floats:
-        """A move into a wall gains nothing, though the way from its far side may be short."""
-        return Geometry.destinations(self, bins)
-
     def count_moves(self, places: Floats, linked: Bools, running: Bools, subset: Bools) -> Floats:
         own = self.bin_of(places) == super().bin_of(places)
         return super().count_moves(places, linked, running & own, subset)
-
-    def smooth_moves(self, counts: Floats, sigma: float) -> Floats:
-        return self._spread(counts, sigma * self.bin)
-
-    def blur(self, maps: Floats) -> Floats:
-        return self._spread(maps, self.bin)
-
-    def _spread(self, maps: Floats, sigma: float) -> Floats:
-        bins = np.flatnonzero(maps.any(axis=1) & self.inside)
-        return self.smooth(self.centres[bins], maps[bins].__getitem__, maps.shape[1], sigma)
 
     def _blocks(self, places: Floats, sigma: float) -> Iterator[kernel.Block]:
         centres = self.centres.reshape(*self.shape, 2)
@@ -210,5 +196,7 @@ class Walled(OpenField):
         ways = ways.T if few is others else ways
         return np.where(ways < FAR, ways, np.inf).reshape(*points.shape[:-1], len(others))
 
-    def rebinned(self, size: float) -> OpenField:
-        return Walled(self.field.rebinned(size), self._walls)
+    def rebinned(self, size: float) -> Geometry:
+        coarse = self.field.rebinned(size)
+        assert isinstance(coarse, OpenField)
+        return Walled(coarse, self._walls)

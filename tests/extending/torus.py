@@ -1,14 +1,16 @@
-"""A toy geometry: a rectangle whose opposite edges are joined."""
+"""A toy geometry: a square whose opposite edges are joined."""
 
 import numpy as np
+from pydantic import PositiveFloat
 
-from tdray.geometry.base import Geometry
 from tdray.geometry.open_field import MOVES, OpenField
 
 
 class Torus(OpenField):
     euclidean = False
-    destinations = Geometry.destinations
+
+    def __init__(self, side: PositiveFloat, bin):
+        super().__init__((0, side), (0, side), bin)
 
     def neighbours(self, bins):
         column, row = np.unravel_index(bins[:, None], self.shape)

@@ -9,16 +9,20 @@ from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 
 from tdray.core.arrays import Floats, Ints
+from tdray.core.errors import InputError
 from tdray.geometry.base import DIRECTIONS, Geometry
 from tdray.report.images import CENTIMETRES, colour_bar
 from tdray.report.style import GREY, INK
 from tdray.results.reader import Results
-from tdray.tasks.arena import Arena
+from tdray.tasks.arena import SHAPES, Arena
 
 
 def geometry_of(results: Results) -> Geometry:
     """Return the geometry of a job that has an `[arena]`."""
-    return Arena.model_validate(results.job["arena"]).geometry
+    arena = results.job["arena"]
+    if arena["shape"] not in SHAPES:
+        raise InputError(f"arena.shape: register {arena['shape']!r} in SHAPES to draw this report")
+    return Arena.model_validate(arena).geometry
 
 
 def curved_geometry(results: Results) -> Geometry | None:

@@ -154,10 +154,13 @@ class RecordedFeatures(EpochKeys, FeatureSettings):
             for key, field in EpochKeys.model_fields.items()
             if key in self.overrides or getattr(self, key) != field.default
         }
-        if own.get("spikes") or own.get("activity"):  # either takes the place of the other
-            own = {"spikes": None, "activity": None} | own
+        inherited = given(task)
+        for kind, other in (("spikes", "activity"), ("activity", "spike")):
+            if own.get(kind):  # it takes the place of the other, and of the other's keys
+                stems = (other, "sampling_rate") if kind == "activity" else other
+                inherited = {k: v for k, v in inherited.items() if not k.startswith(stems)}
         try:
-            return EpochSettings.model_validate(given(task) | own)
+            return EpochSettings.model_validate(inherited | own)
         except ValidationError as error:
             problem = error.errors()[0]["msg"].removeprefix("Value error, ")
             raise InputError(f"features, with the task's keys: {problem}") from error

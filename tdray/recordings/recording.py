@@ -20,6 +20,7 @@ class Activity:
     values: Floats  # [sample, cell]: float32, NaN where missing
     cells: tuple[str, ...]
     unit: str = "a.u."
+    unchosen: tuple[str, ...] = ()  # the file's other cells, which the key `cells` left out
 
 
 @dataclass(frozen=True, eq=False)

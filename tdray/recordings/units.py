@@ -8,6 +8,7 @@ import numpy as np
 from tdray.core.arrays import Floats
 from tdray.core.errors import InputError
 from tdray.geometry.base import Geometry
+from tdray.recordings.readers.keys import ReadOptions
 from tdray.recordings.recording import EmptyEpochError, Recording
 
 TICKS = {1e3: "milliseconds", 1e6: "microseconds", 1e9: "nanoseconds"}
@@ -18,7 +19,8 @@ MIN_EXTENT = 0.04  # of the arena; positions in metres cover 0.01
 MAX_SILENT_END = 0.05  # of the frames, before the first spike or after the last
 MANY_SPIKES = 500
 MAX_OVERSHOOT = 1.25  # of the arena: a path that is no wider is in centimetres, and the arena small
-MAX_MISMATCH = 0.05  # between the lengths of a path and of activity that only a rate times
+MAX_MISMATCH = 2.0  # s between the ends of a path and of activity that only a rate times
+LEAST_IMAGED = 0.2  # of the frames
 
 
 def _likely_unit(ratio: float, units: Mapping[float, str]) -> tuple[str, float]:
@@ -83,11 +85,8 @@ def _apart(spans: str, time: Floats) -> str:
     )
 
 
-def check_activity_times(name: str, samples: Floats, time: Floats, by_rate: bool) -> None:
-    """Raise InputError if imaging at `samples` cannot be on the clock of the frames' `time`.
-
-    `by_rate` says that a stated rate alone gave the times, so that both should last as long.
-    """
+def check_activity_times(name: str, samples: Floats, time: Floats) -> None:
+    """Raise InputError if imaging at `samples` cannot be on the clock of the frames' `time`."""
     if len(time) < 2:
         return
     if len(samples) < 2:
@@ -95,7 +94,7 @@ def check_activity_times(name: str, samples: Floats, time: Floats, by_rate: bool
             f"{name}: has fewer than two samples, in the `window` if there is one"
         )
     spans = _spans(name, samples[0], samples[-1], time, "samples")
-    if (interval := float(np.median(np.diff(samples)))) >= 1 and not by_rate:
+    if (interval := float(np.median(np.diff(samples)))) >= 1:
         unit, seconds = _likely_unit(interval / USUAL_FRAME, {USUAL_FRAME**-1: "frames"} | TICKS)
         if samples[-1] - samples[0] > 2 * (time[-1] - time[0]):
             value = f"= {seconds:g}" if unit != "frames" else "to the seconds in one"
@@ -104,15 +103,40 @@ def check_activity_times(name: str, samples: Floats, time: Floats, by_rate: bool
             )
     if samples[-1] < time[0] or samples[0] > time[-1]:
         raise InputError(_apart(spans, time))
-    lengths = samples[-1] - samples[0], time[-1] - time[0]
-    together = min(abs(lengths[0] - lengths[1]), abs(samples[-1] - time[-1]))
-    if by_rate and together > max(1, MAX_MISMATCH * lengths[1]):
+    if np.mean((samples[0] <= time) & (time <= samples[-1])) < LEAST_IMAGED:
         start, end = max(samples[0], time[0]), min(samples[-1], time[-1])
         raise InputError(
-            f"{spans}; is activity_rate that of one plane, after any binning? At "
-            f"{len(samples) / lengths[1]:.4g} Hz they would last as long. If one of them stopped "
-            f"early, set window = [{start:.12g}, {end:.12g}]"
+            f"{spans}; check activity_time_scale and time_offset. If the cells were imaged for "
+            f"that part only, set window = [{start:.12g}, {end:.12g}]"
         )
+
+
+def check_activity_rate(name: str, samples: Floats, time: Floats, options: ReadOptions) -> None:
+    """Raise InputError unless `samples` that only a rate times end with the frames' `time`.
+
+    Nothing else shows a rate that is 1% off, or dropped samples, and either turns maps into noise.
+    Both arrays are whole, without regard to `window`.
+    """
+    if min(len(samples), len(time)) < 2 or options.activity_start is not None:
+        return
+    slack, end = max(MAX_MISMATCH, 2 * (samples[1] - samples[0])), min(samples[-1], time[-1])
+    apart = [samples[-1] - time[-1]]
+    apart += [np.ptp(samples) - np.ptp(time)] * (options.time_offset is not None)
+    # A window may say that one stopped early, though not at just what two planes would give.
+    shorter, longer = sorted([np.ptp(samples), np.ptp(time)])
+    if options.window and abs(longer / max(2, round(longer / shorter)) - shorter) > slack:
+        apart.append(max(last for _, last in options.window) - end)
+    if np.abs(apart).min() <= slack:
+        return
+    spans = _spans(name, samples[0], samples[-1], time, "samples")
+    if abs(np.ptp(samples) - np.ptp(time)) <= slack:
+        raise InputError(f"{spans}; if they began together, set activity_start = {time[0]:.12g}")
+    raise InputError(
+        f"{spans}. At {(len(samples) - 1) / np.ptp(time):.5g} Hz they would last as long. Is "
+        "activity_rate exact, and that of one plane after any binning? If samples were dropped, "
+        "give activity_times. If the rate is right and one of them only stopped early, set "
+        "activity_start to the first sample's time, such as 0"
+    )
 
 
 def check_spikes_cover(name: str, spikes: Mapping[str, Floats], time: Floats) -> None:

@@ -160,3 +160,9 @@ def test_a_sweep_says_which_cells_its_features_leave_out(tmp_path):
     results = tdray.run(job, out=tmp_path, workers=0, quiet=True, report=False)
     assert "Cells of the features 'recorded' left out: 2 by reliability." in results.summary
     assert np.isfinite(results.table("curves")["summed_error"]).all()
+
+
+def test_spikes_take_the_place_of_the_tasks_activity_and_its_keys():
+    keys = imaged_files() | {"activity_unit": "dF/F"}
+    states = RecordingTask.model_validate(keys).build(BOX).states
+    np.testing.assert_allclose(features(states, spikes=SPIKES), features(task(WHOLE).states))

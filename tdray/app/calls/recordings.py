@@ -23,7 +23,7 @@ from tdray.core.settings import Settings
 from tdray.experiments.compare.contrast import controlled_items, pair_of
 from tdray.experiments.compare.repeats import refuse_repeats
 from tdray.experiments.maps.rows import recording_rows
-from tdray.experiments.maps.settings import Epoch, RecordingSettings, load
+from tdray.experiments.maps.settings import Epoch, Loaded, RecordingSettings, load
 from tdray.experiments.maps.summary import BY_ROW
 from tdray.recordings.selection.registration import Registration
 from tdray.recordings.settings import MapSettings
@@ -155,9 +155,9 @@ def measure_cells(
     if isinstance(recording, Mapping):
         recording = {"name": "measure_cells", **recording}
     given = validate_arguments(_MeasureArguments, dict(locals()), "measure_cells")
-    tables = recording_rows(
-        load(given.recording, given.arena, given.maps, called="measure_cells"), given.measures, ""
-    )
+    loaded = load(given.recording, given.arena, given.maps, called="measure_cells")
+    _warn_of_rows(loaded)
+    tables = recording_rows(loaded, given.measures, "")
     return {name: rows.drop_columns(["recording_id", "recording"]) for name, rows in tables.items()}
 
 
@@ -197,8 +197,7 @@ def compare(
     loaded = load(recording, given.arena, given.maps, for_comparison=True, called="compare")
     refuse_repeats([loaded])
     roster = loaded.roster
-    if roster.matched_by == "row number":
-        warnings.warn(f"Imaged cells were matched by their row numbers. {BY_ROW}", stacklevel=2)
+    _warn_of_rows(loaded)
     if isinstance(pair := pair_of(loaded, given.compare), str):
         raise InputError(f"compare: {pair}")
     case = Case(pair, given.td, given.compare)
@@ -208,3 +207,9 @@ def compare(
     found |= {"matched_by": roster.matched_by, "left_out": roster.left_out}
     found["crossed"] = {row["site"]: row for row in rows["crossed"]}
     return Compared(*(found[name] for name in Compared._fields))
+
+
+def _warn_of_rows(loaded: Loaded) -> None:
+    """A call has no summary in which to say so."""
+    if loaded.roster.matched_by == "row number":
+        warnings.warn(f"Imaged cells were matched by their row numbers. {BY_ROW}", stacklevel=4)

@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from tdray.analysis.samples import ALPHA, sign_p_value
-from tdray.experiments.maps.summary import some
+from tdray.experiments.maps.summary import Row, some
 
-Row: TypeAlias = Mapping[str, Any]
 Records: TypeAlias = Sequence[Row]
 
 NORMAL_95 = 1.96

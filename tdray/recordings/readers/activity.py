@@ -11,20 +11,31 @@ from tdray.core.arrays import Bools, Floats, Ints, blocks
 from tdray.core.errors import InputError
 from tdray.recordings.readers import names as naming
 from tdray.recordings.readers.base import Clock, Imaged, Timing
-from tdray.recordings.readers.cells import MAX_CELLS, NOISE, cell_id, distinct_ids, merged_labels
+from tdray.recordings.readers.cells import (
+    MAX_CELLS,
+    NOISE,
+    cell_id,
+    distinct_ids,
+    merged_labels,
+    with_tetrodes,
+)
 from tdray.recordings.readers.clock import seconds_of, since, timing_of
 from tdray.recordings.readers.columns.arrays import LONE, ArrayColumns
 from tdray.recordings.readers.columns.base import Columns
 from tdray.recordings.readers.keys import Keys
 from tdray.recordings.readers.names import USUAL, shown
-from tdray.recordings.readers.spikes import cell_columns, describe_cells
+from tdray.recordings.readers.spikes import cell_columns, describe_cells, groups_and_labels
 from tdray.recordings.recording import Activity
-from tdray.recordings.units import check_activity_times
+from tdray.recordings.units import check_activity_rate, check_activity_times
 
 MAX_VALUES = 2_000_000_000  # samples x cells, at four bytes each
 SPREAD = 200  # samples, of which no cell's all rise by chance
 MIN_BLOCK = 64  # rows, so that transposing them fills whole lines of the cache
 IMAGING_RATES = (*naming.FRAME_RATES, "fr", "imagingrate", *naming.SAMPLING_RATES)
+NOT_A_CELL = {
+    "iscell": ("0", "0.0", "false"),
+    "unitlabels": ("-1", "-1.0"),
+}  # the second is Minian's
 Described = tuple[Sequence[str], Mapping[str, str]]  # the cells' ids, and their labels
 
 
@@ -37,11 +48,13 @@ class StoredTraces(NamedTuple):
     cell_axis: int | None = None  # None if only the clock can tell
     unit: str | None = None
     conversion: tuple[float, float] = (1.0, 0.0)  # a factor, and then an offset
+    invalid: Bools | None = None  # [sample]: the file marks it as bad
+    unread: Sequence[str] = ()  # the cells that `cells` left out already
 
 
 def imaged(traces: StoredTraces, keys: Keys, clock: Clock, name: str) -> Imaged:
     """Return the chosen cells' samples in the window as float32, with at most one copy made."""
-    timing = clock.samples or traces.timing
+    timing = _timing(traces, clock, name)
     for part in traces.parts:
         if len(part.shape) != 2 or part.dtype.kind not in "biuf":
             raise InputError(f"{name}: is {part.shape} of {part.dtype}, not a matrix of numbers")
@@ -49,6 +62,9 @@ def imaged(traces: StoredTraces, keys: Keys, clock: Clock, name: str) -> Imaged:
     axis = _cell_axis(traces.parts[0].shape, timing, keys, clock, name) if axis is None else axis
     count = min(part.shape[1 - axis] for part in traces.parts)
     cells, labels = traces.describe(sum(part.shape[axis] for part in traces.parts))
+    longest = max(part.shape[1 - axis] for part in traces.parts)
+    if timing.time is not None and len(timing.time) == longest:  # the last sweep was cut short
+        timing = timing._replace(time=timing.time[:count])
     time, rows = _sample_times(timing, count, keys, clock, name)
     inside = keys.options.in_window(time)
     time, rows = time[inside], rows[inside]
@@ -59,17 +75,33 @@ def imaged(traces: StoredTraces, keys: Keys, clock: Clock, name: str) -> Imaged:
             f"cells or {MAX_VALUES:,} values; set `window` or `cells`"
         )
     frames = np.unique(clock.seconds[keys.options.in_window(clock.seconds)])
-    by_rate = timing.time is None and not keys.options.window
-    check_activity_times(name, time, frames, by_rate)
+    check_activity_times(name, time, frames)
+    unchosen = (*traces.unread, *np.array(cells, object)[~chosen])
     cells = tuple(np.array(cells, object)[chosen])
     values = _gathered(traces, axis, rows, chosen)
+    if traces.invalid is not None and len(traces.invalid) == count and traces.invalid.any():
+        values = np.where(traces.invalid[rows, None], np.float32(np.nan), values)
     for block in blocks(*values.shape):
         if (endless := np.isinf(values[block])).any():
             sample, cell = np.argwhere(endless)[0]
             raise InputError(f"{name}: cell {cells[cell]} is infinite at {time[block][sample]:g} s")
     _refuse_a_clock_among(values, cells, name)
     unit = keys.use("activity_unit") or traces.unit or Activity.unit
-    return Imaged(Activity(time, values, cells, unit), labels)
+    return Imaged(Activity(time, values, cells, unit, unchosen), labels)
+
+
+def _timing(traces: StoredTraces, clock: Clock, name: str) -> Timing:
+    """That of `activity_times`, in which samples that skip frames are looked up by number."""
+    given, numbers = clock.samples, traces.timing.numbers
+    if given is None or given.time is None:
+        return traces.timing
+    if numbers is None or len(numbers) == len(given.time) or (np.diff(numbers) == 1).all():
+        return given
+    listed = np.arange(len(given.time)) if given.numbers is None else given.numbers
+    if (absent := ~np.isin(numbers, listed)).any():
+        raise InputError(f"{name}: `activity_times` has no time for frame {numbers[absent][0]:.0f}")
+    order = np.argsort(listed, kind="stable")
+    return given._replace(time=given.time[order[np.searchsorted(listed[order], numbers)]])
 
 
 def _refuse_a_clock_among(values: Floats, cells: Sequence[str], name: str) -> None:
@@ -121,6 +153,11 @@ def _sample_times(
                 f"{len(numbers):,} frames; set activity_rate, in Hz, or give their times as "
                 "activity_times"
             )
+        if keys.peek("time_offset"):
+            raise InputError(
+                f"{name}: has a sample for each frame, which time_offset would move too; set "
+                "activity_rate, or give the samples' own times as activity_times"
+            )
         seconds, rows = np.unique(clock.seconds, return_index=True)
         return seconds[~np.isnan(seconds)], rows[~np.isnan(seconds)]
     if len(seconds) != count:
@@ -134,6 +171,10 @@ def _sample_times(
             f"{name}: sample {rows[stalls.argmax() + 1]} is no later than the one before it; is "
             "the clock reset, or rounded?"
         )
+    if timing.time is None:
+        seconds = seconds + (keys.use("activity_start") or 0)
+        frames = np.unique(clock.seconds[~np.isnan(clock.seconds)])
+        check_activity_rate(name, seconds, frames, keys.options)
     return seconds, rows
 
 
@@ -198,7 +239,9 @@ def read_traces(table: Columns, keys: Keys, clock: Clock) -> StoredTraces:
     if lone is not None and keys.peek("columns.activity_time") not in (None, ""):
         return _with_a_column_of_times(table, keys, lone)
     time = table.chosen("columns.activity_time", keys)
-    if isinstance(table, ArrayColumns) and (found := _of_matrix(table, keys, time)):
+    if isinstance(table, ArrayColumns) and (
+        found := _of_matrix(table, keys, time, clock.samples is not None)
+    ):
         return found
     table.take_ids_from_first_row(len(clock.seconds))
     if time is None and keys.peek("columns.activity_time") is None:
@@ -208,16 +251,24 @@ def read_traces(table: Columns, keys: Keys, clock: Clock) -> StoredTraces:
     frame, cell = table.usual("frame"), table.find("cell", keys)
     if time is None and frame is None and cell is None:
         time, frame = _clock_in_index(table)
-    columns = {i: name for i, name in cell_columns(table, keys).items() if i not in (time, cell)}
+    flags, invalid = _invalid(table, keys, table.named)
+    every = {
+        i: name for i, name in cell_columns(table, keys).items() if i not in (time, cell, *flags)
+    }
     if cell is not None:
-        return _of_rows(table, keys, (time, frame, cell), list(columns))
-    behaviour = [cell for cell in columns.values() if naming.plain(cell) in naming.BEHAVIOUR]
-    if not columns or (behaviour and not keys.options.cells):
+        return _of_rows(table, keys, (time, frame, cell), list(every), invalid)
+    every |= {
+        i: table.names[i] for i in table.named if table.names[i] in (keys.options.cells or ())
+    }
+    if not every or (not keys.options.cells and (odd := _unlike_cells(list(every.values())))):
         raise InputError(
             f"{table.name}: should have a column for each cell, and has "
-            f"{shown(behaviour or table.names)}; `cells` can pick the columns that are cells"
+            f"{shown(odd if every else table.names)}; `cells` can pick the columns that are cells, "
+            "and `columns.activity_time` can name the times"
         )
-    columns = {column: cell for column, cell in columns.items() if keys.selects(cell)} or columns
+    # Without headers and times, the rows may be the cells.
+    either_way = bool(table.numbered) and time is None and len(every) > table.count(min(every))
+    columns = {i: cell for i, cell in every.items() if either_way or keys.selects(cell)} or every
     # An empty row is a sample without values, since leaving it out would shift every later one.
     parts = [np.empty((0, len(columns)), np.float32)] + [
         np.stack([table.numbers(chunk, i) for i in columns], axis=1, dtype=np.float32)
@@ -225,9 +276,27 @@ def read_traces(table: Columns, keys: Keys, clock: Clock) -> StoredTraces:
     ]
     cells = list(columns.values())
     status = [table.units.get(column) for column in columns]  # Inscopix's second row
-    labels = merged_labels(cells, [status] if {"accepted", "rejected"} & set(status) else [])
+    labels = merged_labels(
+        cells,
+        [status]
+        if {"accepted", "rejected"} & set(status) and keys.peek("columns.label") != ""
+        else [],
+    )
     timing = timing_of(table, time, frame)
-    return StoredTraces([np.concatenate(parts)], lambda _: (cells, labels), timing, cell_axis=1)
+    if either_way:
+        return StoredTraces(
+            [np.concatenate(parts)], lambda count: (list(map(str, range(count))), {})
+        )
+    unread = [cell for column, cell in every.items() if column not in columns]
+    traces = StoredTraces([np.concatenate(parts)], lambda _: (cells, labels), timing, cell_axis=1)
+    return traces._replace(invalid=invalid, unread=unread)
+
+
+def _unlike_cells(names: list[str]) -> list[str]:
+    """Columns that are named for behaviour or a second LED, or have no number as most others do."""
+    bare = [name for name in names if not any(map(str.isdigit, name))]
+    known = (name for name in names if naming.plain(name) in (*naming.BEHAVIOUR, "x2", "y2"))
+    return list(dict.fromkeys([*known, *(bare if 2 * len(bare) < len(names) else ())]))
 
 
 def _clock_in_index(table: Columns) -> tuple[int | None, int | None]:
@@ -252,7 +321,9 @@ def _with_a_column_of_times(table: Columns, keys: Keys, lone: Any) -> StoredTrac
     return StoredTraces([lone[:, 1:]], lambda _: (cells, {}), timing, cell_axis=1)
 
 
-def _of_matrix(table: ArrayColumns, keys: Keys, time: int | None) -> StoredTraces | None:
+def _of_matrix(
+    table: ArrayColumns, keys: Keys, time: int | None, timed: bool
+) -> StoredTraces | None:
     other = (*USUAL["position"], "iscell", "redcell")
     matrices = [name for name in table.matrices if naming.leaf(name) not in other]
     if not table.is_table and (wanted := keys.use("columns.activity")):
@@ -275,9 +346,33 @@ def _of_matrix(table: ArrayColumns, keys: Keys, time: int | None) -> StoredTrace
 
     def describe(count: int) -> Described:
         cells, labels = describe_cells(table, keys, count)
-        return cells, labels | _verdicts(table, cells)
+        return cells, labels | ({} if keys.peek("columns.label") == "" else _verdicts(table, cells))
 
-    return StoredTraces([matrix], describe, timing._replace(rate=table.scalar(IMAGING_RATES)), axis)
+    rates = {word: rate for word in IMAGING_RATES if (rate := table.scalar([word]))}
+    if len(set(rates.values())) > 1 and not (
+        timed or time is not None or keys.peek("activity_rate")
+    ):
+        stated = " and ".join(f"{word} = {rate:g}" for word, rate in rates.items())
+        raise InputError(f"{table.name}: has {stated}; set activity_rate to the one of the imaging")
+    timing = timing._replace(rate=next(iter(rates.values()), None))
+    return StoredTraces([matrix], describe, timing, axis, invalid=_invalid(table, keys, beside)[1])
+
+
+def _invalid(table: Columns, keys: Keys, among: Sequence[int]) -> tuple[list[int], Bools | None]:
+    """The columns that say which rows are valid, and [row]: whether one of them says no."""
+    valid = table.usual("valid", among)
+    if isinstance(keys.peek("columns.valid"), str):  # a number would mean the positions' column
+        chosen = table.chosen("columns.valid", keys, shared=True)
+        valid = valid if chosen is None and keys.peek("columns.valid") else chosen
+    bad_if = dict.fromkeys(table.every(naming.LOST_FLAGS, among), True)
+    bad_if |= {} if valid is None else {valid: False}
+    if not bad_if or keys.peek("columns.valid") == "":
+        return list(bad_if), None
+    flags = (
+        np.any([table.flags(chunk, column, value) for column, value in bad_if.items()], axis=0)
+        for chunk in table.chunks(list(bad_if), keep_blank=True)
+    )
+    return list(bad_if), np.concatenate([np.zeros(0, bool), *flags])
 
 
 def _verdicts(table: ArrayColumns, cells: Sequence[str]) -> dict[str, str]:
@@ -301,22 +396,44 @@ def cell_verdicts(cells: Sequence[str], is_cell: Any, name: str) -> dict[str, st
 
 
 def _of_rows(
-    table: Columns, keys: Keys, roles: tuple[int | None, int | None, int], others: list[int]
+    table: Columns,
+    keys: Keys,
+    roles: tuple[int | None, int | None, int],
+    others: list[int],
+    invalid: Bools | None,
 ) -> StoredTraces:
     """A row for each cell at each sample, as Minian and other long tables have them."""
     time, frame, cell = roles
     value = table.find("activity", keys)
+    groups, labelled = groups_and_labels(table, keys, [i for i in others if i != value])
+    verdicts = {i: no for word, no in NOT_A_CELL.items() for i in table.every([word], others)}
+    others = [
+        i
+        for i in others
+        if i not in (*groups, *labelled, *verdicts, *table.every(USUAL["label"], others))
+    ]
+    verdicts = {} if keys.peek("columns.label") == "" else verdicts
     value = others[0] if value is None and len(others) == 1 else value
     clock = frame if time is None else time
     if clock is None or value is None:
         raise table.missing("activity_time" if clock is None else "activity")
     codes: dict[str, int] = {}
     parts = [np.empty((3, 0))]
-    for chunk in table.chunks([clock, cell, value]):
-        coded = table.ids(chunk, cell, "cell").dictionary_encode()
-        known = [codes.setdefault(cell_id(c), len(codes)) for c in coded.dictionary.to_pylist()]
-        cells = np.array(known, np.float64)[coded.indices.to_numpy()]
-        parts.append(np.stack([table.times(chunk, clock), cells, table.numbers(chunk, value)]))
+    labels: dict[str, str] = {}
+    for chunk in table.chunks([clock, cell, value, *groups, *labelled, *verdicts]):
+        ids = table.ids(chunk, cell, "cell")
+        ids = with_tetrodes(ids, [table.ids(chunk, i, "group") for i in groups]) if groups else ids
+        coded = ids.dictionary_encode()
+        names, code = list(map(cell_id, coded.dictionary.to_pylist())), coded.indices.to_numpy()
+        cells = np.array([codes.setdefault(name, len(codes)) for name in names], np.float64)[code]
+        first = np.unique(code, return_index=True)[1]
+        said = {i: chunk.columns[i].take(first).to_pylist() for i in (*labelled, *verdicts)}
+        for i, no in verdicts.items():
+            said[i] = [NOISE if str(each).lower() in no else "good" for each in said[i]]
+        labels |= merged_labels(names, list(said.values()))
+        given = table.numbers(chunk, value)
+        given = given if invalid is None else np.where(invalid[chunk.rows], np.nan, given)
+        parts.append(np.stack([table.times(chunk, clock), cells, given]))
     stamps, cells, given = np.concatenate(parts, axis=1)
     stamps, samples = np.unique(stamps, return_inverse=True)
     # Events alone, or each cell at times of its own, would leave the rest unknown.
@@ -325,7 +442,8 @@ def _of_rows(
     places = samples * len(codes) + cells.astype(np.int64)
     if np.bincount(places).max(initial=0) > 1:
         raise InputError(
-            f"{table.name}: has several rows for one cell at one time; are they of two sessions?"
+            f"{table.name}: has several rows for one cell at one time; are they of two "
+            "sessions, or of two planes, whose column `columns.group` can name?"
         )
     values = np.full((len(stamps), len(codes)), np.nan, np.float32)
     values.flat[places] = given
@@ -333,5 +451,5 @@ def _of_rows(
     if time is not None:
         timing = Timing(stamps, time in table.dated, table.unit(time))
     return StoredTraces(
-        [values], lambda _: (distinct_ids(codes, table.name), {}), timing, cell_axis=1
+        [values], lambda _: (distinct_ids(codes, table.name), labels), timing, cell_axis=1
     )

@@ -78,6 +78,7 @@ class ReadOptions(Settings):
     segment: Axis[Id] | None = optional()
     min_confidence: NonNegativeFloat | None = optional()
     activity_rate: PositiveFloat | None = optional()  # Hz, for activity without times
+    activity_start: float | None = optional()  # s: the time of its sample 0
     activity_time_scale: PositiveFloat | None = optional()
     activity_unit: str | None = optional()
 
@@ -104,19 +105,20 @@ POSITION_KEYS = {
     "min_confidence": "a confidence, which `columns.confidence` can name",
     **{
         f"columns.{role}": _COLUMN
-        for role in ("frame", "x", "y", "z", "position", "confidence", "valid", "body_part")
+        for role in ("frame", "x", "y", "z", "position", "confidence", "body_part")
     },
 }
 SHARED_KEYS = {
     "individual": "individuals, whose column `columns.individual` can name",
     "segment": "segments, whose column `columns.segment` can name",
-    **{f"columns.{role}": _COLUMN for role in ("time", "individual", "segment")},
+    **{f"columns.{role}": _COLUMN for role in ("time", "valid", "individual", "segment")},
 }
 CELL_KEYS = {
     "spike_time_scale": "spike times",
     "sampling_rate": "spike times in samples, and no spike_time_scale",
     "labels": "cells with labels, which `columns.label` can name",
     "activity_rate": "activity",
+    "activity_start": "activity that a rate times",
     "activity_time_scale": "times of activity as numbers",
     "activity_unit": "activity",
     **{

@@ -260,7 +260,7 @@ class _Validity:
             marker |= {} if column is None else {"confidence": column}
         given = keys.use("min_confidence") if "confidence" in markers[0] else None
         self.least = MIN_CONFIDENCE if given is None else given
-        valid = table.find("valid", keys, beside)
+        valid = table.find("valid", keys, beside, shared=True)
         self.lost_if = {} if valid is None else {valid: False}
         if keys.peek("columns.valid") is None:
             self.lost_if |= dict.fromkeys(table.every(naming.LOST_FLAGS, beside), True)

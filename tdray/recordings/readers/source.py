@@ -26,6 +26,7 @@ FORMATS = {
     "phy": f"{_TOOLS}.phy:Phy",
     "spikeinterface": f"{_TOOLS}.spikeinterface:SpikeInterface",
     "suite2p": f"{_TOOLS}.suite2p:Suite2p",
+    "suite2p_f": f"{_TOOLS}.suite2p:Suite2pFluorescence",
     "pynapple": f"{_TOOLS}.pynapple:Pynapple",
     "nwb": f"{_TOOLS}.nwb:Nwb",
 }

@@ -3,13 +3,13 @@
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from pydantic import NonNegativeInt, model_validator
 
 from tdray.core.errors import InputError
-from tdray.core.settings import Settings, suggest
+from tdray.core.settings import Settings, optional, suggest
 from tdray.recordings.readers import names as naming
 from tdray.recordings.readers.base import whole
 from tdray.recordings.readers.cells import NOISE, cell_id
@@ -23,9 +23,10 @@ Column: TypeAlias = list[str | None]
 
 NAME_COLUMNS = ("cell", "id", "cellid", "name", "ucid", "globalid")
 CELLREG_MATRIX = "cell_to_index_map"
-NOT_FOUND = "-1"
-CELLREG_HINT = (
-    'If the table counts cells from 1, with 0 for none, as CellReg does, set format = "cellreg"'
+NOT_FOUND = ("-1", "-1.0")
+FIRST_HINT = (
+    "If it counts cells from 1, as MATLAB and CellReg do, set registration = { file = ..., "
+    "first = 1 }; if it gives the cells' own ids, which start at 0 here, set first = 0"
 )
 
 
@@ -37,9 +38,10 @@ class _Table(NamedTuple):
 class Registration(Settings):
     """A recording's `registration`. A file, or arrays, may stand for `{ file = ... }`."""
 
-    file: Source
-    format: Literal["table", "cellreg", "roicat"] | None = None  # by default, by the file
+    file: Source | None = None
+    format: Literal["table", "cellreg", "roicat", "ids"] | None = None  # by default, by the file
     columns: dict[str, str | NonNegativeInt] | None = None  # by epoch: a header, or a place from 0
+    first: Literal[0, 1] | None = optional()  # what a table calls an epoch's first cell
 
     @model_validator(mode="wrap")
     @classmethod
@@ -47,16 +49,33 @@ class Registration(Settings):
         keyed = isinstance(given, Mapping) and not cls.model_fields.keys().isdisjoint(given)
         return handler(given if keyed or isinstance(given, cls) else {"file": given})
 
+    @model_validator(mode="after")
+    def _check_keys(self) -> Self:
+        if self.format == "ids" and self.model_dump(exclude_none=True).keys() != {"format"}:
+            raise ValueError('format = "ids" takes no other key')
+        if self.format != "ids" and self.file is None:
+            raise ValueError("'file' is missing")
+        return self
+
+    @property
+    def _source(self) -> Source:
+        assert self.file is not None
+        return self.file
+
     def ids(self, epochs: Mapping[str, Recording]) -> Ids:
         """Return the registered cells of each epoch. Raises InputError."""
+        if self.file is None:
+            return {epoch: {cell: cell for cell in each.cells} for epoch, each in epochs.items()}
         form, table = self._read(list(epochs))
+        if self.first is not None and form != "table":
+            raise InputError(f"{self.file.name}: `first` does not apply to the format {form!r}")
         columns = self._columns_of(list(epochs), table)
         names = self._names(table, columns)
         ids: Ids = {}
         for epoch, recording in epochs.items():
             where, column = f"{self.file.name}, {epoch}", table.columns[columns[epoch]]
             if form == "table":
-                cells = _by_id(column, recording, where)
+                cells = (_from_one if self.first else _by_id)(column, recording, where)
                 ids[epoch] = {n: c for n, c in zip(names, cells, strict=True) if c is not None}
             elif form == "cellreg":
                 places = _whole_numbers(column, 0, where)
@@ -71,19 +90,27 @@ class Registration(Settings):
             if not ids[epoch]:
                 raise InputError(f"{where}: no cell is registered")
             _refuse_repeats(list(ids[epoch].values()), "cell", where)
+        from_zero = all(each.activity and "0" in each.cells for each in epochs.values())
+        if (
+            form == "table"
+            and self.first is None
+            and from_zero
+            and not any("0" in own.values() for own in ids.values())
+        ):
+            raise InputError(f"{self.file.name}: lists cell 0 in no epoch. {FIRST_HINT}")
         return ids
 
     def _read(self, epochs: list[str]) -> tuple[str, _Table]:
-        name, path = self.file.name, self.file.path
+        name, path = self._source.name, self._source.path
         if self.format == "roicat" or (not self.format and path and path.suffix.lower() == ".json"):
-            files = self.file.files()
+            files = self._source.files()
             with whole(name, "ROICaT results_clusters.json"):
                 results = json.loads(files[0].read_bytes())
                 return "roicat", _unheaded(results.get("clusters", results)["labels_bySession"])
         # One name is enough to find the line of headers, above a first row such as "0,1".
         header = (self.columns or {}).get(epochs[0], epochs[0])
         with open_columns(
-            self.file,
+            self._source,
             Keys(ReadOptions(columns={"cell": header} if isinstance(header, str) else None)),
         ) as table:
             maps = [key for key in table.matrices if key.endswith(CELLREG_MATRIX)]
@@ -111,7 +138,7 @@ class Registration(Settings):
 
     def _columns_of(self, epochs: list[str], table: _Table) -> dict[str, str]:
         """By epoch, its column's header."""
-        name, headers, given = self.file.name, list(table.columns), self.columns or {}
+        name, headers, given = self._source.name, list(table.columns), self.columns or {}
         for epoch in given.keys() - set(epochs):
             raise InputError(
                 f"registration.columns: no epoch is {epoch!r}; {suggest(epoch, epochs)}"
@@ -150,13 +177,13 @@ class Registration(Settings):
         header = next((each for each in others if naming.plain(each) in NAME_COLUMNS), None)
         used = [table.columns[each] for each in (*columns.values(), header) if each is not None]
         if table.headed and len(set(map(len, used))) > 1:
-            raise InputError(f"{self.file.name}: its columns differ in length")
+            raise InputError(f"{self._source.name}: its columns differ in length")
         if header is None:
             return [str(row + 1) for row in range(len(used[0]))]
         for row, (*cells, name) in enumerate(zip(*used, strict=True)):
             if name is None and any(cells):
-                raise InputError(f"{self.file.name}, row {row + 1}: has no {header}")
-        _refuse_repeats(list(filter(None, used[-1])), header, self.file.name)
+                raise InputError(f"{self._source.name}, row {row + 1}: has no {header}")
+        _refuse_repeats(list(filter(None, used[-1])), header, self._source.name)
         return [name or "" for name in used[-1]]
 
 
@@ -168,9 +195,9 @@ def _unheaded(columns: Any) -> _Table:
 def _by_id(column: Column, recording: Recording, where: str) -> Column:
     """The ids of a column. A sorted unit that the files lack is silent, unless all are."""
     known = set(recording.cells)
-    cells = [None if cell in (NOT_FOUND, "-1.0") and cell not in known else cell for cell in column]
+    cells = [None if cell in NOT_FOUND and cell not in known else cell for cell in column]
     if cells.count("0") > 1:
-        raise InputError(f"{where}: cell '0' is listed {cells.count('0')} times. {CELLREG_HINT}")
+        raise InputError(f"{where}: cell '0' is listed {cells.count('0')} times. {FIRST_HINT}")
     for row, cell in enumerate(cells):
         if (
             cell is not None
@@ -179,9 +206,19 @@ def _by_id(column: Column, recording: Recording, where: str) -> Column:
         ):
             raise InputError(
                 f"{where}, row {row + 1}: the epoch has no cell {cell!r}; its cells are "
-                f"{naming.shown(recording.cells)}. {CELLREG_HINT}"
+                f"{naming.shown(recording.cells)}. {FIRST_HINT}"
             )
     return cells
+
+
+def _from_one(column: Column, recording: Recording, where: str) -> Column:
+    """The ids of a column that counts the epoch's cells from 1."""
+    places = _whole_numbers([None if each in NOT_FOUND else each for each in column], 0, where)
+    if max(places, default=0) > len(recording.cells):
+        raise InputError(
+            f"{where}: lists cell {max(places)}, but the epoch has {len(recording.cells)}"
+        )
+    return [recording.cells[place - 1] if place else None for place in places]
 
 
 def _whole_numbers(column: Column, none: int, where: str) -> list[int]:

@@ -1,8 +1,7 @@
 """A recording's cells across its epochs, and those that are left out."""
 
-import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -40,8 +39,8 @@ class Roster:
     left_out: dict[str, str] = field(default_factory=dict)  # the reason, by name
 
     @classmethod
-    def by_id(cls, epochs: Mapping[str, Recording], named: bool = False) -> Self:
-        """Return the roster of epochs whose cells have one id in all. `named`: by the key `cells`.
+    def by_id(cls, epochs: Mapping[str, Recording]) -> Self:
+        """Return the roster of epochs whose cells have one id in all.
 
         A file of spikes need not list a silent cell. A cell that was not imaged is missing.
         """
@@ -50,14 +49,18 @@ class Roster:
             epoch: {cell: cell for cell in (cell_order(each.cells) if each.activity else names)}
             for epoch, each in epochs.items()
         }
-        imaged = {epoch: each.cells for epoch, each in epochs.items() if each.activity}
-        if len(imaged) < 2 or not all(_numbered(cells, named) for cells in imaged.values()):
+        imaged = {epoch: each.activity for epoch, each in epochs.items() if each.activity}
+        if len(imaged) < 2 or not all(_numbered(c) for each in imaged.values() for c in each.cells):
             return cls(ids, "id" if len(epochs) > 1 else None)
-        if not named and len(set(map(frozenset, imaged.values()))) > 1:
-            sizes = " and ".join(f"{len(cells):,} in {epoch}" for epoch, cells in imaged.items())
+        listed = {
+            e: frozenset(filter(_numbered, (*a.cells, *a.unchosen))) for e, a in imaged.items()
+        }
+        if len(set(listed.values())) > 1:
+            sizes = " and ".join(f"{len(cells):,} in {epoch}" for epoch, cells in listed.items())
             raise InputError(
-                f"the imaged cells are numbered afresh in each epoch ({sizes}), so their numbers "
-                "do not match them; set `registration` to the table of registered cells"
+                f"the imaged cells have other numbers in each epoch ({sizes}), as if numbered "
+                "afresh; set `registration` to the table of registered cells, or to "
+                '{ format = "ids" } if a number means one cell in all epochs'
             )
         return cls(ids, "row number")
 
@@ -137,9 +140,10 @@ def roster_of(
     named = any(own.cells for own in keys.values())
     if registration is None:
         check_cells(first.cells, list(epochs.values()))
-        roster = Roster.by_id(epochs, named)
+        roster = Roster.by_id(epochs)
     else:
         roster = Roster.by_table(epochs, registration.ids(epochs))
+        roster.matched_by = "id" if registration.format == "ids" else "table"
         for epoch, own in keys.items():
             if own.cells:
                 check_cells(own.cells, [epochs[epoch]])
@@ -149,11 +153,6 @@ def roster_of(
     return roster
 
 
-def _numbered(cells: Sequence[str], some: bool) -> bool:
-    """Return whether ids such as 3 or C003 only count rows. `some`: they need not be all rows."""
-    by_prefix = defaultdict(list)
-    for cell in cells:
-        if not (parts := re.fullmatch(r"(.*?)([0-9]{1,9})", cell)):
-            return False
-        by_prefix[parts[1]].append(int(parts[2]))
-    return some or all(min(n) <= 1 and max(n) - min(n) < len(n) for n in by_prefix.values())
+def _numbered(cell: str) -> bool:
+    """Return whether an id, such as 3 or C003, may only count one segmentation's regions."""
+    return cell[-1:].isdigit()

@@ -12,6 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from tdray.core.arrays import Bools, Floats
+from tdray.core.errors import InputError
 from tdray.recordings.frames import SLOW, Frames
 from tdray.recordings.imaging.traces import Traces
 from tdray.recordings.rate_maps import in_first_half, map_sums, reliability, totals
@@ -60,6 +61,9 @@ def _apply_rules(roster: Roster, epochs: Mapping[str, Frames], compared: Sequenc
     rules, names = judges[0].settings, np.array(roster.names)
     if rules.min_rate is rules.max_rate is rules.min_reliability is None:
         return
+    units = sorted({frames.unit or "Hz" for frames in judges})
+    if len(units) > 1 and (rules.min_rate, rules.max_rate) != (None, None):
+        raise InputError(f"maps.min_rate and max_rate need one unit, but the epochs have {units}")
     splits = [in_first_half(frames) for frames in judges]
     if compared:
         judges = evenly_sampled(judges, splits)

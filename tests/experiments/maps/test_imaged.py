@@ -65,6 +65,8 @@ def test_row_numbers_are_never_matched_in_silence(tmp_path):
     with pytest.raises(InputError, match=r"recording 'm'.*3 in pre and 2 in post.*`registration`"):
         run(tmp_path, pre=epoch("abc"), post=epoch("ab"))
     assert "by their row numbers in m" in run(tmp_path, pre=epoch("ab"), post=epoch("ab")).summary
+    with pytest.warns(UserWarning, match="by their row numbers"):
+        tdray.measure_cells({"pre": epoch("ab"), "post": epoch("ab")}, arena=BOX.model_dump())
 
 
 def test_cells_are_each_epochs_own_ids_under_a_registration(tmp_path):

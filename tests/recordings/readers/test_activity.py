@@ -150,8 +150,8 @@ def test_without_a_clock_there_is_a_sample_for_each_frame():
     values = np.arange(len(TIME) * 3.0).reshape(-1, 3) % 97
     rows = np.random.default_rng(0).permutation(np.r_[np.arange(len(TIME)), 7])
     for given in (values[rows], values[rows].T):
-        found = read(FRAMES[rows], activity=given, time_offset=2).activity
-        np.testing.assert_array_equal(found.time, TIME + 2)
+        found = read(FRAMES[rows], activity=given).activity
+        np.testing.assert_array_equal(found.time, TIME)
         np.testing.assert_array_equal(found.values, values)
 
 
@@ -160,7 +160,7 @@ def test_times_among_the_traces_are_not_taken_for_a_cell(tmp_path):
     np.savetxt(tmp_path / "traces.txt", timed)
     named = write_table(tmp_path / "traces.csv", ["clock", "1", "2", "3", "4"], timed.tolist())
     for given, column in ((timed, 0), (timed.T, 0), (tmp_path / "traces.txt", 0), (named, "clock")):
-        with pytest.raises(InputError, match=f"only ever rises.*activity_time = {column!r}"):
+        with pytest.raises(InputError, match=f"{column}.*activity_time"):
             read(FRAMES, activity=given, **BY_RATE)
         found = read(FRAMES, activity=given, columns={"activity_time": column}).activity
         assert found.cells == ("1", "2", "3", "4")
@@ -195,13 +195,76 @@ def test_suite2ps_planes_keep_their_cells_apart_and_only_what_is_read_is_shipped
     raw = read(FRAMES, activity=tmp_path / "suite2p/plane0/F.npy", **BY_RATE)
     np.testing.assert_array_equal(raw.activity.values, VALUES[:, :3] + 100)
     assert raw.labels == {"0": "good", "1": "noise", "2": "good"}
+    np.save(tmp_path / "suite2p/plane1/F.npy", VALUES[:-1, 3:].T + 100)
+    keys = {"activity_times": SAMPLES, "format": "suite2p_f", "columns": {"label": ""}}
+    raw = read(FRAMES, activity=tmp_path / "suite2p", **keys)
+    np.testing.assert_array_equal(raw.activity.values, VALUES[:-1] + 100)
+    assert not raw.labels
+
+
+def wide(*names):
+    return dict(zip(names, VALUES.T, strict=False))
+
+
+def test_imaging_that_began_late_or_stopped_early_is_read_when_the_keys_say_so():
+    late = read(FRAMES, activity=VALUES[:250], activity_start=5, **BY_RATE).activity
+    np.testing.assert_allclose(late.time, 5 + SAMPLES[:250])
+    assert len(read(FRAMES, activity=VALUES[:250], window=[0, 25], **BY_RATE).activity.time) == 250
+    with pytest.raises(InputError, match="set activity_start = 100"):
+        read(FRAMES + np.array([100, 0, 0]), activity=VALUES, **BY_RATE)
+
+
+def test_samples_that_are_marked_as_bad_are_missing():
+    good = np.arange(384) % 5 > 0
+    expected = np.where(good[:, None], VALUES, np.nan)
+    rows = {"t": SAMPLES.repeat(4), "cell": IDS * 384, "S": VALUES.ravel(), "valid": good.repeat(4)}
+    for keys in (
+        {"activity": {"t": SAMPLES, "S": VALUES, "valid": good}},
+        {"activity": {"t": SAMPLES, **wide(*IDS), "lost": ~good}},
+        {"activity": {"t": SAMPLES, **wide(*IDS), "ok": 1 * good}, "columns": {"valid": "ok"}},
+        {"activity": rows},
+    ):
+        np.testing.assert_array_equal(read(FRAMES, **keys).activity.values, expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "yes", "no"), [("label", "good", "noise"), ("iscell", 1, 0), ("unit_labels", 7, -1)]
+)
+def test_a_long_table_has_labels_planes_and_frames_that_skip(name, yes, no):
+    rows = {"frame": 2 * np.arange(384).repeat(4), "cell": [0, 1] * 768, "S": VALUES.ravel()}
+    rows |= {"plane": [0, 0, 1, 1] * 384, name: [yes, no, yes, yes] * 384}
+    keys = {"activity": rows, "activity_times": np.arange(768) / 20}
+    found = read(FRAMES, **keys, columns={"group": "plane"})
+    np.testing.assert_array_equal(found.activity.values, VALUES)
+    np.testing.assert_allclose(found.activity.time, SAMPLES)
+    assert list(found.labels.values()) == ["good", "noise", "good", "good"]
+    assert not read(FRAMES, **keys, columns={"group": "plane", "label": ""}).labels
+
+
+def test_text_may_have_a_row_for_each_cell(tmp_path):
+    np.savetxt(tmp_path / "F.csv", VALUES.T, delimiter=",")
+    found = read(FRAMES, activity=tmp_path / "F.csv", cells=[1, 3], **BY_RATE).activity
+    np.testing.assert_array_equal(found.values, VALUES[:, [1, 3]])
+    assert found.unchosen == ("0", "2")
 
 
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
         ({"activity": VALUES}, "384 samples without times.*1,500 frames; set activity_rate"),
-        ({"activity": VALUES, "activity_rate": 20}, r"At 10.01 Hz .* set window = \[0, 19.15\]"),
+        ({"activity": VALUES, "activity_rate": 20}, r"At 9.98\d* Hz .* set activity_start"),
+        ({"activity": VALUES, "activity_rate": 9.3, "window": [0, 9]}, "Is activity_rate exact"),
+        ({"activity": VALUES, "activity_rate": 20, "window": [0, 19.2]}, "that of one plane"),
+        ({"activity": VALUES, "time_offset": 0, "activity_rate": 10.7}, "Is activity_rate exact"),
+        ({"activity": {"S": VALUES, "fps": 39, "fs": 10}}, "fps = 39 and fs = 10"),
+        ({"activity": {"t": SAMPLES / 60, "S": VALUES}}, r"set window = \[0, 0.63"),
+        (
+            {"activity": {"t": SAMPLES, "S": VALUES}, "activity_start": 1},
+            "`activity_start` does not",
+        ),
+        ({"activity": np.ones((len(TIME), 2)), "time_offset": 3}, "time_offset would move"),
+        ({"activity": {"t": SAMPLES, **wide("c1", "c2", "neuropil")}}, r"has \['neuropil'\]"),
+        ({"activity": {"t": SAMPLES, **wide("x1", "y1", "x2", "y2")}}, "`cells` can pick"),
         ({"activity": np.ones((500, 700)), **BY_RATE}, "which side is time"),
         ({"activity": {"t": SAMPLES[1:], "S": VALUES}}, "384 samples, for which there are 383"),
         ({"activity": {"t": SAMPLES % 20, "S": VALUES}}, "sample 200 is no later"),

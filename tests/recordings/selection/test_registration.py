@@ -53,6 +53,7 @@ def test_every_tool_gives_the_same_pairs(tmp_path, text):
             "file": text("d1;d4;d8\n0;1;2\n2;;0\n", "days.csv"),
             "columns": {"pre": "d1", "post": "d8"},
         },
+        {"file": text("pre,post\n1,3\n3,1\n,2\n", "one.csv"), "first": 1},
         {"pre": [0, 2, np.nan], "post": [2, 0, 1]},
     ):
         assert pairs(given) == PAIRS, given
@@ -66,12 +67,14 @@ def test_a_tool_may_have_counted_only_the_cells_that_are_not_noise():
 @pytest.mark.parametrize(
     ("content", "keys", "message"),
     [
-        ("pre,post\n1,3\n2,0\n3,1\n0,2\n0,4\n", {}, "pre: cell '0' is listed 2 times.*cellreg"),
+        ("pre,post\n1,3\n2,0\n3,1\n0,2\n0,4\n", {}, "pre: cell '0' is listed 2 times.*first = 1"),
         ("pre,post\n1,3\n3,1\n", {}, "pre, row 2: the epoch has no cell '3'"),
-        ("pre,post\n1,3\n2,3\n", {}, "post: cell '3' is listed 2 times"),
+        ("pre,post\n1,3\n2,3\n", {"first": 0}, "post: cell '3' is listed 2 times"),
         ("cell,pre,post\na,1,3\na,2,2\n", {}, "cell 'a' is listed 2 times"),
         ("cell,pre,post\na,1,3\n,2,2\n", {}, "row 2: has no cell"),
         ("day1,day8\n1,3\n", {}, "has no column 'pre'.*columns"),
+        ("pre,post\n1,3\n2,1\n", {}, "lists cell 0 in no epoch.*first = 1"),
+        ("pre,post\n4,3\n", {"first": 1}, "lists cell 4, but the epoch has 3"),
         ("pre,post\n1,\n", {}, "post: no cell is registered"),
         ("pre,post\n1,3\n", {"columns": {"pots": "post"}}, "did you mean 'post'"),
         ("pre,post\n1,2\n", {"columns": {"post": "pre"}}, "column 'pre' is listed 2 times"),
@@ -91,15 +94,19 @@ def test_a_registered_unit_without_spikes_is_silent(text):
     assert pairs(text("pre,post\na,b\nb,c\n"), units) == {("a", "b"), ("b", "c")}
 
 
-def test_row_numbers_match_only_if_the_epochs_have_the_same_rows():
-    assert Roster.by_id({"pre": epoch("012"), "post": epoch("012")}).matched_by == "row number"
-    assert Roster.by_id({"pre": epoch("012"), "post": epoch("027")}).matched_by == "id"
-    for epochs in (EPOCHS, {"pre": epoch(["C000", "C001"]), "post": epoch(["C000"])}):
+def test_numbers_match_only_if_the_epochs_have_the_same_ones():
+    assert Roster.by_id({"pre": epoch("027"), "post": epoch("027")}).matched_by == "row number"
+    assert Roster.by_id({"pre": epoch("abc"), "post": epoch("abd")}).matched_by == "id"
+    picked = replace(epoch("01"), activity=replace(epoch("01").activity, unchosen=("2",)))
+    for pre, post in (
+        EPOCHS.values(),
+        (epoch("025"), epoch("023")),
+        (epoch(["C000", "C001"]), epoch(["C000"])),
+        (picked, epoch("01")),
+    ):
         with pytest.raises(InputError, match=r"numbered afresh.*set `registration`"):
-            Roster.by_id(epochs)
-
-
-def test_a_first_row_that_may_be_pandas_header_is_not_lost(text):
-    assert pairs(text("0,1\n0,2\n2,0\n")) == PAIRS
-    with pytest.raises(InputError, match="may be a header or cells"):
-        pairs(text("0,1\n1,2\n2,0\n"))
+            Roster.by_id({"pre": pre, "post": post})
+    assert pairs({"format": "ids"}, {"pre": epoch("025"), "post": epoch("023")}) == {
+        ("0", "0"),
+        ("2", "2"),
+    }

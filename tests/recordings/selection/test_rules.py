@@ -125,3 +125,9 @@ def test_a_cell_that_was_not_imaged_is_missing_and_not_silent():
     roster, frames = chosen(epochs, BOTH)
     assert frames["pre"].cells == frames["post"].cells == ("a",)
     assert roster.left_out == dict.fromkeys("bcde", "missing")
+
+
+def test_a_rule_on_rates_needs_one_unit():
+    epochs = {"pre": recording(TIME, PATH, a=TIME), "post": imaged(TIME, PATH, TIME, PATH, "ab")}
+    with pytest.raises(InputError, match=r"one unit.*'Hz', 'a.u.'"):
+        chosen(epochs, min_rate=1)

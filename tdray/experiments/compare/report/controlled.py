@@ -41,7 +41,7 @@ def sections(recordings: Recordings) -> Iterator[Section]:
         from comparisons where map_change is not null""",
         "Correlations of the cells' maps, corrected for movement. The fall is that within an epoch "
         "less that between the two, beyond what the paths give with no change. A lag is how late "
-        "the spikes come after the place that they say most about; it is taken out of the maps.",
+        "the firing comes after the place that it says most about; it is taken out of the maps.",
     ):
         decays = recordings.grid(
             "select recording, pre_decay as pre, post_decay as post from comparisons "
@@ -160,7 +160,7 @@ def _tests(recordings: Recordings) -> Iterator[Block]:
         "recordings",
         figure,
         "The post policy. A grey bar holds the middle 90% of the null draws, which keep both real "
-        "paths and the real spikes' irregularity. A point beyond it may still have p > 0.05, where "
+        "paths and the real cells' irregularity. A point beyond it may still have p > 0.05, where "
         "drift could explain it. Sham sites are away from the rewards, and as "
         "nearly as possible as often visited.",
     )

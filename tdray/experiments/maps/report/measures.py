@@ -52,11 +52,13 @@ def epochs_of(recordings: Recordings) -> dict[str, list[str]]:
 
 def _tuning(recordings: Recordings) -> Iterator[Block]:
     unit = "cm" if geometry_of(recordings.results).dimensions == 1 else "cm²"
+    imaged = len(recordings.table("select recording from epochs where samples is not null"))
+    bits = "bits per event" if imaged else "bits per spike"
     yield from recordings.grid(
         f"""from (
             select recording, epoch, count(tuning_p_value) as "active cells",
                 count(*) filter ({TUNED}) as tuned,
-                round(median(information) filter ({TUNED}), 2) as "bits per spike",
+                round(median(information) filter ({TUNED}), 2) as "{bits}",
                 round(median(grid_score), 2) as "grid score", sum(fields)::int as fields
             from cells group by all
         ) natural left join (
@@ -69,7 +71,7 @@ def _tuning(recordings: Recordings) -> Iterator[Block]:
         BY_EPOCH,
     )
     sources = {
-        "spatial information (bits per spike)": f"information as value from cells where {TUNED}",
+        f"spatial information ({bits})": f"information as value from cells where {TUNED}",
         "grid score": "grid_score as value from cells",
         f"field size ({unit})": "size as value from cell_fields",
         "field to the nearest reward (cm)": "reward_distance as value from cell_fields",

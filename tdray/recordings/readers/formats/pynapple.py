@@ -20,7 +20,10 @@ from tdray.recordings.readers.names import USUAL, leaf, pick
 
 NAMES = {"t", "start", "end", "type"}
 # As Python's strings and as NumPy's, which take four bytes a letter.
-_NOISE = re.compile(b"|".join(NOISE.encode(code) for code in ("ascii", "utf-32-le")), re.IGNORECASE)
+_NOISE = re.compile(
+    b"|".join(word.encode(code) for word in (NOISE, "iscell") for code in ("ascii", "utf-32-le")),
+    re.IGNORECASE,
+)
 
 
 class Pynapple(Numpy):
@@ -88,9 +91,9 @@ class Pynapple(Numpy):
             with zipfile.ZipFile(self.path) as archive:
                 if _NOISE.search(archive.read("_metadata.npy")):
                     raise InputError(
-                        f"{self.name}: its metadata mention noise, but are a pickle, which tdray "
-                        "never loads. Save only the cells you want, list them in `cells`, or set "
-                        'columns = { label = "" } to keep all'
+                        f"{self.name}: its metadata mention noise or iscell, but are a pickle, "
+                        "which tdray never loads. Save only the cells you want, list them in "
+                        '`cells`, or set columns = { label = "" } to keep all'
                     )
         names = [name for name in arrays if name.startswith("metadata.")]
         usual = [name for name in names if leaf(name) in (*USUAL["label"], "group")]

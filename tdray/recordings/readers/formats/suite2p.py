@@ -15,6 +15,8 @@ DECONVOLVED, VERDICTS = "spks.npy", "iscell.npy"
 class Suite2p(ActivityReader):
     """A plane's folder, the folder of all planes, or a .npy file beside iscell.npy."""
 
+    traces = DECONVOLVED
+
     def _planes(self) -> dict[str, Path]:
         """Each plane's file of traces, by what its cells' ids start with."""
         if not self.path.is_dir():
@@ -22,8 +24,8 @@ class Suite2p(ActivityReader):
         root = self.path / "suite2p" if (self.path / "suite2p").is_dir() else self.path
         found = (re.fullmatch(r"plane(\d+)", folder.name) for folder in root.iterdir())
         numbers = sorted(int(plane[1]) for plane in found if plane)
-        planes = {f"P{number}C": root / f"plane{number}" / DECONVOLVED for number in numbers}
-        return planes if len(planes) > 1 else {"": next(iter(planes.values()), root / DECONVOLVED)}
+        planes = {f"P{number}C": root / f"plane{number}" / self.traces for number in numbers}
+        return planes if len(planes) > 1 else {"": next(iter(planes.values()), root / self.traces)}
 
     def recognises(self) -> bool:
         if not (self.path.is_dir() or self.path.name in (DECONVOLVED, "F.npy", "F_chan2.npy")):
@@ -40,6 +42,11 @@ class Suite2p(ActivityReader):
         return files
 
     def activity(self, keys: Keys, clock: Clock) -> Imaged:
+        if keys.peek("columns.activity"):
+            raise InputError(
+                f"{self.name}: `columns.activity` does not apply to suite2p's files. A folder "
+                'gives spks.npy, and with format = "suite2p_f" it gives F.npy'
+            )
         self.files()
         parts = []
         labels: dict[str, str] = {}
@@ -53,5 +60,17 @@ class Suite2p(ActivityReader):
             raise InputError(
                 f"{self.name}: its planes have from {lengths[0]} to {lengths[-1]} samples"
             )
-        traces = StoredTraces(parts, lambda _: (list(labels), labels), cell_axis=0)
+        unlabelled = keys.peek("columns.label") == ""
+        traces = StoredTraces(
+            parts, lambda _: (list(labels), {} if unlabelled else labels), cell_axis=0
+        )
         return imaged(traces, keys, clock, self.name)
+
+
+class Suite2pFluorescence(Suite2p):
+    """The same folders, of which F.npy is read. Only `format` chooses it."""
+
+    traces = "F.npy"
+
+    def recognises(self) -> bool:
+        return False

@@ -72,6 +72,8 @@ class CompareExperiment(Experiment):
             for each in self.job.recording
         ]
         run_units(session, "Comparisons", LEDGER, units)
+        for recording in self.maps.recordings:
+            recording.epochs.clear()  # the report needs their memory
         return _sum_up(session.store, [unit.key for unit in units])
 
     def _identity(self, settings: RecordingSettings) -> str:

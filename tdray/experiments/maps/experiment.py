@@ -55,7 +55,7 @@ class MapsExperiment(Experiment):
 
     def __init__(self, job: MapsJob, for_comparison: bool = False) -> None:
         """A comparison skips an empty recording, and judges the rewards' places itself."""
-        self.job = job
+        self.job, self._for_comparison = job, for_comparison
         self.recordings: list[Loaded] = []
         self.skipped: dict[str, str] = {}  # the reason, by name
         for settings in job.recording:
@@ -87,6 +87,9 @@ class MapsExperiment(Experiment):
 
         def rounds(_checkpoint: Checkpoint) -> Rounds:
             yield []  # no calls: an epoch's maps take less time than sending its frames to a worker
-            return recording_rows(recording, job.measures, key)
+            rows = recording_rows(recording, job.measures, key)
+            if not self._for_comparison:
+                recording.epochs.clear()  # writing and drawing need their memory
+            return rows
 
         return Unit(key, settings.name, rounds)

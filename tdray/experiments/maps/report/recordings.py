@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
+from tdray.core.arrays import Floats
 from tdray.experiments.maps.report.selection import BY_EPOCH, EPOCH_NUMBER, Recordings
 from tdray.experiments.maps.tables import FATES
 from tdray.experiments.task.report import arena_map, frame_arena, geometry_of, legend_of, walls_of
@@ -22,7 +23,7 @@ from tdray.results.reader import Results
 OPEN_RECORDINGS = 3  # with more, each is folded away
 MAX_RECORDINGS = 40
 MAX_MAPS = 2400  # on one page
-MAX_IMAGED_MAPS = 600  # of one recording; drawing thousands would take longer than making them
+MAX_OF_MANY = 600  # of imaged cells or many epochs: to draw all would take longer than to make them
 MAPS_A_FIGURE = 120
 LEAP = 5  # bins: no line joins a path across more
 COLUMNS = 10
@@ -179,27 +180,17 @@ class _Recording:
             "cell, epoch, spikes, peak_rate, floor_rate, reliability, unit from cells", order
         )
         geometry, imaged = self.geometry, np.isnan(cells["spikes"])
-        count = min(len(imaged), MAX_IMAGED_MAPS if imaged.any() else MAX_MAPS)
-        rates = self.select(
-            f"""map, x, y, direction, rate from rate_maps join (
-                select recording, epoch, cell,
-                    row_number() over (partition by recording order by {order}) - 1 as map
-                from cells qualify map < {count}
-            ) using (recording, epoch, cell)""",
-            "map",
-        )
+        many = imaged.any() or len(self.epochs) > 2
+        count = min(len(imaged), MAX_OF_MANY if many else MAX_MAPS)
         floors = np.where(imaged, np.fmin(cells["floor_rate"], cells["peak_rate"]), 0)
-        bins = geometry.bin_at(rates)
+        maps = self._maps(cells["cell"][:count].tolist(), cells["epoch"][:count].tolist())
         left, right, bottom, top = geometry.extent
         for first in range(0, count, MAPS_A_FIGURE):
             last = min(first + MAPS_A_FIGURE, count)
-            rows = slice(*np.searchsorted(rates["map"], [first, last]))
-            maps = np.full((last - first, len(geometry.centres)), np.nan)
-            maps[rates["map"][rows] - first, bins[rows]] = rates["rate"][rows]
             labels = [self._label(cells, index) for index in range(first, last)]
             low, peak = floors[first:last, None], cells["peak_rate"][first:last, None]
             figure = mosaic(
-                geometry.draw((maps - low) / np.where(peak > low, peak - low, np.inf)),
+                geometry.draw((maps[first:last] - low) / np.where(peak > low, peak - low, np.inf)),
                 labels,
                 "from the map's floor to its peak" if imaged.any() else "rate over the map's peak",
                 columns=COLUMNS // len(self.epochs) * len(self.epochs) or COLUMNS,
@@ -222,6 +213,21 @@ class _Recording:
             )
             yield Details(f"Cells {span}", [plot]) if first else plot
         yield from left_out(len(cells["cell"]) - count, "map")
+
+    def _maps(self, cells: list[str], epochs: list[str]) -> Floats:
+        """[map, bin]. The cells are filtered for, since a join would hold every map at once."""
+        rates = arrays(
+            self.results,
+            """select list_position($cells, cell) - 1 as place, x, y, direction, rate,
+                list_position($epochs, epoch) - 1 as number
+            from rate_maps where recording = $name and cell in $cells""",
+            name=self.name,
+            cells=(names := list(dict.fromkeys(cells))),
+            epochs=self.epochs,
+        )
+        maps = np.full((len(names), len(self.epochs), len(self.geometry.centres)), np.nan)
+        maps[rates["place"], rates["number"], self.geometry.bin_at(rates)] = rates["rate"]
+        return maps[list(map(names.index, cells)), list(map(self.epochs.index, epochs))]
 
     def _label(self, cells: dict[str, Any], index: int) -> str:
         name, peak, reliability = (

@@ -21,3 +21,28 @@ def algorithm_1(episodes, features, learning_rate, discount, batch_size, decay=0
         weights = weights + learning_rate * (update + 1) ** -decay / (batch_size * length) * total
         values.append(features @ weights)
     return np.array(values)
+
+
+def any_rule(episodes, features, point, start=0, done=0):
+    """The weights [update, feature] from the start on, by a textbook loop in float64.
+
+    TD(lambda) keeps a trace. N-step TD forms each return, and online waits n steps to use it.
+    """
+    features = features.toarray() if sparse.issparse(features) else np.asarray(features, float)
+    psi = np.vstack([features, np.zeros(features.shape[1])])  # the terminal state
+    weights, discount = np.zeros(psi.shape[1]) + start, point.discount
+    path, total = [weights], 0
+    for number, (states, rewards, live) in enumerate(zip(*episodes, strict=True)):
+        rate = point.learning_rate * (done + number // point.batch_size + 1) ** -point.decay
+        trace, length = 0, live.sum()
+        for t in range(length):
+            last = min(t + point.n_step, length)
+            target = sum(discount**k * reward for k, reward in enumerate(rewards[t:last]))
+            target += discount ** (last - t) * psi[states[last]] @ weights
+            trace = discount * point.trace_decay * trace + psi[states[t]]
+            term = (target - psi[states[t]] @ weights) * trace
+            weights, total = (weights + rate * term, 0) if point.online else (weights, total + term)
+        if (number + 1) % point.batch_size == 0:
+            weights, total = weights + rate * total / (point.batch_size * len(live)), 0
+            path.append(weights)
+    return np.array(path)

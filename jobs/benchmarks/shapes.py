@@ -15,6 +15,7 @@ import plain
 from scipy import sparse
 
 from tdray.experiments.sweep import work
+from tdray.experiments.sweep.rows import Output
 from tdray.experiments.task.prepared import Prepared
 from tdray.tasks.arena import Arena
 from tdray.tasks.gridworld import Gridworld
@@ -64,7 +65,9 @@ def random_shape(random):
             return shape
 
 
-def compare(shape, seconds):
+def compare(shape, seconds, rule=None, sized_for=None):
+    """Return the ratio to plain JAX, and tdray's seconds. `sized_for` another rule, only those."""
+    rule = rule or {}
     side = round(shape.states**0.5)
     chain = Gridworld(rewards=[(1, 1)]).build(Arena(x=(0, side), y=(0, side), bin=1))
     process, states = chain.process(shape.length), side * side
@@ -75,10 +78,15 @@ def compare(shape, seconds):
         features = random.normal(size=(states, shape.features)) / shape.features**0.5
     steps = shape.length * shape.batch
     cost = shape.seeds * (100 + steps * (15 + (shape.features + 20) * (5 + shape.rates) / 20))
-    updates = max(20, int(seconds * 1e9 / cost))
+    if "online" in (sized_for or rule):
+        width = shape.features or states * ("trace_decay" in rule)
+        cost = shape.seeds * steps * (100 + width * shape.rates / 4)
+    updates = max(4 if rule or sized_for else 20, int(seconds * 1e9 / cost))
     rates, seeds = np.linspace(0.1, 0.5, shape.rates), list(range(shape.seeds))
 
-    points = [TDSetting(rate, 0, shape.batch, DISCOUNT, shape.length, updates) for rate in rates]
+    rates /= shape.length if "online" in rule else 1
+    settings = 0, shape.batch, DISCOUNT, shape.length, updates
+    points = [TDSetting(rate, *settings, **rule) for rate in rates]
     shared = PreparedFeatures.of({"": features}, points, shape.seeds)
     for_gpu = work.has_gpu()
     planner = Planner(process, shared.structures, for_gpu)
@@ -86,26 +94,32 @@ def compare(shape, seconds):
     bundles = list(planner.bundles(groups, seeds, set()))
     prepared = Prepared(process, {DISCOUNT: truth}, {})
 
+    output = Output({"": {}}, values=False)
+
     def ours():
         for bundle in bundles:
             done = work.Advanced(None, None)
             while done.rows is None:
-                done = work.advance(prepared, shared, [bundle], done.checkpoint, for_gpu, False)
+                done = work.advance(prepared, shared, [bundle], done.checkpoint, for_gpu, output)
 
+    mine = common.timed(ours, repeats=2)
+    if sized_for:
+        return None, mine
     dense = features.astype(np.float32) if shape.features else None
     problem = measured_updates(updates), truth, ErrorMeasure.of(process, {}).weights, DISCOUNT
     arguments = jax.device_put((np.array(seeds), rates, dense, plain.chain_tables(chain), problem))
 
     def theirs(in_turn):
-        return plain.sweep(*arguments, (updates, shape.batch, shape.length), in_turn)
+        return plain.sweep(
+            *arguments, (updates, shape.batch, shape.length), in_turn, plain.Rule(**rule)
+        )
 
     ways = (False, True) if shape.seeds > 1 else (False,)
     best = min(common.timed(lambda way=way: theirs(way), repeats=2) for way in ways)
-    mine = common.timed(ours, repeats=2)
     work_done = updates * shape.rates * shape.seeds
     label = f"{shape} {updates:,} updates by {bundles[0].groups[0].form.value}"
     common.print_ratio(label, work_done / mine, work_done / best, "learner-updates/s", "plain JAX")
-    return best / mine
+    return best / mine, mine
 
 
 def main():
@@ -116,7 +130,7 @@ def main():
     options = parser.parse_args()
     random = np.random.default_rng(options.seed)
     shapes = CORNERS + [random_shape(random) for _ in range(options.count)]
-    ratios = [compare(shape, options.seconds) for shape in shapes]
+    ratios = [compare(shape, options.seconds)[0] for shape in shapes]
     print(
         f"{len(ratios)} shapes on {jax.devices()[0].device_kind}: worst {min(ratios):.2f}x, "
         f"median {np.median(ratios):.1f}x, best {max(ratios):.1f}x"

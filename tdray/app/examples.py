@@ -10,7 +10,11 @@ def examples() -> dict[str, Path]:
     package = Path(__file__).parents[1]
     # A wheel carries the checkout's `jobs` inside the package.
     root = package / "jobs" if (package / "jobs").is_dir() else package.parent / "jobs"
-    files = [*sorted(root.glob("*.toml")), *sorted(root.glob("thesis/*.toml"))]
+    files = [
+        *sorted(root.glob("*.toml")),
+        *sorted(root.glob("thesis/*.toml")),
+        *sorted(root.glob("textbook/*.toml")),
+    ]
     return {file.relative_to(root).with_suffix("").as_posix(): file for file in files}
 
 

@@ -5,6 +5,7 @@ import os
 import zipfile
 from collections.abc import Mapping
 from functools import cached_property
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -95,6 +96,8 @@ class Input:
 
     def _named(self) -> dict[str, Any]:
         named = self.value if isinstance(self.value, Mapping) else {"arr_0": self.value}
+        if any(map(np.ma.is_masked, named.values())):
+            raise InputError(f"{self.name}: has masked entries; fill them in first")
         return {str(k): v if sparse.issparse(v) else np.asarray(v) for k, v in named.items()}
 
     def _load(self) -> dict[str, Any]:
@@ -130,6 +133,8 @@ class Input:
 
 def finite(array: Matrix, name: str, allow_nan: bool = False) -> Matrix:
     """`array` as float64, or an error that names its first entry that is not a finite number."""
+    if array.dtype == object and all(isinstance(each, Real | np.bool_) for each in array.flat):
+        array = array.astype(np.float64)  # a table whose columns differ in type
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name}: should hold real numbers, not {array.dtype}")
     array = array.astype(np.float64)

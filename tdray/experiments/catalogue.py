@@ -13,6 +13,7 @@ TASKS = {
     "mountain_car": "tdray.tasks.mountain_car.settings:MountainCar",
     "gridworld": "tdray.tasks.gridworld:Gridworld",
     "chain": "tdray.tasks.user_chain:UserChain",
+    "random_walk": "tdray.tasks.random_walk:RandomWalk",
     "gymnasium": "tdray.tasks.gymnasium.task:Gymnasium",
     "recording": "tdray.recordings.recorded:RecordingTask",
 }
@@ -22,6 +23,10 @@ FEATURES = {
     "matrix": "tdray.features.matrix:UserMatrix",
     "place": "tdray.features.place:Place",
     "grid": "tdray.features.grid:Grid",
+    "cosine": "tdray.features.bases:Cosine",
+    "polynomial": "tdray.features.bases:Polynomial",
+    "tiles": "tdray.features.bases:Tiles",
+    "successor": "tdray.features.successor:Successor",
     "custom": "tdray.features.custom:Custom",
     "recorded": "tdray.recordings.recorded:RecordedFeatures",
 }

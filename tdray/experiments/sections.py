@@ -1,10 +1,12 @@
-"""The `[task]` and `[features]` sections, as every kind of job that has them declares them."""
+"""`[task]`, `[features]` and `record`, as every kind of job that has them declares them."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, TypeAlias
 
-from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny
+from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, TypeAdapter
 
-from tdray.core.settings import chosen_by
+from tdray.core.errors import InputError
+from tdray.core.settings import Settings, as_list, chosen_by
 from tdray.experiments.catalogue import FEATURES, TASKS
 from tdray.features.base import FeatureSettings
 from tdray.tasks.base import TaskSettings
@@ -32,3 +34,35 @@ FeatureSets: TypeAlias = Annotated[
     AfterValidator(_distinct_names),
 ]
 """One `[features]` section, or several `[[features]]`."""
+
+MAX_RECORD = 1_000_000
+
+
+class Every(Settings):
+    """`record = { every = n }`: update 0, every nth, and the last."""
+
+    every: int = Field(ge=1, strict=True)
+
+
+def _every_or_list(given: Any) -> Any:
+    return (
+        Every.model_validate(given)
+        if isinstance(given, Mapping)
+        else _UPDATES.validate_python(as_list(given))
+    )
+
+
+_UPDATES = TypeAdapter(Annotated[list[Annotated[int, Field(ge=0)]], Field(min_length=1)])
+Record: TypeAlias = Annotated[list[int] | Every, BeforeValidator(_every_or_list)]
+
+
+def recorded(record: Record, last: int) -> list[int]:
+    """Return the updates that `record` names, in a run of up to `last` updates."""
+    count = last // record.every if isinstance(record, Every) else len(record)
+    if count > MAX_RECORD:
+        raise InputError(f"record: names {count:,} updates; the limit is {MAX_RECORD:,}")
+    if isinstance(record, Every):
+        return [*range(0, last, record.every), last]
+    if max(record) > last:
+        raise InputError(f"record: {max(record):,} is past the last update, {last:,}")
+    return record

@@ -1,8 +1,8 @@
 """What a feature family offers so that a search can move its parameters."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -47,16 +47,9 @@ class Evolvable(FeatureSettings):
     def parametric(self, states: States, seed: int | None = None) -> Parametric:
         """Return the features from which a seed's evolution starts, or without one a sweep's."""
 
-    def variants(self) -> Sequence[tuple[float | None, Self]]:
-        """Return each field width of a grid of evolutions, with the section that has it alone."""
-        return [(None, self)]
-
     def matrix(self, states: States) -> Floats:
         if len(self.variants()) > 1:
-            raise InputError(
-                "features.width: only an evolution takes a list; in a sweep, give each width "
-                "its own [[features]] section and name"
-            )
+            raise InputError("features: one matrix needs one value of each key, and not a list")
         return self._matrix_of(self.parametric(states), len(states))
 
     def _matrix_of(self, parametric: Parametric, states: int) -> Floats:

@@ -109,10 +109,14 @@ class FieldFamily(Evolvable):
     width: Axis[PositiveFloat] | None = None
     seed: int = Field(default=0, ge=0)
 
-    def variants(self) -> Sequence[tuple[float | None, Self]]:
+    def axes(self) -> dict[str, list[Any]]:
+        return ({"width": self.width} if self.width else {}) | super().axes()
+
+    def variants(self) -> list[Self]:
+        others = super().variants()
         if self.width is None:
-            return super().variants()
-        return [(width, self.model_copy(update={"width": [width]})) for width in self.width]
+            return others
+        return [each.model_copy(update={"width": [w]}) for w in self.width for each in others]
 
     def generator(self, seed: int | None) -> np.random.Generator:
         """Return the random stream that lays out a seed's fields."""

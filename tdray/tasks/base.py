@@ -24,7 +24,7 @@ class Episodes(NamedTuple):
 
 
 class Flow(NamedTuple):
-    """Expected counts in one episode, over T. The mean update depends on nothing else."""
+    """The expected numbers of an episode's steps, divided by T. They set TD(0)'s mean update."""
 
     occupancy: Floats  # [state]: live steps from the state
     moves: Sparse  # [state, next state]: a step into the terminal state has no entry
@@ -45,6 +45,14 @@ class Scales(NamedTuple):
     return_variance: float  # which a constant reward leaves as it is
 
 
+class Phase(NamedTuple):
+    """The process that updates `begin` + 1 to `end` learn from."""
+
+    process: "Process"
+    begin: int
+    end: int
+
+
 class Process(ABC):
     """The distribution of a task's episodes at one length. It pickles as NumPy arrays."""
 
@@ -54,6 +62,7 @@ class Process(ABC):
     q_values: Floats | None = None  # [state, action], of a policy that is greedy in them
     reference_size = 0  # how many episodes `reference` gives
     remark: str | None = None  # what a user should be told about these episodes
+    follows: tuple["Process", int] | None = None  # the phase before, and this one's updates
 
     states: States
     episode_length: int
@@ -72,6 +81,23 @@ class Process(ABC):
     @abstractmethod
     def sample(self, seed: int, first: int, count: int, stream: int = 0) -> Episodes:
         """Return episodes `first` onward of a seed's stream. Each depends on its number alone."""
+
+    def phases(self, updates: int) -> list[Phase]:
+        """Return the phases of a run of `updates` in all, of which this process is the last."""
+        if self.follows is None:
+            return [Phase(self, 0, updates)]
+        earlier, own = self.follows
+        return [*earlier.phases(updates - own), Phase(self, updates - own, updates)]
+
+    def td_errors(self, values: Floats, discounts: Floats) -> Floats:
+        """Return the expected TD error of a step from each state, under `values`.
+
+        Both are [..., learner, state]. It is NaN in a state from which no step is taken.
+        """
+        occupancy, moves, reward = self.flow
+        following = (moves @ values.reshape(-1, len(reward)).T).T.reshape(values.shape)
+        ahead = reward + discounts[:, None] * following
+        return np.asarray(ahead / np.where(occupancy > 0, occupancy, np.nan) - values)
 
     def value_uncertainty(self, discount: float) -> float | None:
         """Return the split-half `value_error` of an estimated true value; None if it is exact."""
@@ -117,6 +143,11 @@ class Task(ABC):
 
     def check(self, episode_length: int) -> None:  # noqa: B027
         """Refuse, on the driver, a length that `process` cannot afford."""
+
+    def check_discount(self, discount: float) -> None:
+        """Refuse a discount of 1, unless every episode is known to end."""
+        if discount == 1:
+            raise InputError("td.discount: 1 needs a chain with terminal states; use less than 1")
 
     @abstractmethod
     def process(self, episode_length: int) -> Process:

@@ -2,10 +2,10 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import reverse_cuthill_mckee
+from scipy.sparse.csgraph import dijkstra, reverse_cuthill_mckee
 from scipy.sparse.linalg import bicgstab, splu
 
-from tdray.core.arrays import Floats, Sparse
+from tdray.core.arrays import Bools, Floats, Sparse
 
 ALWAYS_DIRECT = 500  # unknowns
 RIDGE = 1e-14  # lets LU cope with dependent rows; refinement undoes its bias
@@ -65,3 +65,9 @@ def _bandwidth(magnitudes: Sparse) -> int:
     place = np.argsort(reverse_cuthill_mckee(links, symmetric_mode=True))
     rows, columns = links.tocoo().coords
     return int(np.abs(place[rows] - place[columns]).max(initial=0))
+
+
+def reachable(links: Sparse, sources: Bools) -> Bools:
+    """Return [node]: whether a path along the non-zero `links` leads to it from a source."""
+    found = dijkstra(links != 0, indices=np.flatnonzero(sources), min_only=True, unweighted=True)
+    return np.asarray(np.isfinite(found))

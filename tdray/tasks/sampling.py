@@ -1,27 +1,32 @@
 """Random draws on the device, keyed by seed, stream and episode number and by nothing else."""
 
 from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.extend.random import threefry2x32_p
+from jax.scipy.special import ndtri
 
 from tdray.tasks.choices import Choices
 
+STRETCH = 16  # steps between two looks at whether all episodes have ended; even
+NOISE_STREAM = np.uint32(2**31)
+
 
 def _words(
-    seeds: jax.Array, stream: jax.Array, first: jax.Array, count: int, draws: int
+    seeds: jax.Array, stream: jax.Array, first: jax.Array, count: int, skip: Any, draws: int
 ) -> jax.Array:
-    """[draw, seed, episode] random 32-bit words.
+    """[draw, seed, episode] random 32-bit words, after an even number `skip` of draws.
 
     This is JAX's own generator, with (seed, stream) as key and (episode, draw) as counter.
     """
     high, low = first
     episode = low + jnp.arange(count, dtype=jnp.uint32)
     high = high + (episode < low).astype(jnp.uint32)
-    pair = jnp.arange((draws + 1) // 2, dtype=jnp.uint32)[:, None, None]
+    pair = (skip // 2 + jnp.arange((draws + 1) // 2)).astype(jnp.uint32)[:, None, None]
     parts = jnp.broadcast_arrays(seeds[:, None], stream, episode, (high << 16) | pair)
     return jnp.stack(threefry2x32_p.bind(*parts), axis=1).reshape(-1, len(seeds), count)[:draws]
 
@@ -31,20 +36,24 @@ def position(seeds: list[int], stream: int, first: int) -> tuple[np.ndarray, ...
     return tuple(np.array(part, np.uint32) for part in (seeds, stream, divmod(first, 2**32)))
 
 
+def _take(table: jax.Array, index: jax.Array) -> jax.Array:
+    return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
 def _choose(choices: Choices, row: jax.Array, word: jax.Array) -> jax.Array:
-    """Bisect each row's cumulative probabilities."""
-
-    def take(table: jax.Array, index: jax.Array) -> jax.Array:
-        return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
-
-    entry, last = take(choices.first, row), take(choices.last, row)
+    """The entries that words pick, by bisecting each row's cumulative probabilities."""
+    entry, last = _take(choices.first, row), _take(choices.last, row)
 
     def narrow(entry: jax.Array, stride: jax.Array) -> tuple[jax.Array, None]:
         probe = jnp.minimum(entry + stride, last)
-        return jnp.where(take(choices.threshold, probe) <= word, probe, entry), None
+        return jnp.where(_take(choices.threshold, probe) <= word, probe, entry), None
 
-    entry, _ = lax.scan(narrow, entry, choices.strides, unroll=len(choices.strides) <= 4)
-    return take(choices.outcome, entry)
+    return lax.scan(narrow, entry, choices.strides, unroll=len(choices.strides) <= 4)[0]
+
+
+def _draw(choices: Choices, word: jax.Array) -> jax.Array:
+    """The outcomes of a single distribution."""
+    return _take(choices.outcome, _choose(choices, jnp.zeros(word.shape, jnp.int32), word))
 
 
 @partial(jax.jit, static_argnames=("shape",))
@@ -52,8 +61,19 @@ def pick(
     seeds: jax.Array, stream: jax.Array, first: jax.Array, choices: Choices, shape: tuple[int, int]
 ) -> jax.Array:
     """Return [seed, *shape]: one draw for each episode, from a single distribution."""
-    (word,) = _words(seeds, stream, first, shape[0] * shape[1], 1)
-    return _choose(choices, jnp.zeros(word.shape, jnp.int32), word).reshape(-1, *shape)
+    (word,) = _words(seeds, stream, first, shape[0] * shape[1], 0, 1)
+    return _draw(choices, word).reshape(-1, *shape)
+
+
+class ChainTables(NamedTuple):
+    """A `Chain` on the device."""
+
+    start: Choices
+    transitions: Choices
+    rewards: Any  # [state]
+    terminal: Any  # [state], or None
+    move_rewards: Any  # [move], or None
+    move_noise: Any  # [move], or None
 
 
 @partial(jax.jit, static_argnames=("shape", "length"))
@@ -61,18 +81,78 @@ def walk(
     seeds: jax.Array,
     stream: jax.Array,
     first: jax.Array,
-    tables: tuple[Choices, Choices, jax.Array],
+    tables: ChainTables,
     shape: tuple[int, int],
     length: int,
+) -> tuple[jax.Array, ...]:
+    """Return a chain's states [seed, *shape, length + 1] and rewards [seed, *shape, length].
+
+    If episodes can end, two more such arrays hold 1 for each step from, and to, a live state.
+    """
+    count = shape[0] * shape[1]
+    if tables.terminal is None:
+        words = _words(seeds, stream, first, count, 0, length + 1)
+
+        def step(time: jax.Array, moves: jax.Array) -> jax.Array:
+            here = _take(tables.transitions.outcome, moves[time - 1])
+            return moves.at[time].set(_choose(tables.transitions, here, words[time + 1]))
+
+        starts = _draw(tables.start, words[0])
+        moves = jnp.zeros((length, *starts.shape), jnp.int32)
+        moves = moves.at[0].set(_choose(tables.transitions, starts, words[1]))
+        moves = lax.fori_loop(1, length, step, moves)
+    else:
+        starts, moves = _until_all_end(seeds, stream, first, tables, count, length)
+    moves = jnp.moveaxis(moves, 0, -1).reshape(-1, *shape, length)
+    later = _take(tables.transitions.outcome, moves)
+    states = jnp.concatenate([starts.reshape(-1, *shape, 1), later], axis=-1)
+    if tables.move_rewards is None:
+        rewards = _take(tables.rewards, states[..., :-1])
+    else:
+        rewards = _take(tables.move_rewards, moves)
+    if tables.move_noise is not None:
+        words = _words(seeds, stream | NOISE_STREAM, first, count, 0, length)
+        # In float32, so that a learner's rewards do not depend on its precision.
+        normal = ndtri(((words >> 9).astype(jnp.float32) + 0.5) / 2**23)
+        rewards += _take(tables.move_noise, moves) * jnp.moveaxis(normal, 0, -1).reshape(
+            moves.shape
+        )
+    if tables.terminal is None:
+        return states, rewards
+    live = (~_take(tables.terminal, states)).astype(jnp.float32)
+    return states, rewards, live[..., :-1], live[..., 1:]
+
+
+def _until_all_end(
+    seeds: jax.Array,
+    stream: jax.Array,
+    first: jax.Array,
+    tables: ChainTables,
+    count: int,
+    length: int,
 ) -> tuple[jax.Array, jax.Array]:
-    """Return a chain's states [seed, *shape, length + 1] and rewards [seed, *shape, length]."""
-    start, transitions, rewards = tables
-    words = _words(seeds, stream, first, shape[0] * shape[1], length + 1).reshape(length + 1, -1)
+    """The first states and the moves [step, seed, episode], drawing no more than is needed."""
+    choices = tables.transitions
+    opening = _words(seeds, stream, first, count, 0, 2)
+    starts = _draw(tables.start, opening[0])
+    # Steps that are never drawn are a terminal state's move to itself.
+    idle = _take(choices.first, jnp.argmax(tables.terminal))
+    moves = jnp.full((length + STRETCH, *starts.shape), idle)
+    moves = moves.at[0].set(_choose(choices, starts, opening[1]))
 
-    def step(time: jax.Array, states: jax.Array) -> jax.Array:
-        return states.at[time].set(_choose(transitions, states[time - 1], words[time]))
+    def stretch(carried: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        done, moves = carried
+        words = _words(seeds, stream, first, count, done + 1, STRETCH)
 
-    states = jnp.zeros(words.shape, jnp.int32)
-    states = states.at[0].set(_choose(start, states[0], words[0]))
-    states = lax.fori_loop(1, length + 1, step, states).T.reshape(-1, *shape, length + 1)
-    return states, rewards.at[states[..., :-1]].get(mode="promise_in_bounds")
+        def step(last: jax.Array, word: jax.Array) -> tuple[jax.Array, jax.Array]:
+            return (_choose(choices, _take(choices.outcome, last), word),) * 2
+
+        _, more = lax.scan(step, moves[done - 1], words)
+        return done + STRETCH, lax.dynamic_update_slice_in_dim(moves, more, done, 0)
+
+    def running(carried: tuple[jax.Array, jax.Array]) -> jax.Array:
+        done, moves = carried
+        ended = _take(tables.terminal, _take(choices.outcome, moves[done - 1]))
+        return (done < length) & ~ended.all()
+
+    return starts, lax.while_loop(running, stretch, (jnp.int32(1), moves))[1][:length]

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy import sparse
 
-from tdray.core.arrays import Floats, Matrix
+from tdray.core.arrays import Bools, Floats, Matrix, Sparse
 from tdray.core.errors import InputError
 from tdray.core.inputs import Input, finite
 from tdray.core.settings import suggest
@@ -15,7 +15,7 @@ from tdray.tasks.base import TaskSettings
 from tdray.tasks.chain import Chain
 from tdray.tasks.states import States
 
-ARRAYS = ("transitions", "rewards", "start", "coordinates")
+ARRAYS = ("transitions", "rewards", "start", "coordinates", "terminal", "reward_sd")
 MAX_STATES = 4_000_000
 SUM_TOLERANCE = 1e-5  # float32 rounding passes; probabilities typed as 0.33 do not
 REWARD_RANGE = 1e-12, 1e12  # squared errors have to fit in float32
@@ -48,23 +48,76 @@ def checked_chain(given: Mapping[str, Any], name: str) -> Chain:
     count = shape[0]
     if count > MAX_STATES:
         raise InputError(f"{name}: {count:,} states; the limit is {MAX_STATES:,}")
-    transitions = _probabilities(arrays["transitions"], f"{name}: transitions")
-    rewards = _vector(arrays["rewards"], count, f"{name}: rewards")
-    largest, (low, high) = np.abs(rewards).max(), REWARD_RANGE
+    states = _states(arrays.get("coordinates"), count, name)
+    terminal = _vector(arrays.get("terminal", np.zeros(count)), count, f"{name}: terminal")
+    if not np.isin(terminal, (0, 1)).all():
+        raise InputError(f"{name}: terminal should be true or false for each state")
+    # Whatever a terminal state's row says, it leads nowhere else.
+    stopped = sparse.diags_array(1 - terminal) @ sparse.csr_array(arrays["transitions"])
+    transitions = _probabilities(stopped + sparse.diags_array(terminal), f"{name}: transitions")
+    transitions.eliminate_zeros()
+    transitions.sort_indices()
+    sources, targets = transitions.tocoo().coords
+
+    on_moves = count > 1 and arrays["rewards"].shape == shape
+    paid = _by_move(arrays["rewards"], transitions, f"{name}: rewards")
+    if not on_moves and len(lost := sources[(terminal[sources] > 0) & (paid != 0)]):
+        raise InputError(
+            f"{name}: state {lost[0]} is terminal, so no step leaves it and its reward would never "
+            "be paid; for a reward on arriving, give rewards as states x states"
+        )
+    paid *= 1 - terminal[sources]
+    ends = np.bincount(sources, (sources != targets) | (paid != 0), count) == 0
+    noise = arrays.get("reward_sd", np.zeros(count))
+    noise = _by_move(
+        np.full(count, noise) if noise.ndim == 0 else noise, transitions, f"{name}: reward_sd"
+    )
+    if noise.min() < 0:
+        raise InputError(f"{name}: reward_sd should not be negative, as {noise.min():g} is")
+    noise *= ~ends[sources]
+    largest, (low, high) = max(np.abs(paid).max(), noise.max()), REWARD_RANGE
     if largest and not low <= largest <= high:
         raise InputError(
             f"{name}: the largest of the rewards is {largest:g}; "
             f"use a unit that puts it between {low:g} and {high:g}"
         )
-    start = _vector(arrays.get("start", np.full(count, 1 / count)), count, f"{name}: start")
-    start = _probabilities(start[None], f"{name}: start").toarray()[0]
-    return Chain(_states(arrays.get("coordinates"), count, name), transitions, rewards, start)
+    expected = paid[transitions.indptr[:-1]]
+    return Chain(
+        states,
+        transitions,
+        np.bincount(sources, transitions.data * paid, count).astype(float)
+        if on_moves
+        else expected,
+        _start(arrays.get("start"), ends, name),
+        ends if ends.any() else None,
+        paid if on_moves else None,
+        noise if noise.any() else None,
+    )
 
 
-def _vector(array: Matrix, count: int, name: str) -> Floats:
+def _start(given: Matrix | None, terminal: Bools, name: str) -> Floats:
+    if terminal.all():
+        raise InputError(f"{name}: every state is terminal, or absorbing without a reward")
+    start = ~terminal / (~terminal).sum() if given is None else given
+    start = _vector(start, len(terminal), f"{name}: start")
+    chances: Floats = _probabilities(start[None], f"{name}: start").toarray()[0]
+    if not chances[~terminal].any():
+        raise InputError(f"{name}: start: every episode would start in a terminal state")
+    return chances
+
+
+def _by_move(array: Matrix, transitions: Sparse, name: str) -> Floats:
+    """A number for each state, or for each pair of states, as one for each move."""
+    (count, _), (sources, targets) = transitions.shape, transitions.tocoo().coords
+    if array.shape == (count, count):
+        return np.array(array[sources, targets], float).ravel()
+    return np.asarray(_vector(array, count, name, ", or for each pair")[sources])
+
+
+def _vector(array: Matrix, count: int, name: str, also: str = "") -> Floats:
     if array.shape not in ((count,), (count, 1), (1, count)):
         raise InputError(
-            f"{name} should have one entry for each of {count} states, not {array.shape}"
+            f"{name} should have one entry for each of {count} states{also}, not {array.shape}"
         )
     return np.ravel(array.toarray() if sparse.issparse(array) else array)
 

@@ -37,7 +37,10 @@ def choose(
     """
     count, width = len(structure.power), structure.width
     steps, learners = points[0].steps, len(points)
-    scatter = steps * (1.5 + 0.45 * learners)
+    if (rule := points[0].learning_rule).online:
+        return _online(structure, points, for_gpu)
+    sums = steps * (3 + 0.6 * learners) * (points[0].trace is not None)
+    scatter = steps * (1.5 + 0.45 * learners) + sums
     if structure.entries.ndim == 1:
         return Choice(UpdateForm.DIAGONAL, 1e-9 * (100 + scatter))
     if structure.columns is not None:
@@ -46,10 +49,11 @@ def choose(
     distinct = float(-np.expm1(-steps / 2 * visits).sum())
     products, call = 0.015 * learners, 3000 * (learners > 1)  # a matrix product is slow to begin
     costs = {
-        UpdateForm.STEPS: steps * (width * (0.25 + products) + 0.3 * learners),
+        UpdateForm.STEPS: steps * (width * (0.25 + products) + 0.3 * learners) + sums,
         UpdateForm.ALL_STATES: count * width * (0.15 + products) + scatter,
     }
-    if points[0].learning_rule.linear_in_discount:
+    alike = len({(point.discount, point.trace) for point in points}) == 1
+    if rule.linear_in_discount or (rule.linear and alike):
         costs[UpdateForm.MOMENTS] = steps * width * (1 + 0.08 * width) + products * width**2 + 1000
     if not for_gpu:
         sorting = 9 * steps
@@ -57,3 +61,18 @@ def choose(
         costs[UpdateForm.SUPPORT] = reading + scatter + sorting
     form = min(costs, key=costs.__getitem__)
     return Choice(form, 1e-9 * (100 + call + costs[form]))
+
+
+def _online(structure: Structure, points: Sequence[TDSetting], for_gpu: bool) -> Choice:
+    learners, traced = len(points), points[0].trace_decay > 0
+    form, entries = UpdateForm.STEPS, structure.width  # of the weights, that a step changes
+    if not structure.dense:
+        form = UpdateForm.DIAGONAL if structure.columns is None else UpdateForm.SPARSE
+        entries = entries if traced else structure.entries[0].size
+    whole = structure.width * (structure.dense or traced)
+    costs = {
+        form: 30 + 0.25 * entries * learners + 200 * (form is UpdateForm.SPARSE),
+        UpdateForm.BLOCKS: 150 + learners * (8 + 0.03 * whole) + 1.2 * whole * structure.dense,
+    }
+    form = form if for_gpu or not whole else min(costs, key=costs.__getitem__)
+    return Choice(form, 1e-9 * points[0].steps * costs[form])

@@ -13,8 +13,9 @@ from tdray.td.episodes import EpisodeSource
 from tdray.td.error_measure import ErrorMeasure
 from tdray.td.grid import TDSetting, column
 from tdray.td.paths import AnyArray, Batches, Paths, with_support
+from tdray.td.rules import Rates
 from tdray.td.structure import Structure, UpdateForm
-from tdray.td.update import FEW_STEPS, Basis, Rates
+from tdray.td.update import FEW_STEPS, Basis
 
 CHUNK_ENTRIES = 2**19  # of sampled episodes at a time: they stay in a CPU's cache
 SNAPSHOT_ENTRIES = 2**22
@@ -99,7 +100,7 @@ class Evaluator:
 
     def __post_init__(self) -> None:
         self._count = len(self.points)
-        self._by_rows = self.form in (UpdateForm.DIAGONAL, UpdateForm.SPARSE)
+        self._by_rows = self.basis.entries.ndim < 2 or self.basis.columns is not None
         self._keeps_weights = not self._by_rows and self.basis.entries.ndim == 2
         self._lanes = self._count
         # In whole vectors, 8 learners run faster than 5, unless padding spills out of the cache.
@@ -127,7 +128,7 @@ class Evaluator:
         if isinstance(self.basis.entries, np.ndarray) and self._keeps_weights:  # small
             with np.errstate(all="ignore"):  # learners may have diverged
                 return self.weights(weights) @ self.basis.entries.T
-        return np.asarray(kernel.learned_values(self.form, self.basis, weights))[:, : self._count]
+        return np.asarray(kernel.learned_values(self.basis, weights))[:, : self._count]
 
     def run(self, weights: AnyArray, start: int, end: int, stops: Ints) -> tuple[AnyArray, Floats]:
         """Return the weights after going from update `start` to `end`, and the errors at `stops`.
@@ -164,9 +165,9 @@ class Evaluator:
                 # Dispatch is asynchronous: without a wait, sampled chunks would pile up.
                 jax.block_until_ready(weights)
                 arrays: AnyArray = padded, np.array([origin, done, until, slot, end_slot], np.int32)
-                leg = kernel.Leg(batches, *arrays)
+                stretch = kernel.Stretch(batches, *arrays)
                 weights, snapshots = kernel.advance(
-                    program, constants, kernel.Carry(weights, snapshots), leg
+                    program, constants, kernel.Carry(weights, snapshots), stretch
                 )
                 done, slot = until, end_slot
             found = snapshots
@@ -179,7 +180,8 @@ class Evaluator:
     def _seeds_together(self) -> bool:
         """On a CPU too, small matrix products are cheaper several at a time."""
         small = self.points[0].steps <= FEW_STEPS and self.width <= FEW_FEATURES and self._count > 1
-        return self.feed.for_gpu or (self.form is UpdateForm.STEPS and small)
+        small &= self.form is UpdateForm.STEPS and not self.points[0].online
+        return self.feed.for_gpu or small
 
     def _slots(self, stops: int) -> int:
         """How many snapshots are held at a time."""
@@ -197,11 +199,27 @@ class Evaluator:
         return entries if self._keeps_weights and entries.size > SMALL else None
 
     def _rates(self) -> Rates:
-        rates, decays = column(self.points, "learning_rate"), column(self.points, "decay")
-        return Rates(
-            self._padded(rates / self.points[0].steps),
+        first, decays = self.points[0], column(self.points, "decay")
+        rates = Rates(
+            self._padded(column(self.points, "step_size")),
             self._padded(decays) if decays.any() else None,
             self._padded(1 - column(self.points, "discount")),
+        )
+        if first.trace is None and not first.online:
+            return rates
+
+        def shared(settings: AnyArray) -> AnyArray:
+            """What all learners agree in is computed once."""
+            return settings if np.ptp(settings) else settings[:1]
+
+        span: AnyArray = np.int32(min(first.n_step, first.episode_length))
+        if first.online and first.n_step > 1:  # its returns stand in for a trace
+            return rates._replace(leak=shared(rates.leak), span=span)
+        traces = [point.trace.decay for point in self.points if point.trace is not None]
+        return rates._replace(
+            leak=shared(rates.leak),
+            trace=shared(self._padded(np.array(traces))) if traces else None,
+            span=span if 1 < first.n_step < first.episode_length else None,
         )
 
     def _targets(self) -> kernel.Targets:

@@ -12,15 +12,16 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeAlias, get_typ
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import AfterValidator, BeforeValidator, Field, create_model
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, create_model
 from pydantic.fields import FieldInfo
 
 from tdray.core.errors import InputError
 from tdray.core.settings import Axis, Settings, suggest
 from tdray.tasks.base import TaskSettings
-from tdray.td.rules import RULES, Rule
+from tdray.td.rules import RULES, MultiStep, Online, Rule, Trace
 
 MAX_SEEDS = 1_000_000
+MAX_UPDATES = 1_000_000_000
 MAX_BATCH_STEPS = 4_000_000
 
 
@@ -41,13 +42,21 @@ Seeds: TypeAlias = Annotated[
 ]
 
 
-_rule_class: Callable[[str], type[Rule]] = cache(resolve_name)
+class _RuleName(str):
+    """A rule's name, which takes its class along to workers that have not registered it."""
+
+    kind: type[Rule]
 
 
 def _known_rule(name: str) -> str:
     if name not in RULES:
         raise ValueError(f"unknown rule {name!r}; {suggest(name, RULES)}")
-    return name
+    known = _RuleName(name)
+    known.kind = _resolved(RULES[name])
+    return known
+
+
+_resolved: Callable[[str], type[Rule]] = cache(resolve_name)
 
 
 class TDSetting(NamedTuple):
@@ -58,12 +67,15 @@ class TDSetting(NamedTuple):
     """
 
     learning_rate: Annotated[float, Field(gt=0, le=1e30)]
-    decay: Annotated[float, Field(0.0, ge=0, le=1)]
+    decay: Annotated[float, Field(0.0, ge=0, le=10)]
     batch_size: Annotated[int, Field(1, ge=1, le=65_536)]
-    discount: Annotated[float, Field(None, ge=0, lt=1)]  # None: the task's own
+    discount: Annotated[float, Field(None, ge=0, le=1)]  # None: the task's own
     episode_length: Annotated[int, Field(None, ge=1, le=100_000)]
-    updates: Annotated[int, Field(ge=1, le=1_000_000_000)]
+    updates: Annotated[int, Field(ge=1, le=MAX_UPDATES)]
     rule: Annotated[str, AfterValidator(_known_rule)] = "td"
+    trace_decay: Annotated[float, Field(ge=0, le=1)] = 0.0  # lambda
+    n_step: Annotated[int, Field(ge=1, le=1_000_000_000)] = 1
+    online: StrictBool = False
 
     @property
     def steps(self) -> int:
@@ -73,7 +85,23 @@ class TDSetting(NamedTuple):
     @property
     def learning_rule(self) -> Rule:
         """Return the rule that these settings name."""
-        return _rule_class(RULES[self.rule])()
+        if self.online or self.trace is not None:
+            return Online() if self.online else MultiStep()
+        return (
+            self.rule.kind if isinstance(self.rule, _RuleName) else _resolved(RULES[self.rule])
+        )()
+
+    @property
+    def trace(self) -> Trace | None:
+        """Return how far back a TD error reaches, or None if only to its own step."""
+        if self.n_step > 1:
+            return Trace(self.discount, self.n_step if self.n_step < self.episode_length else None)
+        return Trace(self.discount * self.trace_decay) if self.trace_decay else None
+
+    @property
+    def step_size(self) -> float:
+        """Return what one step's term is multiplied by, at the first update."""
+        return self.learning_rate if self.online else self.learning_rate / self.steps
 
     @property
     def identity(self) -> list[object]:
@@ -123,13 +151,33 @@ class _Grid(Settings):
                 f"td: batch_size x episode_length is {steps:,} steps in one update; "
                 f"the limit is {MAX_BATCH_STEPS:,}"
             )
+        traced, stepped, online = (
+            any(axes["trace_decay"]),
+            axes["n_step"] != [1],
+            any(axes["online"]),
+        )
+        if traced and stepped:
+            raise InputError("td: trace_decay and n_step do not go together; give each its own job")
+        if online and axes["batch_size"] != [1]:
+            raise InputError("td: online learners have no batches, so batch_size must be 1")
+        if (traced or stepped or online) and axes["rule"] != ["td"]:
+            raise InputError('td: trace_decay, n_step and online are settings of rule = "td" alone')
         return list(itertools.starmap(TDSetting, itertools.product(*axes.values())))
+
+
+def _switches(given: Any) -> list[Any]:
+    values = np.ravel(np.array(given, object)).tolist()
+    return list(
+        dict.fromkeys(each.item() if isinstance(each, np.bool_) else each for each in values)
+    )
 
 
 def _axis(name: str) -> Any:
     """The type and the default of a key that takes one value or a list."""
     field = FieldInfo.from_annotation(TDSetting.__annotations__[name])
-    axis = Axis[Annotated[field.annotation, *field.metadata, Field()]]  # type: ignore[name-defined]
+    axis: Any = Axis[Annotated[field.annotation, *field.metadata, Field()]]  # type: ignore[name-defined]
+    if field.annotation is bool:  # which `Axis` refuses, as a mistake for a number
+        axis = Annotated[list[StrictBool], Field(min_length=1), BeforeValidator(_switches)]
     default = TDSetting._field_defaults.get(name, field.default)
     return (axis | None if default is None else axis), default
 

@@ -8,10 +8,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from tdray.td.online import online_update
 from tdray.td.paths import Batches, Paths
-from tdray.td.rules import Rule
+from tdray.td.rules import Rates, Rule
 from tdray.td.structure import UpdateForm
-from tdray.td.update import Basis, Lesson, Rates, contract, row, rows, set_row, update, values_of
+from tdray.td.update import Basis, Experience, contract, row, rows, set_row, update, values_of
 
 T = TypeVar("T")
 
@@ -47,8 +48,8 @@ class Carry(NamedTuple):
     snapshots: Array  # [seed, slot, ...]: the errors [2, learner], or the weights
 
 
-class Leg(NamedTuple):
-    """What one call is to do."""
+class Stretch(NamedTuple):
+    """The updates that one call is to run: their episodes, and where to take snapshots."""
 
     batches: Batches
     stops: Array  # [slot]: the update after which each snapshot is taken
@@ -71,27 +72,29 @@ def _over_seeds(function: Callable[..., T], together: bool, *arguments: Any) -> 
 
 
 @partial(jax.jit, static_argnames="program", donate_argnames="carried")
-def advance(program: Program, constants: Constants, carried: Carry, leg: Leg) -> Carry:
-    """Return the weights at the end of a leg, and the snapshots with those on the way filled in."""
+def advance(program: Program, constants: Constants, carried: Carry, stretch: Stretch) -> Carry:
+    """Return the weights at the end of a stretch, and the snapshots with its own filled in."""
     (rule, form, together), (basis, catalogue, rates, targets) = program, constants
-    origin, start, end, first_slot, end_slot = leg.bounds
+    origin, start, end, first_slot, end_slot = stretch.bounds
 
     def run(carried: Carry, batches: Batches) -> Carry:
         def step(done: Array, weights: Array) -> Array:
             paths, picks, support = jax.tree.map(lambda part: row(part, done - origin), batches)
             if paths is None:
                 paths = jax.tree.map(lambda part: rows(part, picks), catalogue)
-            return update(form, basis, weights, Lesson(rule, paths, rates.at(done)), support)
+            if rule.online:
+                return online_update(form, basis, weights, paths, rates.at(done))
+            return update(form, basis, weights, Experience(rule, paths, rates.at(done)), support)
 
         def snapshot(weights: Array) -> Array:
             if targets is None:
                 return weights
-            squares = (values_of(form, basis, weights) - targets.values) ** 2
+            squares = (values_of(basis, weights) - targets.values) ** 2
             return contract("ks,sl->kl", targets.weights, squares)
 
         def to_stop(slot: Array, carry: tuple[Array, Carry]) -> tuple[Array, Carry]:
             done, (weights, snapshots) = carry
-            stop = jnp.where(slot < end_slot, row(leg.stops, slot), end)
+            stop = jnp.where(slot < end_slot, row(stretch.stops, slot), end)
             weights = lax.fori_loop(done, stop, step, weights)
             snapshots = lax.cond(
                 slot < end_slot,
@@ -104,7 +107,7 @@ def advance(program: Program, constants: Constants, carried: Carry, leg: Leg) ->
         _, carried = lax.fori_loop(first_slot, end_slot + 1, to_stop, (start, carried))
         return carried
 
-    return _over_seeds(run, together, carried, leg.batches)
+    return _over_seeds(run, together, carried, stretch.batches)
 
 
 @partial(jax.jit, static_argnames=("together",))
@@ -118,7 +121,7 @@ def measure(together: bool, features: Array, targets: Targets, snapshots: Array)
     return _over_seeds(errors, together, snapshots)
 
 
-@partial(jax.jit, static_argnames="form")
-def learned_values(form: UpdateForm, basis: Basis, weights: Array) -> Array:
+@jax.jit
+def learned_values(basis: Basis, weights: Array) -> Array:
     """Return the values [seed, learner, state] of weights in the kernel's layout."""
-    return jax.vmap(lambda each: values_of(form, basis, each).T)(weights)
+    return jax.vmap(lambda each: values_of(basis, each).T)(weights)

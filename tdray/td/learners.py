@@ -1,6 +1,6 @@
 """One seed's episodes, shared by the many feature sets that a search or a comparison tries."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -17,7 +17,7 @@ from tdray.td.error_measure import ErrorMeasure
 from tdray.td.evaluator import Evaluator, Feed, on_gpu, to_device
 from tdray.td.grid import TDSetting
 from tdray.td.paths import AnyArray
-from tdray.td.precision import Learners, dwarfs_rounding, in_range, needs_float64
+from tdray.td.precision import Magnitudes, dwarfs_rounding, in_range, needs_float64
 from tdray.td.structure import Structure, UpdateForm, structure_of
 from tdray.td.update import FUSED_ENTRIES, Basis
 
@@ -54,15 +54,19 @@ class SharedEpisodes:
         given_later: dict[str, Any] = {"learning_rate": 0.0, "decay": 0.0}
         td["episode_length"] = process.episode_length
         point = TDSetting(**given_later | td)
-        self._process, self._point = process, point
+        self._point, self._for_gpu = point, on_gpu() if for_gpu is None else for_gpu
         self._record = np.array([point.updates] if record is None else record)
-        end = first_episode + point.updates * point.batch_size
-        source = EpisodeSource(process, [seed], first_episode, end, stream, first_episode)
-        for_gpu = on_gpu() if for_gpu is None else for_gpu
-        self._feed = Feed(source, point.batch_size, point.updates, for_gpu)
-        truth = {point.discount: process.true_value(point.discount)}
-        self._error_measure = ErrorMeasure.of(process, truth)
-        self._scales = process.scales(point.discount)
+        if (np.diff(self._record, prepend=0, append=point.updates) < 0).any():
+            raise ValueError(f"record should rise from 0 to at most {point.updates}, not {record}")
+        self._phases, self._visits = process.phases(point.updates), process.visits
+        self._feeds = []
+        for each, begin, end in self._phases:
+            first, last = (first_episode + update * point.batch_size for update in (begin, end))
+            source = EpisodeSource(each, [seed], first, last, stream, first_episode)
+            measure = ErrorMeasure.of(each, {point.discount: each.true_value(point.discount)})
+            self._feeds.append(
+                (Feed(source, point.batch_size, point.updates, self._for_gpu), measure)
+            )
 
     def run(
         self,
@@ -76,19 +80,13 @@ class SharedEpisodes:
             for rate, decay in zip(*np.broadcast_arrays(learning_rates, decays), strict=True)
         ]
         structure = structure_of(features, self._point.steps * self._point.updates * len(points))
-        visits = self._process.visits
-        form = choose(structure, visits, points, self._feed.for_gpu).form
+        form = choose(structure, self._visits, points, self._for_gpu).form
 
         def learn(double: bool) -> Curves:
             with jax.enable_x64(double):
-                basis = to_device(structure, double)
-                return self._learn(form, basis, structure.width, points)
+                return self._learn(form, to_device(structure, double), structure.width, points)
 
-        learners = Learners.of(points, *self._scales[:2])
-        usable = in_range(visits @ structure.power, learners)
-        return self._precisely(
-            learn, learners, usable, lambda: needs_float64(structure, visits, learners)
-        )
+        return self._precisely(learn, points, self._visits @ structure.power, lambda: [structure])
 
     def run_population(
         self,
@@ -102,11 +100,12 @@ class SharedEpisodes:
         states, width = _population.eval_shape(function, parameters[:1]).shape[::2]
         most = min(POPULATION_WIDTH, POPULATION_ENTRIES // (states * width))
         form = UpdateForm.SUPPORT
-        if self._feed.for_gpu:
+        if self._for_gpu:
             most = GPU_POPULATION_ENTRIES // (states * width)
             form = UpdateForm.STEPS if self._point.steps < states else UpdateForm.ALL_STATES
         elif self._point.steps * width * min(most, len(parameters)) < FUSED_ENTRIES:
             form = UpdateForm.STEPS
+        form = UpdateForm.STEPS if point.online else form
         passes = -(-len(parameters) // max(1, most))
         size = -(-len(parameters) // passes)
         # The last pass repeats candidates, to keep the shape that is already compiled.
@@ -121,41 +120,54 @@ class SharedEpisodes:
     def _run_pass(self, form: UpdateForm, features: AnyArray, point: TDSetting) -> Curves:
         """A learner for each of `features` [state, learner, feature], which are float32."""
         _, count, width = features.shape
-        visits, learners = self._process.visits, Learners.of([point], *self._scales[:2])
 
         def learn(double: bool) -> Curves:
             with jax.enable_x64(double):
                 return self._learn(form, Basis(features.astype(float)), width, [point] * count)
 
-        def at_risk() -> Bools:
-            matrices = np.asarray(features).swapaxes(0, 1)
-            structures = (
-                Structure(each, None, width, squared_lengths(each.astype(float)))
-                for each in matrices
-            )
-            return np.concatenate([needs_float64(each, visits, learners) for each in structures])
+        def structures() -> Iterator[Structure]:
+            for each in np.asarray(features).swapaxes(0, 1):
+                yield Structure(each, None, width, squared_lengths(each.astype(float)))
 
-        return self._precisely(learn, learners, in_range(1.0, learners), at_risk)
+        return self._precisely(learn, [point], 1.0, structures)
 
     def _precisely(
         self,
         learn: Callable[[bool], Curves],
-        learners: Learners,
-        usable: Bools,
-        at_risk: Callable[[], Bools],
+        points: list[TDSetting],
+        power: Floats | float,
+        structures: Callable[[], Iterable[Structure]],
     ) -> Curves:
-        """Each learner's curves in float32 where those can be trusted, and in float64 elsewhere."""
-        hopeful = dwarfs_rounding(np.array([[self._scales.value_power]]), learners).all()
-        if not usable.all() or (not hopeful and at_risk().all()):
+        """Each learner's curves in float32 where those can be trusted, and in float64 elsewhere.
+
+        There are several `points` or several `structures`, and a learner for each.
+        """
+        phases = [(p.process.visits, Magnitudes.of(points, p.process)) for p in self._phases]
+
+        def at_risk() -> Bools:
+            risks = [[needs_float64(each, *phase) for phase in phases] for each in structures()]
+            return np.asarray(np.any(risks, axis=1)).ravel()
+
+        usable = all(in_range(power, learners).all() for _, learners in phases)
+        hopeful = all(dwarfs_rounding(np.c_[each.value_power], each).all() for _, each in phases)
+        if not usable or (not hopeful and at_risk().all()):
             return learn(True)
         single = learn(False)
-        trusted = hopeful & dwarfs_rounding(single.value_error, learners)
+        large = [dwarfs_rounding(single.value_error, learners) for _, learners in phases]
+        trusted = hopeful & np.all(large, axis=0)
         if not trusted.all():
             trusted |= ~at_risk()
         return single if trusted.all() else _either(trusted, single, learn(True))
 
     def _learn(self, form: UpdateForm, basis: Basis, width: int, points: list[TDSetting]) -> Curves:
-        evaluator = Evaluator(form, basis, width, self._feed, points, self._error_measure)
-        weights, errors = evaluator.run(evaluator.start(), 0, self._point.updates, self._record)
+        ends = [phase.end for phase in self._phases]
+        records = np.split(self._record, self._record.searchsorted(ends[:-1], "right"))
+        weights, parts = None, []
+        for phase, (feed, measure), record in zip(self._phases, self._feeds, records, strict=True):
+            evaluator = Evaluator(form, basis, width, feed, points, measure)
+            weights = evaluator.start() if weights is None else weights
+            weights, errors = evaluator.run(weights, phase.begin, phase.end, record)
+            parts.append(errors[:, 0])
+        scale = max(p.process.scales(self._point.discount).return_power for p in self._phases)
         values = evaluator.values(weights)[0]
-        return Curves.of(errors[:, 0], self._record, values, self._scales.return_power)
+        return Curves.of(np.concatenate(parts, axis=-1), self._record, values, scale)

@@ -10,9 +10,11 @@ AnyArray: TypeAlias = Any  # episodes are NumPy's arrays on the host, and JAX's 
 
 
 class Paths(NamedTuple):
-    """Node t adds rewards + discount (moves V[t + 1] + stays V[t]) - steps V[t] to the update.
+    """Episodes as sequences of nodes. A node is one step, or a run of steps from one state.
 
-    The weights are None where every node is one plain step: steps = moves = 1 and stays = 0.
+    Of its `steps`, `moves` lead on to the next node's state and `stays` to its own; the rest end
+    the episode. Their TD errors sum to rewards + discount (moves V' + stays V) - steps V.
+    The counts are None where every node is one plain step: steps = moves = 1 and stays = 0.
     """
 
     states: AnyArray  # [..., node + 1]

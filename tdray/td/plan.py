@@ -12,9 +12,9 @@ from tdray.core.arrays import Bools, Floats, Ints
 from tdray.core.settings import fingerprint
 from tdray.tasks.base import Process
 from tdray.td.cost import GPU_UPDATE_SECONDS, Choice, choose, measuring_seconds
-from tdray.td.grid import TDSetting
-from tdray.td.precision import Learners, needs_float64
-from tdray.td.schedule import measured_updates
+from tdray.td.grid import TDSetting, grouped
+from tdray.td.precision import Magnitudes, needs_float64
+from tdray.td.schedule import by_phase, measured_updates, with_record
 from tdray.td.structure import Structure, UpdateForm
 
 T = TypeVar("T")
@@ -37,7 +37,7 @@ class Group(NamedTuple):
     double: bool  # in float64
     stops: Ints  # the updates after which the errors are measured, sorted, from 0 to the last
     seconds: float  # estimated, for one seed
-    start: Floats | None = None  # the first weights [seed, learner, feature]; None for zeros
+    start: Floats | None = None  # the first weights [seed, learner, feature], if not the set's own
 
 
 class Bundle(NamedTuple):
@@ -45,7 +45,7 @@ class Bundle(NamedTuple):
 
     groups: list[Group]
     seeds: list[int]
-    width: int  # seeds in a call: a short bundle repeats some, to reuse a compiled shape
+    call_seeds: int  # at least as many: a short bundle repeats seeds, to reuse a compiled shape
     seconds: float
     segments: int
 
@@ -60,7 +60,7 @@ class Bundle(NamedTuple):
         return fingerprint(
             [(g.point_ids, g.form.value, g.double) for g in self.groups],
             self.seeds,
-            self.width,
+            self.call_seeds,
             self.segments,
         )
 
@@ -75,15 +75,17 @@ def learner_id(point_id: str, seed: int) -> str:
     return f"{point_id}-{seed}"
 
 
-def scales_of(process: Process, points: Sequence[TDSetting]) -> Floats:
-    """Return the task's `Scales` at each point's discount, as [member, point]."""
-    return np.array([process.scales(point.discount) for point in points]).T
-
-
 def evenly(things: Sequence[T], most: int) -> list[Sequence[T]]:
     """Return as few pieces of at most `most` as will do, all but the last of one size."""
     size = math.ceil(len(things) / math.ceil(len(things) / max(1, most)))
     return [things[first : first + size] for first in range(0, len(things), size)]
+
+
+def _in_step(point: TDSetting) -> tuple[object, ...]:
+    """What learners must share to run in one call."""
+    discount = point.discount if point.online and point.n_step > 1 else None
+    traced = point.trace_decay > 0
+    return point.batch_size, point.updates, point.learning_rule, point.n_step, traced, discount
 
 
 class Planner:
@@ -94,11 +96,13 @@ class Planner:
         process: Process,
         structures: Mapping[str, Structure],
         for_gpu: bool,
-        stops: Callable[[int], Ints] = measured_updates,
+        record: Sequence[int] | Ints | None = None,
+        schedule: Callable[[int], Ints] = measured_updates,
     ) -> None:
-        """`stops` gives the updates at which to measure a learner of so many updates."""
+        """Errors are measured at `record`, and in each phase at the `schedule` of its length."""
         self._process, self._structures, self._for_gpu = process, structures, for_gpu
-        self._visits, self._stops = process.visits, stops
+        self._visits, self._record, self._schedule = process.visits, record, schedule
+        self._returned = max(len(self._visits), 0 if record is None else len(record))  # numbers
         self._entries = GPU_CALL_ENTRIES if for_gpu else CALL_ENTRIES
 
     def groups(self, point_ids: Mapping[tuple[str, TDSetting], str]) -> Iterator[Group]:
@@ -106,18 +110,30 @@ class Planner:
         in_step = defaultdict(list)
         for name, point in point_ids:
             if point.episode_length == self._process.episode_length:
-                in_step[name, point.batch_size, point.updates, point.learning_rule].append(point)
-        for (name, *_), points in in_step.items():
-            doubles = self._need_float64(name, points)
-            for double in sorted(set(doubles.tolist())):
-                alike = list(itertools.compress(points, doubles == double))
-                for some in evenly(alike, self._most_learners(name, alike)):
-                    ids = [point_ids[name, point] for point in some]
-                    yield self._group(name, list(some), ids, double)
+                in_step[name, _in_step(point)].append(point)
+        for (name, _), together in in_step.items():
+            for points in self._by_moments(name, together):
+                doubles = self._need_float64(name, points)
+                for double in sorted(set(doubles.tolist())):
+                    alike = list(itertools.compress(points, doubles == double))
+                    for some in evenly(alike, self._most_learners(name, alike)):
+                        ids = [point_ids[name, point] for point in some]
+                        yield self._group(name, list(some), ids, double)
+
+    def _by_moments(self, name: str, points: list[TDSetting]) -> list[list[TDSetting]]:
+        """Learners of one discount and trace apart, if they are so many that moments pay."""
+        if points[0].trace is None:
+            return [points]
+        apart = grouped(points, "discount", "trace")
+        return apart if self._choose(name, apart[0]).form is UpdateForm.MOMENTS else [points]
 
     def _need_float64(self, name: str, points: list[TDSetting]) -> Bools:
-        learners = Learners.of(points, *scales_of(self._process, points)[:2])
-        return needs_float64(self._structures[name], self._visits, learners)
+        processes = [phase.process for phase in self._process.phases(points[0].updates)]
+        needs = [
+            needs_float64(self._structures[name], process.visits, Magnitudes.of(points, process))
+            for process in processes
+        ]
+        return np.asarray(np.any(needs, axis=0))
 
     def _choose(self, name: str, points: list[TDSetting]) -> Choice:
         return choose(self._structures[name], self._visits, points, self._for_gpu)
@@ -126,7 +142,7 @@ class Planner:
         steps, columns = points[0].steps, self._structures[name].columns
         if columns is not None:  # each step is held once for each of its features
             steps *= columns.shape[1]
-        most = 8 * self._entries // len(self._visits)
+        most = 8 * self._entries // self._returned
         # Many learners make moments cheap, and a GPU needs as many to be busy.
         if self._choose(name, points).form is UpdateForm.MOMENTS:
             return min(most, MOST_GPU_LEARNERS)
@@ -136,9 +152,11 @@ class Planner:
 
     def _group(self, name: str, points: list[TDSetting], ids: list[str], double: bool) -> Group:
         first, (form, each) = points[0], self._choose(name, points)
-        stops = self._stops(first.updates)
+        phases = self._process.phases(first.updates)
+        stops = with_record(by_phase(self._schedule, phases), self._record)
         measuring = len(stops) * len(points) * measuring_seconds(self._structures[name])
-        seconds = first.updates * each + measuring
+        live = self._process.flow.occupancy.sum() if first.online else 1  # it stops at the end
+        seconds = first.updates * each * live + measuring
         return Group(name, points, ids, form, double, stops, seconds)
 
     def bundles(
@@ -148,7 +166,7 @@ class Planner:
         stepped = not self._process.on_device
         for together in [list(groups)] if stepped else [[group] for group in groups]:
             learners = sum(len(group.points) for group in together)
-            most = min(MOST_SEEDS, self._entries // (learners * len(self._visits)))
+            most = min(MOST_SEEDS, self._entries // (learners * self._returned))
             if stepped or not self._for_gpu:
                 most = min(most, 1 if stepped else int(CALL_SECONDS / self._seconds(together)))
             pieces = evenly(seeds, most)

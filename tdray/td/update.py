@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from tdray.td.paths import Paths, Support
-from tdray.td.rules import Rule
+from tdray.td.rules import Rates, Rule
 from tdray.td.structure import UpdateForm
 
 contract = partial(jnp.einsum, precision="highest")  # a GPU would otherwise round to TF32
@@ -27,22 +27,8 @@ class Basis(NamedTuple):
     columns: Array | None = None
 
 
-class Rates(NamedTuple):
-    """The settings in which learners that run in step differ. Each is [learner]."""
-
-    step: Array  # learning rate / (B T)
-    decay: Array | None  # None where no learner has any
-    leak: Array  # 1 - discount, which keeps its digits where a discount near 1 would not
-
-    def at(self, done: Array) -> "Rates":
-        """Return the rates of the update that follows `done` others."""
-        if self.decay is None:
-            return self
-        return self._replace(step=self.step * (done + 1).astype(self.step.dtype) ** -self.decay)
-
-
-class Lesson(NamedTuple):
-    """What one update learns from, and how."""
+class Experience(NamedTuple):
+    """The episodes of one update, with the rule and the rates by which they are learned from."""
 
     rule: Rule
     paths: Paths
@@ -52,7 +38,7 @@ class Lesson(NamedTuple):
         """Return the rule's credit [episode, node, learner], from the values around each node."""
         present, future = _weighted(self.paths, here, ahead)
         errors = self.paths.rewards[..., None] + (future - present) - self.rates.leak * future
-        return self.rule.credit(errors)  # of eq. 1.10's TD errors
+        return self.rule.credit(errors, self.rates)  # of eq. 1.10's TD errors
 
     def credit_from_table(self, values: Array) -> Array:
         """Return `credit` from `values` [state, learner]."""
@@ -62,7 +48,7 @@ class Lesson(NamedTuple):
     def credit_by_state(self, values: Array) -> Array:
         """Return the sum of each state's credit, shaped as `values` [state, learner]."""
         sources = self.paths.states[:, :-1]
-        return _add_rows(jnp.zeros_like(values), sources, self.credit_from_table(values))
+        return add_rows(jnp.zeros_like(values), sources, self.credit_from_table(values))
 
 
 def rows(table: Array, index: Array) -> Array:
@@ -82,14 +68,15 @@ def set_row(table: Array, index: Array, value: Array) -> Array:
     return jnp.asarray(changed)
 
 
-def _add_rows(table: Array, index: Array, amounts: Array) -> Array:
+def add_rows(table: Array, index: Array, amounts: Array) -> Array:
+    """Return `table` with `amounts` added to the rows `index`, which may repeat."""
     flat = amounts.reshape(-1, amounts.shape[-1])
     return table.at[index.ravel()].add(flat, mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def values_of(form: UpdateForm, basis: Basis, weights: Array) -> Array:
+def values_of(basis: Basis, weights: Array) -> Array:
     """Return the values [state, learner] of `weights`."""
-    if form is UpdateForm.DIAGONAL:
+    if basis.entries.ndim < 2:
         return weights
     if basis.columns is not None:
         return _read_sparse(basis.entries, basis.columns, weights)
@@ -139,33 +126,33 @@ def _weighted(paths: Paths, here: Array, ahead: Array) -> tuple[Array, Array]:
 
 
 def update(
-    form: UpdateForm, basis: Basis, weights: Array, lesson: Lesson, support: Support | None
+    form: UpdateForm, basis: Basis, weights: Array, experience: Experience, support: Support | None
 ) -> Array:
     """Return the weights after one update."""
-    (entries, columns), states, rate = basis, lesson.paths.states, lesson.rates.step
+    (entries, columns), states, rate = basis, experience.paths.states, experience.rates.step
     sources = states[:, :-1]
     if form is UpdateForm.DIAGONAL:
         gain = entries if entries.ndim == 0 else rows(entries, sources)[..., None]
-        return _add_rows(weights, sources, gain * rate * lesson.credit_from_table(weights))
+        return add_rows(weights, sources, gain * rate * experience.credit_from_table(weights))
     if columns is not None:
         values = _read_sparse(rows(entries, states.ravel()), rows(columns, states.ravel()), weights)
         values = values.reshape(*states.shape, -1)
-        credit = rate * lesson.credit(values[:, :-1], values[:, 1:])
+        credit = rate * experience.credit(values[:, :-1], values[:, 1:])
         amounts = rows(entries, sources)[..., None] * credit[:, :, None]
-        return _add_rows(weights, rows(columns, sources), amounts)
+        return add_rows(weights, rows(columns, sources), amounts)
     if support is not None:
-        change = _on_support(entries, weights, lesson, support)
+        change = _on_support(entries, weights, experience, support)
     elif form is UpdateForm.ALL_STATES:
-        change = _write(entries, lesson.credit_by_state(_read(entries, weights)))
+        change = _write(entries, experience.credit_by_state(_read(entries, weights)))
     elif form is UpdateForm.MOMENTS:
-        change = _moment_step(entries, weights, lesson.paths, lesson.rates.leak)
+        change = _moment_step(entries, weights, experience)
     else:
-        change = _step_by_step(entries, weights, lesson)
+        change = _step_by_step(entries, weights, experience)
     return weights + rate[:, None] * change
 
 
-def _step_by_step(features: Array, weights: Array, lesson: Lesson) -> Array:
-    features = rows(features, lesson.paths.states.ravel())
+def _step_by_step(features: Array, weights: Array, experience: Experience) -> Array:
+    features = rows(features, experience.paths.states.ravel())
     # Small products are up to a third faster with learners first. The barriers keep XLA from
     # folding the transposes back in.
     learners_first = features.ndim == 2 and len(weights) > 1 and len(features) <= FEW_STEPS
@@ -173,8 +160,8 @@ def _step_by_step(features: Array, weights: Array, lesson: Lesson) -> Array:
         values = lax.optimization_barrier(contract("ln,ns->ls", weights, features.T)).T
     else:
         values = _read(features, weights)
-    values = values.reshape(*lesson.paths.states.shape, -1)
-    errors = lesson.credit(values[:, :-1], values[:, 1:])
+    values = values.reshape(*experience.paths.states.shape, -1)
+    errors = experience.credit(values[:, :-1], values[:, 1:])
     # A zero for each last state lets both products share one gathered matrix.
     errors = jnp.pad(errors, ((0, 0), (0, 1), (0, 0))).reshape(len(features), -1)
     if learners_first:
@@ -182,18 +169,23 @@ def _step_by_step(features: Array, weights: Array, lesson: Lesson) -> Array:
     return _write(features, errors)
 
 
-def _moment_step(features: Array, weights: Array, paths: Paths, leak: Array) -> Array:
-    """b - A w. The TD error is linear in V, so it applies to the features as it does to values."""
+def _moment_step(features: Array, weights: Array, experience: Experience) -> Array:
+    """b - A w. The credit is linear in V, so it applies to the features as it does to values."""
+    rule, paths, rates = experience
     here, ahead = rows(features, paths.states[:, :-1]), rows(features, paths.states[:, 1:])
     present, future = _weighted(paths, here, ahead)
     rewards = paths.rewards[..., None].astype(here.dtype)
-    parts = jnp.concatenate([future - present, future, rewards], axis=-1)
-    extended = [weights, -leak[:, None] * weights, jnp.ones_like(weights[:, :1])]
-    moments = contract("btm,btn->mn", parts, here)
+    if rule.linear_in_discount:
+        parts = jnp.concatenate([future - present, future, rewards], axis=-1)
+        extended = [weights, -rates.leak[:, None] * weights, jnp.ones_like(weights[:, :1])]
+    else:  # the learners differ in their rates alone
+        parts = jnp.concatenate([future - present - rates.leak * future, rewards], axis=-1)
+        extended = [weights, jnp.ones_like(weights[:, :1])]
+    moments = contract("btm,btn->mn", rule.credit(parts, rates), here)
     return contract("lm,mn->ln", jnp.concatenate(extended, axis=1), moments)
 
 
-def _on_support(features: Array, weights: Array, lesson: Lesson, support: Support) -> Array:
+def _on_support(features: Array, weights: Array, experience: Experience, support: Support) -> Array:
     """Block by block, so that the cost follows this batch's support and not the widest possible."""
 
     def read(block: Array, values: Array) -> Array:
@@ -201,7 +193,7 @@ def _on_support(features: Array, weights: Array, lesson: Lesson, support: Suppor
 
     empty = jnp.zeros((*support.states.shape, len(weights)), weights.dtype)
     values = lax.fori_loop(0, support.blocks, read, empty)
-    errors = lesson.credit_by_state(values.reshape(-1, len(weights))).reshape(values.shape)
+    errors = experience.credit_by_state(values.reshape(-1, len(weights))).reshape(values.shape)
 
     def write(block: Array, total: Array) -> Array:
         states, amounts = row(support.states, block), row(errors, block)

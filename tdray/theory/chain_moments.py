@@ -6,54 +6,64 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from tdray.core.arrays import BLOCK_ENTRIES, Floats, Matrix
+from tdray.core.arrays import BLOCK_ENTRIES, Floats
 from tdray.tasks.chain import Chain
 from tdray.theory.dynamics import Dynamics
+from tdray.theory.mean_update import quickest
 from tdray.theory.moments import MOVE_BLOCK, Moments, Moves, Pairs
 from tdray.theory.packing import MAX_ENTRIES, pack, pack_outer, pairs, places
 from tdray.theory.span import dense, scale_rows, weighted_gram
 
-DENSE_SHARE = 0.08  # of non-zero transitions, above which a dense product is faster
 WIDTH = 48  # columns carried through the chain at once: enough to vectorise, few enough for cache
 
 
 class ChainMoments(Moments):
-    """A step from s to s' has d = own(s) + ahead(s'), which keeps every sum over states."""
+    """A step from s to s' has d = own(s) + ahead(s'), which keeps every sum over states.
+
+    Rewards on moves and noisy rewards add a term of mean 0 to its last entry.
+    """
 
     def __init__(self, dynamics: Dynamics, chain: Chain) -> None:
         super().__init__(dynamics)
         self.chain = chain
         self.occupancy = dynamics.process.flow.occupancy
-        entries = chain.transitions.tocsc().tocoo()  # moves in order of their targets
-        self.chances, self.partners = entries.data, len(chain.start)
-        moves = Moves(entries.row, entries.col, chain.rewards[entries.row])
+        sources, targets, rewards, variances = chain.moves()
+        order = np.lexsort((sources, targets))  # moves in order of their targets
+        self.chances, self.partners = chain.transitions.data[order], len(chain.start)
+        moves = Moves(sources[order], targets[order], rewards[order])
         self.moves = moves.under(self.origin_values, self.discount)
         # Any level may pass from one part of the TD error to the other. This one keeps both small.
         level = self.occupancy @ self.origin_values
         self._own = chain.rewards - self.origin_values + self.discount * level
         self._ahead = self.discount * (self.origin_values - level)
-        self._average = sparse.csr_array((entries.data, (entries.row, np.arange(entries.nnz))))
-        full = entries.nnz > DENSE_SHARE * len(chain.start) ** 2
-        self.backward: Matrix = entries.toarray() if full else chain.transitions
-        self.forward: Matrix = self.backward.T if full else sparse.csr_array(entries.T)
+        self._average = sparse.csr_array((self.chances, (moves.sources, np.arange(len(order)))))
+        self._surprises = moves.rewards - chain.rewards[moves.sources]
+        self._noise = self._average @ variances[order]
+        self.reward_variance = self._average @ self._surprises**2 + self._noise  # [state]
+        # [state, next state]: the chance, times what the move pays beyond its state's mean.
+        weighted = self.chances * self._surprises, (moves.sources, moves.targets)
+        self.surprise = sparse.csr_array(weighted, chain.transitions.shape)
+        self.surprise.eliminate_zeros()
+        self.backward, self.forward = quickest(chain.transitions), quickest(chain.transitions.T)
 
     @cached_property
-    def _parts(self) -> tuple[Floats, Floats, Floats]:
-        """psi, own and ahead."""
+    def parts(self) -> tuple[Floats, Floats, Floats]:
+        """Return psi, own and ahead."""
         psi = dense(self.features)
         own = np.column_stack([-psi, self._own])
         return psi, own, np.column_stack([self.discount * psi, self._ahead])
 
-    def _distributions(self) -> Iterator[Floats]:
+    def distributions(self) -> Iterator[Floats]:
+        """Yield the chance of each live state at steps 0 to T - 1."""
         now = self.chain.start
         for _ in range(self.length):
-            yield now
+            yield now * self.chain.live
             now = self.forward @ now
 
     def _elapsed(self) -> Iterator[Floats]:
         """Expected visits up to each step but the last, over T^2."""
         total = np.zeros(len(self.occupancy))
-        for _, now in zip(range(self.length - 1), self._distributions(), strict=False):
+        for _, now in zip(range(self.length - 1), self.distributions(), strict=False):
             total = total + now / self.length**2
             yield total
 
@@ -67,20 +77,27 @@ class ChainMoments(Moments):
             history += sources @ sides
             history = (self.forward @ history.reshape(len(left), -1)).reshape(history.shape)
             sources[..., 1] = self.forward @ leaving
+            if self.surprise.nnz:
+                history[..., -1] += self.surprise.T @ leaving
         return np.asarray(history + sources[..., 1:] * ahead[:, None])
 
     def _step_moment(self) -> Floats:
         """[state, packed ab]: <d d^T> of a step from the state."""
-        _, own, ahead = self._parts
+        _, own, ahead = self.parts
         mixed = pack_outer(own, own + 2 * (self.backward @ ahead))
-        return np.asarray(mixed + self.backward @ pack_outer(ahead, ahead))
+        reward = np.zeros(own.shape)
+        reward[:, -1] = 1
+        varied = pack_outer(
+            reward, 2 * (self.surprise @ ahead) + self.reward_variance[:, None] * reward
+        )
+        return np.asarray(mixed + self.backward @ pack_outer(ahead, ahead) + varied)
 
     def update_covariance(self, weights: Floats) -> Floats:
         values, psi = self.features @ weights, self.features
         own, ahead = self._own - values, self._ahead + self.discount * values
         sources, targets, _ = self.moves
-        errors = own[sources] + ahead[targets]
-        mean, square = self._average @ errors, self._average @ errors**2
+        errors = own[sources] + ahead[targets] + self._surprises
+        mean, square = self._average @ errors, self._average @ errors**2 + self._noise
         width, cross = int(np.clip(BLOCK_ENTRIES // len(values), 1, WIDTH)), []
         for first in range(0, self.size, width):
             block = dense(psi[:, first : first + width])
@@ -113,10 +130,11 @@ class ChainMoments(Moments):
                 block[at : at + MOVE_BLOCK].T.copy() for at in range(0, len(block), MOVE_BLOCK)
             ]
         steps = self._average @ self.moves.differences(self.features, self.discount)
-        return Pairs(self.features, steps, weights, mean / (2 * self.length))
+        noise = dense(weighted_gram(self.occupancy * self._noise / self.length, self.features))
+        return Pairs(self.features, steps, weights, mean / (2 * self.length), noise)
 
     def table(self) -> Floats:
-        psi, own, ahead = self._parts
+        psi, own, ahead = self.parts
         size, place = self.size, places(self.size)
         step = (psi[:, :, None] * (own + self.backward @ ahead)[:, None]).reshape(len(psi), -1)
         mean, same = self.occupancy @ step, self._step_moment()
@@ -133,9 +151,9 @@ class ChainMoments(Moments):
         return table
 
     def wick_terms(self) -> Iterator[tuple[Floats, Floats]]:
-        psi, own, ahead = self._parts
+        psi, own, ahead = self.parts
         # The T distributions of s_t are mixtures of a few profiles, usually under 25.
-        distributions = np.array(list(self._distributions())) / self.length
+        distributions = np.array(list(self.distributions())) / self.length
         strengths, mixtures = np.linalg.eigh(distributions @ distributions.T)
         mixtures = mixtures[:, strengths > 1e-15 * strengths[-1]]
         profiles = mixtures.T @ distributions
@@ -148,6 +166,7 @@ class ChainMoments(Moments):
                 for profile in profiles
             ]
         )
+        arriving[self.size :: self.size + 1] += profiles @ self.surprise
         later, step = psi, own + self.backward @ ahead
         for lag in range(1, self.length):
             later = self.backward @ later

@@ -3,7 +3,7 @@
 import math
 
 from tdray.theory.noise import MAX_TABLE_FEATURES
-from tdray.theory.parts import EXACT_PLATEAU, FLOOR, MEAN, SMALL_RATE, SPECTRUM, Part, Sizes
+from tdray.theory.parts import EXACT, EXACT_PLATEAU, FLOOR, MEAN, SMALL_RATE, SPECTRUM, Part, Sizes
 from tdray.theory.strides import SINGLE_STEPS
 
 PRODUCT = 3.5e-11  # one multiply-add of a dense matrix product
@@ -19,7 +19,11 @@ def noise_seconds(sizes: Sizes, model: str) -> float:
     """Return the time to set up a model's noise, which all parts with that noise share."""
     size, episodes = sizes.features, sizes.episodes
     if model == "mean":
-        return 0.0
+        return SPARSE * sizes.operations(MEAN)
+    if sizes.slots and model == "exact":
+        return 5 * SPARSE * sizes.operations(EXACT) + PRODUCT * (episodes or sizes.states) * size**4
+    if model == "gaussian" and not episodes and size > MAX_TABLE_FEATURES:
+        return 2 * SPARSE * sizes.operations(SMALL_RATE)
     if sizes.by_moves(model):
         return sizes.move_pairs * (10 * PASS + PRODUCT * (episodes or 4 * sizes.length))
     if model == "exact":
@@ -34,6 +38,8 @@ def part_seconds(sizes: Sizes, part: Part, learners: int, updates: int) -> float
     schur, lyapunov = 7e-10 * size**3, 5 * CALL + 5e-8 * size**2 + 1.2e-10 * size**3
     if part in (FLOOR, SPECTRUM):
         return 0.0 if part == FLOOR else 2 * schur
+    if part == SMALL_RATE and sizes.slots:
+        return schur + lyapunov + 5 * SPARSE * sizes.operations(part)
     if part == SMALL_RATE:
         return schur + lyapunov + _episode_sums(sizes, sizes.active if sizes.episodes else size)
     if part == EXACT_PLATEAU:
@@ -61,7 +67,11 @@ def _noise_step(sizes: Sizes, model: str) -> float:
         each = PASS + 2 * sizes.active * (SPARSE if sizes.sparse else PRODUCT)
         noise = 20 * CALL + sizes.move_pairs * each + 3 * PASS * sizes.moves * size
     elif size > MAX_TABLE_FEATURES:
-        noise = SPARSE * sizes.wick_terms * size**2
+        noise = (
+            SPARSE
+            * (sizes.wick_terms * size if sizes.episodes else 4 * sizes.length * sizes.states)
+            * size
+        )
     else:
         noise = PRODUCT * size**4 / 4
     return noise + (20 * PASS + 2 * PRODUCT * sizes.active) * size**2

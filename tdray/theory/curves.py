@@ -61,18 +61,21 @@ class _MomentRecursion:
         self,
         dynamics: Dynamics,
         noise: Noise | None,
-        rates: Floats,
-        decays: Floats,
-        batches: Floats,
+        settings: Floats,
+        state: Floats | None,
+        done: int,
     ) -> None:
-        self.dynamics, self.noise = dynamics, noise
-        self.rates, self.decays, self.batches = rates, decays, batches
-        self.alive = np.ones(len(rates), bool)
-        self.size = dynamics.size
-        self.start = np.zeros((len(rates), self.size * (1 + self.size if noise else 1)))
-        self.start[:, : self.size] = -dynamics.origin
+        self.dynamics, self.noise, self.done = dynamics, noise, done
+        self.rates: Floats
+        self.rates, self.decays, self.batches = np.array(settings, float)
+        self.alive, self.size = np.ones(len(self.rates), bool), dynamics.size
+        self.start = np.zeros((len(self.rates), self.size * (1 + self.size if noise else 1)))
+        self.start[:] = 0 if state is None else state
+        self.start[:, : self.size] -= dynamics.origin
         self.b = dynamics.b - dynamics.A @ dynamics.origin
         _, _, power, variance = dynamics.process.scales(dynamics.discount)
+        if state is not None or dynamics.base.any():  # the start may dwarf the returns
+            power = np.fmax.reduce(self._errors(self.start).sum(axis=0), initial=power)
         self.most = DIVERGED * power
         self.least = RESOLVED * max(variance, RESOLVED * power) + np.finfo(float).tiny
 
@@ -81,13 +84,14 @@ class _MomentRecursion:
         return state[:, : self.size], state[:, self.size :].reshape(len(state), rows, self.size)
 
     def _rates(self, step: int) -> Floats:
-        return np.asarray(self.rates * (step + 1.0) ** -self.decays)
+        return np.asarray(self.rates * (self.done + step + 1.0) ** -self.decays)
 
     def _second_order(self, noise: Noise, mean: Floats, spread: Floats, a_spread: Floats) -> Floats:
         extended = np.column_stack([mean, np.ones(len(mean))])
         moment = extended[:, :, None] * extended[:, None]
         moment[:, :-1, :-1] += spread
-        return times(self.dynamics.A, a_spread.mT) + noise(moment) / self.batches[:, None, None]
+        shaken: Floats = noise(moment) / self.batches[:, None, None]
+        return times(self.dynamics.A, a_spread.mT) + shaken
 
     def change(self, step: int, state: Floats) -> Floats:
         mean, spread = self._split(state)
@@ -188,12 +192,31 @@ def predict_curves(
     mean model: eq. 2.10, corrected.
     """
     settings = np.array(np.broadcast_arrays(np.ravel(learning_rates), decays, batch_sizes), float)
+    return follow_moments(dynamics, noise, settings, record)[0]
+
+
+def follow_moments(
+    dynamics: Dynamics,
+    noise: Noise | None,
+    settings: Floats,
+    record: ArrayLike,
+    state: Floats | None = None,
+    done: int = 0,
+) -> tuple[Prediction, Floats | None]:
+    """Return the expected errors at `record`, and the weights' moments at the last of them.
+
+    `settings` has the rates, decays and batch sizes as rows. To go on from an earlier call's
+    moments, pass them as `state` with the updates that are `done`; `record` counts from there.
+    """
     updates, slots = np.unique(np.asarray(record, np.int64), return_inverse=True)
     if not len(updates) or updates[0] < 0:
         raise ValueError(f"record should hold updates from 0 on, not {record!r}")
     if not dynamics.size:
         shape = settings.shape[1], len(slots)
-        return Prediction(np.full(shape, dynamics.initial_error), np.zeros(shape))
-    moments = _MomentRecursion(dynamics, noise, *settings)
+        return Prediction(np.full(shape, dynamics.initial_error), np.zeros(shape)), None
     with np.errstate(over="ignore", invalid="ignore"):  # divergence is an answer
-        return Prediction(*follow(moments, moments.start, updates)[slots].transpose(1, 2, 0))
+        moments = _MomentRecursion(dynamics, noise, settings, state, done)
+        errors, last = follow(moments, moments.start, updates)
+    last[:, : dynamics.size] += dynamics.origin
+    last[np.isinf(errors[-1, 0])] = np.nan
+    return Prediction(*errors[slots].transpose(1, 2, 0)), last

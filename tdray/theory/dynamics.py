@@ -1,20 +1,21 @@
 """TD's mean update, w += eta (b - A w), and where it leads."""
 
 from functools import cached_property
-from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import linalg, sparse
 
-from tdray.core.arrays import Floats, Matrix, Sparse, triangle
+from tdray.core.arrays import Floats, Matrix, triangle
 from tdray.tasks.base import Process
+from tdray.tasks.chain import ChainProcess
 from tdray.tasks.linear import REFINEMENTS, solve_sparse
+from tdray.td.rules import Trace
 from tdray.theory.lyapunov import Schur
+from tdray.theory.mean_update import mean_update
 from tdray.theory.span import (
     NEGLIGIBLE_POWER,
     dense,
     learnable_features,
-    row_blocks,
     scale_rows,
     weighted_gram,
 )
@@ -22,40 +23,39 @@ from tdray.theory.span import (
 ORIGIN_RIDGE = 1e-8  # of the strongest feature's power
 
 
-class Bellman(NamedTuple):
-    """The mean update by state: under values V, the expected credit is reward - operator V."""
-
-    operator: Sparse  # [state, state]
-    reward: Floats  # [state]
-
-    @classmethod
-    def of(cls, process: Process, discount: float) -> Self:
-        """Return TD(0)'s, whose operator is occupancy - discount x moves."""
-        occupancy, moves, reward = process.flow
-        return cls(sparse.csr_array(sparse.diags_array(occupancy) - discount * moves), reward)
-
-    def project(self, features: Matrix) -> tuple[Matrix, Floats]:
-        """Return A = Psi^T operator Psi and b = Psi^T reward, for `features` [state, feature]."""
-        if sparse.issparse(features) or len(blocks := [*row_blocks(features)]) == 1:
-            return features.T @ (self.operator @ features), features.T @ self.reward
-        features = np.ascontiguousarray(features)
-        total = sum(features[rows].T @ (self.operator[rows] @ features) for rows in blocks)
-        return total, features.T @ self.reward
-
-
 class Dynamics:
-    """One task, feature set and discount. Weights are coordinates in `features`, not the user's."""
+    """One task, feature set and rule. Weights are coordinates in `features`, not the user's."""
 
-    def __init__(self, process: Process, features: Matrix, discount: float) -> None:
-        self.process = process
-        self.discount = discount
-        self.true_value = process.true_value(discount)
-        self.features = psi = learnable_features(features, process.flow.occupancy)
-        self.size: int = psi.shape[1]
+    def __init__(
+        self,
+        process: Process,
+        features: Matrix,
+        discount: float,
+        trace: Trace | None = None,
+        base: Floats | None = None,
+        visited: Floats | None = None,
+    ) -> None:
+        """Without a `trace` the rule is TD(0). The values are `base` [state] + `features` w.
 
-        self.A, self.b = Bellman.of(process, discount).project(psi)
+        The weights span the features of the states that `visited` weighs, by default this task's.
+        """
+        self.process, self.discount, self.trace = process, discount, trace
+        psi = learnable_features(features, process.flow.occupancy if visited is None else visited)
+        self.base = np.zeros(psi.shape[0]) if base is None else base
+        if isinstance(process, ChainProcess) and process.chain.terminal is not None:
+            live = 1.0 * process.chain.live  # a terminal state is worth 0, whatever its features
+            psi, self.base = scale_rows(live, psi), live * self.base
+        self.features, self.size = psi, int(psi.shape[1])
+        self.true_value = process.true_value(discount) - self.base  # what the weights are to give
+
+        self.A, self.b = mean_update(process, psi, discount, trace, self.base)
         self.gram: Matrix = weighted_gram(process.visits, psi)  # Sigma
         self.initial_error = float(process.visits @ self.true_value**2)
+
+    @property
+    def origin_values(self) -> Floats:
+        """Return the values [state] at the `origin`."""
+        return np.asarray(self.base + self.features @ self.origin)
 
     @cached_property
     def schur(self) -> Schur:

@@ -9,7 +9,7 @@ from tdray.core.arrays import Floats, Matrix
 from tdray.tasks.base import Episodes
 from tdray.theory.dynamics import Dynamics
 from tdray.theory.moments import MOVE_BLOCK, Moments, Moves, Pairs
-from tdray.theory.packing import MAX_ENTRIES, TooLargeError, pack, pairs, places
+from tdray.theory.packing import MAX_ENTRIES, TooLargeError, pack, pack_table
 from tdray.theory.span import dense, scale_rows
 
 BLOCK = 2**22  # numbers in a dense block of episodes
@@ -88,10 +88,7 @@ class EpisodeMoments(Moments):
         if len(psi) * size**2 > 2 * MAX_ENTRIES:  # rewards that seldom repeat make many moves
             raise TooLargeError(f"{len(psi):,} distinct steps are too many for {size} features")
         covariance = self._covariance((psi[:, :, None] * step[:, None]).reshape(len(psi), -1))
-        table = np.empty((len(pairs(size)[0]), len(pairs(size + 1)[0])))
-        for i, block in enumerate(covariance.reshape(size, size + 1, size, size + 1)):
-            table[places(size)[i, i:]] = pack(block[:, i:].transpose(1, 0, 2))
-        return table
+        return pack_table(covariance.reshape(size, size + 1, size, size + 1))
 
     def wick_terms(self) -> Iterator[tuple[Floats, Floats]]:
         # A last move, with psi = d = 0, stands for the steps after an episode's end.

@@ -47,6 +47,7 @@ class Pairs(NamedTuple):
     differences: Matrix  # [partner, feature + 1]
     weights: list[Floats]  # [partner, move] for successive blocks of moves, less leading zero rows
     alone: Floats  # [move]
+    reward_noise: Floats | float = 0.0  # [feature, feature]: what noisy rewards add, times W's last
 
 
 class Moments(ABC):
@@ -57,7 +58,7 @@ class Moments(ABC):
 
     def __init__(self, dynamics: Dynamics) -> None:
         self.features = dynamics.features
-        self.origin_values = dynamics.features @ dynamics.origin
+        self.origin_values = dynamics.origin_values
         self.discount = dynamics.discount
         self.size = dynamics.size
         self.length = dynamics.process.episode_length

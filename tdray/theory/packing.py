@@ -45,3 +45,12 @@ def pack_weights(matrices: Floats) -> Floats:
     """Return symmetric W packed so that pack(X) @ pack_weights(W) is the sum of X * W."""
     rows, columns = pairs(matrices.shape[-1])
     return np.asarray(matrices[..., rows, columns] * np.where(rows == columns, 1.0, 2.0))
+
+
+def pack_table(coefficients: Floats) -> Floats:
+    """Return [packed ij, packed ab], from the coefficients [i, a, j, b] of W_ab in a noise_ij."""
+    size = len(coefficients)
+    table = np.empty((len(pairs(size)[0]), len(pairs(size + 1)[0])))
+    for i, block in enumerate(coefficients):
+        table[places(size)[i, i:]] = pack(block[:, i:].transpose(1, 0, 2))
+    return table

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from tdray.core.arrays import Floats
 from tdray.theory.dynamics import Dynamics
-from tdray.theory.noise import Noise, moments_of
+from tdray.theory.noise import Noise, update_covariance
 
 MAX_ITERATIONS = 80
 TOLERANCE = 1e-6
@@ -36,7 +36,7 @@ def small_rate_covariance(dynamics: Dynamics) -> Floats:
     """Return M over eta / B, as eta goes to 0. Some rate must be stable."""
     assert dynamics.fixed_point is not None
     weights = dynamics.fixed_point - dynamics.origin
-    return dynamics.schur.lyapunov(moments_of(dynamics).update_covariance(weights))
+    return dynamics.schur.lyapunov(update_covariance(dynamics, weights))
 
 
 def _feedback(dynamics: Dynamics, noise: Noise, batch_size: int) -> Callable[[Floats], Floats]:

@@ -44,6 +44,13 @@ def disjoint(features: Sparse) -> bool:
     return bool(np.diff(features.indptr).max() <= 1)
 
 
+def sparse_if_tabular(features: Matrix) -> Matrix:
+    """Return features as CSR if they are sparse or a table, and otherwise as an array."""
+    if sparse.issparse(features) or np.count_nonzero(features, axis=1).max() <= 1:
+        return sparse.csr_array(features)
+    return np.asarray(features)
+
+
 def _factor(gram: Floats, tolerance: float) -> Floats:
     """L with L L^T = gram, and as many columns as its rank."""
     lower, pivots, rank, _ = linalg.lapack.dpstrf(gram, tolerance * gram.diagonal().max(), lower=1)
@@ -56,8 +63,7 @@ def learnable_features(features: Matrix, occupancy: Floats) -> Matrix:
     Weights start at 0 and never leave that span, so silent cells, twins and any excess of
     features over states drop out. Features that are independent already come back as they are.
     """
-    features = sparse.csr_array(features) if sparse.issparse(features) else np.asarray(features)
-    features = features.astype(np.float64, copy=False)
+    features = sparse_if_tabular(features).astype(np.float64, copy=False)
     if sparse.issparse(features):
         power = occupancy @ (features * features)
     else:

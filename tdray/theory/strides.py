@@ -60,8 +60,15 @@ class _Walk:
         self.recursion = recursion
         self.nodes, self.states = [0], [start]  # newest first
         self.wanted = deque(int(step) for step in record)
-        self.observed = [recursion.observe(start) for _ in self._due(0)]
+        self.observed: list[Floats] = []
+        for _ in self._due(0):
+            self._observe(start)
         self.order, self.stride = MAX_ORDER, 0.0
+
+    def _observe(self, state: Floats) -> None:
+        self.observed.append(self.recursion.observe(state))
+        if not self.wanted:
+            self.last = state.copy()
 
     def _due(self, reached: int) -> Iterator[int]:
         while self.wanted and self.wanted[0] <= reached:
@@ -98,7 +105,8 @@ class _Walk:
         node = min(first + SHORTEST_STRIDE, self.wanted[-1])
         for step in range(first, node):
             state += self.recursion.change(step, state)
-            self.observed += [self.recursion.observe(state) for _ in self._due(step + 1)]
+            for _ in self._due(step + 1):
+                self._observe(state)
         if node >= SINGLE_STEPS:
             self._plan(SHORTEST_STRIDE, self._errors(node, state))
         self._accept(node, state)
@@ -122,16 +130,16 @@ class _Walk:
         self._plan(taken, errors)
         self._accept(node, state)
         for at in self._due(node):
-            self.observed.append(self.recursion.observe(self._polynomial(order, at)))
+            self._observe(self._polynomial(order, at))
         self._retire()
 
 
-def follow(recursion: Recursion, start: Floats, record: Ints) -> Floats:
-    """Return `observe` [record, ...] at each of the sorted steps in `record`."""
+def follow(recursion: Recursion, start: Floats, record: Ints) -> tuple[Floats, Floats]:
+    """Return `observe` [record, ...] at the sorted steps in `record`, and the last state."""
     walk = _Walk(recursion, start, record)
     while walk.wanted:
         if walk.stride >= SHORTEST_STRIDE:
             walk.leap()
         else:
             walk.step()
-    return np.array(walk.observed)
+    return np.array(walk.observed), walk.last

@@ -107,7 +107,7 @@ def test_overrides_leave_the_callers_job_and_arrays_alone():
         ("updates = 500", "", "td.updates: missing"),
         ("500", "0.5", "td.updates: should be a valid integer, not 0.5"),
         ("500", "[]", "td.updates: should list at least 1, not 0"),
-        ("500", "500\ndiscount = 1", "td.discount: should be less than 1, not 1"),
+        ("500", "500\ndiscount = 2", "td.discount: should be less than or equal to 1, not 2"),
         ("width = 30", "count = true", "features.wide.count: should be a number, not true"),
         ("500", "500\nseeds = 3", "td: seeds belongs at the top, before the first section"),
         ("1e-1", "nan", "td.learning_rate: should be a finite number, not nan"),

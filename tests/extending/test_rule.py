@@ -1,12 +1,15 @@
 """A learning rule from outside the package: this module, and one line that registers it."""
 
+import pickle
+
 import numpy as np
 import pytest
 
 import tdray
 from tdray.core.settings import fingerprint
+from tdray.tasks.base import TaskSettings
 from tdray.td import cost
-from tdray.td.grid import TDSetting
+from tdray.td.grid import TDGrid, TDSetting
 from tdray.td.learners import SharedEpisodes
 from tdray.td.rules import RULES, Rule
 from tdray.td.structure import UpdateForm, structure_of
@@ -21,7 +24,7 @@ TD = {"learning_rate": [0.2, 0.4], "episode_length": 4, "updates": 30, "discount
 class Clipped(Rule):
     """TD errors count up to a size, as under a Huber loss."""
 
-    def credit(self, td_errors):
+    def credit(self, td_errors, rates):
         return td_errors.clip(-0.3, 0.3)
 
 
@@ -90,3 +93,10 @@ def test_a_setting_enters_an_id_only_away_from_its_default():
     first_six = 0.1, 0.0, 1, 0.9, 350, 10
     assert fingerprint(TDSetting(*first_six)) == fingerprint(first_six)
     assert fingerprint(TDSetting(*first_six, "clipped")) != fingerprint(first_six)
+
+
+def test_it_reaches_a_worker_that_has_not_registered_it(monkeypatch):
+    [point] = TDGrid(learning_rate=1, updates=1, rule="clipped").points(TaskSettings)
+    sent = pickle.dumps(point)
+    monkeypatch.delitem(RULES, "clipped")
+    assert pickle.loads(sent).learning_rule == Clipped()

@@ -56,7 +56,7 @@ def test_centres_come_as_a_list_an_array_or_a_file(tmp_path):
         ({"centres": np.array([[1, np.nan]])}, "is nan"),
         ({"centres": [[1, 2]], "count": 3}, "count is 3"),
         ({"stretch": [1]}, "should have 2 entries"),
-        ({"width": [5, 10]}, "only an evolution takes a list"),
+        ({"width": [5, 10]}, "one value of each key"),
         ({"count": 10**9}, "past the limit"),
     ],
 )

@@ -25,7 +25,8 @@ def random_chain(count=40):
 def test_values_and_visits_worked_by_hand():
     process = UserChain(file=TWO_STATES | {"start": np.array([1, 0])}).build(None).process(2)
     np.testing.assert_allclose(process.true_value(0.8), [1 / 0.6, 0])
-    np.testing.assert_allclose(process.visits, [0.75, 0.25])
+    np.testing.assert_allclose(process.visits, [1, 0])  # the other state is absorbing
+    np.testing.assert_allclose(process.flow.occupancy, [0.75, 0])
 
 
 def test_samples_follow_the_chain():

@@ -5,7 +5,7 @@ from jax.tree_util import Partial
 from tdray.features.fourier import Fourier
 from tdray.tasks.base import Episodes
 from tdray.td.learners import SharedEpisodes
-from tdray.td.precision import Learners, needs_float64
+from tdray.td.precision import Magnitudes, needs_float64
 from tdray.td.structure import structure_of
 from tests.oracles import algorithm_1
 from tests.td.test_evaluator import GRIDWORLD, Stepped, scaled
@@ -64,5 +64,5 @@ def test_rewards_whose_squares_float32_cannot_hold(scale):
 def test_ordinary_learners_keep_to_float32_and_tiny_steps_do_not():
     structure = structure_of(Fourier().factor(GRIDWORLD.states))
     value_power, td_error_power, _, _ = GRIDWORLD.scales(0.9)
-    learners = Learners(np.array([1e-2, 1e-8]), 0.9, value_power, td_error_power, 10**7, 25)
+    learners = Magnitudes(np.array([1e-2, 1e-8]), 0.9, value_power, td_error_power, 10**7, 25)
     assert needs_float64(structure, GRIDWORLD.visits, learners).tolist() == [False, True]

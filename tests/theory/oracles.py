@@ -9,6 +9,7 @@ from tdray.tasks.base import Episodes
 from tdray.tasks.catalogue import CatalogueProcess
 from tdray.tasks.chain import Chain, ChainProcess
 from tdray.tasks.states import States
+from tdray.tasks.user_chain import checked_chain
 
 
 def chain(transitions, rewards, start=None):
@@ -26,6 +27,17 @@ def random_chain(seed, count=4):
     return chain(transitions, rng.normal(size=count), rng.dirichlet(np.ones(count)))
 
 
+def episodic(seed=0, length=3):
+    rng = np.random.default_rng(seed)
+    arrays = {
+        "transitions": random_chain(seed + 1).transitions,
+        "rewards": rng.normal(size=(4, 4)),
+        "terminal": np.arange(4) == 2,
+        "reward_sd": rng.random(4),
+    }
+    return checked_chain(arrays, "").process(length)
+
+
 def loop(count, slip=0.1):
     """A one-way loop, whose eigenvalues are complex."""
     transitions = (1 - slip) * np.roll(np.eye(count), 1, axis=1) + slip * np.eye(count)
@@ -33,13 +45,24 @@ def loop(count, slip=0.1):
 
 
 def every_episode(process):
-    task, steps = process.chain, process.episode_length
-    paths = np.array(list(itertools.product(range(len(task.start)), repeat=steps + 1)))
-    moves = task.transitions.toarray()[paths[:, :-1], paths[:, 1:]]
-    chances = task.start[paths[:, 0]] * moves.prod(axis=1)
-    paths, chances = paths[chances > 0], chances[chances > 0]
-    rewards = task.rewards[paths[:, :-1]]
-    return Episodes(paths, rewards, np.ones(rewards.shape, bool)), chances
+    """A noisy reward is its mean plus or minus its deviation, which has the right variance."""
+    task, steps, count = process.chain, process.episode_length, len(process.states)
+    sources, targets, rewards, variances = task.moves()
+    signs = (-1, 1) if variances.any() else (0,)
+    episodes = [([state], [], chance) for state, chance in enumerate(task.start) if chance]
+    for _ in range(steps):
+        episodes = [
+            (
+                [*path, targets[move]],
+                [*paid, rewards[move] + sign * variances[move] ** 0.5],
+                chance * task.transitions.data[move] / len(signs),
+            )
+            for path, paid, chance in episodes
+            for move, sign in itertools.product(np.flatnonzero(sources == path[-1]), signs)
+        ]
+    paths, paid, chances = map(np.array, zip(*episodes, strict=True))
+    live = task.live[paths]
+    return Episodes(np.where(live, paths, count), paid, live[:, :-1]), chances
 
 
 def listed(count, episodes, chances):
@@ -47,7 +70,7 @@ def listed(count, episodes, chances):
 
 
 class Enumeration:
-    def __init__(self, process, features, discount):
+    def __init__(self, process, features, discount, trace_decay=0, n_step=None):
         markov = isinstance(process, ChainProcess)
         episodes, self.chances = every_episode(process) if markov else process.reference()
         self.features = features.toarray() if sparse.issparse(features) else features
@@ -55,6 +78,13 @@ class Enumeration:
         seen = np.vstack([self.features, np.zeros(self.features.shape[1])])[episodes.states]
         live = episodes.live[..., None]
         self.psi = live * seen[:, :-1]
+        lags = np.subtract.outer(*[np.arange(process.episode_length)] * 2)
+        reach = (
+            discount ** abs(lags) * (lags < n_step)
+            if n_step
+            else (discount * trace_decay) ** abs(lags)
+        )
+        self.psi = np.tril(reach) @ self.psi  # the trace
         self.d = live * np.dstack([discount * seen[:, 1:] - seen[:, :-1], episodes.rewards])
         self.updates = np.einsum("eti,eta->eia", self.psi, self.d) / process.episode_length
         self.mean = np.tensordot(self.chances, self.updates, 1)
@@ -111,6 +141,7 @@ def awkward_cases():
     """Name -> (process, features): what breaks a naive eigendecomposition or inverse."""
     rng = np.random.default_rng(0)
     plain, cells = random_chain(1).process(3), rng.random((4, 2))
+    rng2 = np.random.default_rng(1)
     angles = 2 * np.pi * np.outer(np.arange(4), np.arange(4)) / 4
     islands = [[0.5, 0.3, 0.2, 0], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0.5, 0.5]]
     corridor = chain(np.eye(4)[[1, 2, 3, 3]], [0, 1, 0, 2], [0.7, 0.3, 0, 0])
@@ -139,6 +170,8 @@ def awkward_cases():
             np.eye(3),
         ),
         "one step": (random_chain(2).process(1), np.eye(4)),
+        "a terminal state, and noisy rewards on moves": (episodic(), rng2.random((4, 2))),
+        "the same as a table": (episodic(), sparse.eye_array(4, format="csr")),
         "listed episodes": (listed(4, *every_episode(plain)), cells),
         "termination and truncation": (ended, rng.random((3, 2))),
         "termination, sparse": (ended, sparse.eye_array(3, format="csr")),

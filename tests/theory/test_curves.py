@@ -57,7 +57,7 @@ def test_random_chains(seed, count, length, sparse_in_slices):
     dynamics, oracle = Dynamics(process, features, 0.9), Enumeration(process, features, 0.9)
     with pytest.MonkeyPatch.context() as patch:
         if sparse_in_slices:
-            patch.setattr(chain_moments, "DENSE_SHARE", 1)
+            patch.setattr("tdray.theory.mean_update.DENSE_SHARE", 1)
             patch.setattr(chain_moments, "WIDTH", 2)
         for model, build in NOISES.items():
             curves = predict_curves(dynamics, 0.05, range(11), noise=build(dynamics))

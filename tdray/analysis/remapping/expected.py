@@ -13,7 +13,8 @@ from scipy import linalg, sparse
 from tdray.analysis.curves import area
 from tdray.core.arrays import Floats, Ints
 from tdray.tasks.chain import ChainProcess, short_walks
-from tdray.theory.dynamics import Bellman, Dynamics
+from tdray.theory.dynamics import Dynamics
+from tdray.theory.mean_update import Bellman
 
 POOL = 128  # episodes
 RUNS = 8  # learners that measure the variance

@@ -1,5 +1,6 @@
 """`tdray.predict`: expected learning curves on arrays, from the theory that a sweep uses."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ class Predicted(NamedTuple):
     value_error: Floats  # [learner, record]: the sum of the next two
     mean_error: Floats  # [learner, record]: the error of the mean weights
     noise_error: Floats  # [learner, record]: what the weights' variance adds
-    floor_error: Floats  # [learner]: the error of TD's fixed point; NaN if there is none
+    floor_error: Floats  # [learner]: the error of the last phase's fixed point, or NaN
     settings: np.recarray[Any, Any]  # a row for each learner
 
 
@@ -32,13 +33,15 @@ def predict(
     features: Matrix | Section,
     *,
     record: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    phases: Sequence[Section] | None = None,
     model: str = "exact",
     arena: Section | None = None,
     **td: ArrayLike | None,
 ) -> Predicted:
     """Return the expected learning curves of the learners of `learn`, with no sampling.
 
-    The arguments are those of `learn`, and:
+    The arguments are those of `learn`, with one set of `weights` for all learners, and:
 
     Args:
         model: "exact"; "gaussian", which takes the features to be Gaussian; or "mean", which leaves
@@ -47,9 +50,13 @@ def predict(
     Raises:
         InputError: An argument is wrong, or the problem is too large for the model.
     """
+    if "seeds" in td:
+        raise InputError("predict: takes no seeds, since it gives the mean over all of them")
     if model not in MODELS:
         raise InputError(f"predict: unknown model {model!r}; {suggest(model, MODELS)}")
-    problem = Problem.of("predict", task, features, record=record, arena=arena, **td)
+    problem = Problem.of("predict", task, features, record=record, phases=phases, arena=arena, **td)
+    start = problem.starts("predict", weights, ())
+    base = problem.features @ start if start.any() else None
     part, settings = Part("models", model), problem.settings
     for rule in {point.learning_rule for point in problem.points}:
         if not part.holds_for(rule):
@@ -60,11 +67,11 @@ def predict(
     for alike in grouped(problem.points, *UPDATE_KEYS):
         process, rows = processes[alike[0].episode_length], [number[point] for point in alike]
         try:
-            if not (sizes := Sizes.of(process, problem.features)).fits(part):
+            if not (sizes := Sizes.of(process, problem.features, alike[0].trace)).fits(part):
                 raise TooLargeError(str(sizes))
-            solver = Solver(process, problem.features, alike[0])
+            solver = Solver(process, problem.features, alike[0], base)
             parts[:, rows] = solver.curves(model, alike, problem.record)
-            floors[rows] = solver.floor_error
+            floors[rows] = solver.floors[-1]
         except TooLargeError as error:
             way_round = '; model="mean" reaches further' * (model != "mean")
             raise InputError(

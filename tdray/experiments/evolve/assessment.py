@@ -12,7 +12,7 @@ from tdray.experiments.evolve.generations import Scorer, episodes_for
 from tdray.experiments.evolve.space import evaluate
 from tdray.features.grid import summed_fields
 from tdray.tasks.base import Process
-from tdray.td.schedule import recorded_updates
+from tdray.td.schedule import by_phase, recorded_updates
 
 TUNING_RUNS, SCORING_RUNS = 2, 4
 RATES = 32
@@ -47,6 +47,7 @@ def tune(process: Process, evolution: Evolution, vectors: Floats, run: int) -> T
     for vector in vectors:
         matrix = evaluate(scorer.function, vector)
         unit = 1 / np.fmax(power(matrix, process.visits), 1e-20)
+        unit /= td.episode_length if td.online else 1  # an episode makes as many updates
         rates.append(np.r_[td.learning_rate, unit * np.geomspace(1 / td.updates, FASTEST, RATES)])
         scores.append(scorer.goal.score(episodes.run(matrix, rates[-1], td.decay).summed_error))
     return Tuned(np.array(rates), np.array(scores))
@@ -62,7 +63,7 @@ def assess(process: Process, evolution: Evolution, vectors: Floats, best: Floats
     """Return the curves and scores of `vectors` [stage, parameter], at the job's and best rates."""
     scorer, td = Scorer(process, evolution), evolution.td
     matrices = [evaluate(scorer.function, vector) for vector in vectors]
-    shown = recorded_updates(td.updates)
+    shown = by_phase(recorded_updates, process.phases(td.updates))
     record = np.union1d(shown, scorer.goal.updates)
     errors = np.zeros((2, len(vectors), 2, len(record)))
     for run in range(SCORING_RUNS):

@@ -14,7 +14,7 @@ from tdray.td.grid import TDSetting
 
 
 class Stream(IntEnum):
-    """Episodes: the best rate is tuned, and solutions are scored, on some that no search saw."""
+    """Separate random streams of episodes, so that no solution is judged on its search's own."""
 
     SEARCH = 0
     TUNING = 1
@@ -26,7 +26,6 @@ class Condition(NamedTuple):
 
     condition_id: str
     features: Evolvable
-    width: float | None
     td: TDSetting
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from tdray.core.arrays import Bools, Floats, Ints
 from tdray.experiments.evolve.evolution import Evolution, Stream
-from tdray.experiments.evolve.objective import objective
+from tdray.experiments.evolve.objective import objective, phase_ends
 from tdray.experiments.evolve.shifted import process_of
 from tdray.search.base import Method, Slope, State
 from tdray.tasks.base import Process
@@ -55,7 +55,9 @@ class Scorer:
     def __init__(self, process: Process, evolution: Evolution) -> None:
         self.evolution = evolution
         self.process = process_of(evolution, process)
-        self.goal = objective(evolution.search.score, evolution.td.updates)
+        self.goal = objective(
+            evolution.search.score, *phase_ends(self.process, evolution.td.updates)
+        )
         self._episodes: SharedEpisodes | None = None
 
     @cached_property

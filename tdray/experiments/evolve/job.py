@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic import model_validator
 
 from tdray.cluster.work import Shared
 from tdray.core.errors import InputError, WorkError
@@ -18,17 +20,20 @@ from tdray.experiments.evolve.tables import LEDGER, SHIFTS
 from tdray.experiments.evolve.units import evolution_unit
 from tdray.experiments.runner import run_units
 from tdray.experiments.sections import AnyTask, FeatureSets
+from tdray.experiments.task.phases import PhaseSettings, built, over_phases, with_phases
 from tdray.experiments.task.prepared import prepare
 from tdray.experiments.task.tables import TASK_TABLES
 from tdray.features.evolvable import Evolvable
 from tdray.tasks.arena import Arena
 from tdray.tasks.base import Process, Task
 from tdray.tasks.chain import Chain
-from tdray.td.grid import Seeds, TDGrid
+from tdray.tasks.phases import tasks_of
+from tdray.td.grid import Seeds, TDGrid, TDSetting
 
 MAX_EVOLUTIONS = 1_000_000
 MAX_STORED = 250_000_000  # parameters in one evolution's `candidates`
 MAX_GRADIENT_FEATURES = 5_000
+MAX_TRACED_STATES = 4096  # the mean update is then a dense matrix over them
 MAX_GRADIENT_PATH = 100_000_000  # updates x features, where the rate decays
 
 
@@ -44,7 +49,13 @@ class EvolveJob(Job):
     task: AnyTask
     features: FeatureSets
     td: TDGrid
+    phase: list[PhaseSettings] = []
     search: Search = Search()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in_phases(cls, given: Any) -> Any:
+        return with_phases(given)
 
     def plan(self) -> Experiment:
         families = [features for features in self.features if isinstance(features, Evolvable)]
@@ -52,6 +63,8 @@ class EvolveJob(Job):
             raise InputError(
                 "features.type: only features with parameters can evolve: place, grid or custom"
             )
+        if any(family.initial_weights is not None for family in families):
+            raise InputError("features.initial_weights: an evolution's learners start from 0")
         controls = list(dict.fromkeys([NO_CONTROL, *self.search.controls]))
         count = len(self.seeds) * len(controls) * self.td.size()
         count *= sum(len(family.variants()) for family in families)
@@ -63,9 +76,12 @@ class EvolveJob(Job):
                 raise InputError(
                     f"search.method: the gradient needs a prediction, and none holds for {rule}"
                 )
-        task = self.task.build(self.arena)
-        task.check(max(point.episode_length for point in points))
-        movable = isinstance(task, Chain) and task.states.reward_sites is not None
+        task, points = over_phases(
+            self.task.build(self.arena), built(self.phase, self.arena), points
+        )
+        movable = all(
+            isinstance(t, Chain) and t.states.reward_sites is not None for t in tasks_of(task)
+        )
         if "shifted_rewards" in controls and not movable:
             raise InputError(
                 "search.controls: 'shifted_rewards' needs a task with rewards in an arena; "
@@ -73,25 +89,35 @@ class EvolveJob(Job):
             )
 
         search = self.search.under(NO_CONTROL)
-        binding: dict[str, object] = {"arena": self.arena, "task": self.task, "search": search}
+        binding: dict[str, object] = {
+            "arena": self.arena,
+            "task": self.task,
+            "search": search,
+            "phase": self.phase,
+        }
         conditions: list[Condition] = []
         for family in families:
-            digest = family.variants()[0][1].parametric(task.states, self.seeds[0]).digest
-            kept = {name: value for name, value in family if name not in ("width", "function")}
+            digest = family.variants()[0].parametric(task.states, self.seeds[0]).digest
+            kept = {name: value for name, value in family.fixed().items() if name != "function"}
             binding[f"features.{family.label}"] = kept | ({"function": digest} if digest else {})
-            identity = fingerprint(NUMERICS_VERSION, self.arena, self.task, search, digest)
-            conditions += self._conditions(task, family, identity)
+            identity = fingerprint(
+                NUMERICS_VERSION, self.arena, self.task, search, digest, *self.phase
+            )
+            conditions += self._conditions(task, family, identity, points)
         return EvolveExperiment(task, self.search, conditions, controls, self.seeds, binding)
 
-    def _conditions(self, task: Task, family: Evolvable, identity: str) -> Iterator[Condition]:
-        for width, features in family.variants():
+    def _conditions(
+        self, task: Task, family: Evolvable, identity: str, points: list[TDSetting]
+    ) -> Iterator[Condition]:
+        for features in family.variants():
             # Only the centres differ from seed to seed.
             for seed in self.seeds if "centres" in self.search.bounds else self.seeds[:1]:
-                self._check_size(Space.of(features.parametric(task.states, seed), self.search))
-            for td in self.td.points(self.task):
-                yield Condition(fingerprint(identity, features, td), features, width, td)
+                space = Space.of(features.parametric(task.states, seed), self.search)
+                self._check_size(space, len(task.states), points)
+            for td in points:
+                yield Condition(fingerprint(identity, features, td), features, td)
 
-    def _check_size(self, space: Space) -> None:
+    def _check_size(self, space: Space, states: int, points: list[TDSetting]) -> None:
         search, features = self.search, space.parametric.features
         stored = search.generations * search.method_class.evaluations(search) * len(space.box.start)
         if stored > MAX_STORED:
@@ -101,7 +127,11 @@ class EvolveJob(Job):
             )
         if not search.method_class.uses_slope:
             return
-        points = self.td.points(self.task)
+        if states > MAX_TRACED_STATES and any(point.trace for point in points):
+            raise InputError(
+                "search.method: with trace_decay or n_step the gradient method takes up to "
+                f"{MAX_TRACED_STATES:,} states, and the task has {states:,}"
+            )
         if features > MAX_GRADIENT_FEATURES:
             raise InputError(
                 f"features: the gradient method takes up to {MAX_GRADIENT_FEATURES:,} features"

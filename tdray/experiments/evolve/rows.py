@@ -9,6 +9,7 @@ from tdray.experiments.evolve.assessment import Assessment
 from tdray.experiments.evolve.evolution import Condition, Evolution
 from tdray.experiments.evolve.generations import History
 from tdray.experiments.evolve.tables import RATES, STAGES
+from tdray.experiments.task.columns import axis_columns
 from tdray.features.evolvable import Parametric
 from tdray.features.fields import Ways, on_states
 from tdray.geometry.base import DIRECTIONS
@@ -31,7 +32,7 @@ def commit_row(condition: Condition, evolution: Evolution) -> Columns:
     return {
         "condition_id": condition.condition_id,
         "feature_set": condition.features.label,
-        "width": condition.width,
+        **axis_columns(condition.features),
         **condition.td._asdict(),
         "method": search.method,
         "objective": search.score,

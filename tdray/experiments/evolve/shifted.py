@@ -10,6 +10,7 @@ from tdray.experiments.evolve.evolution import Evolution
 from tdray.features.fields import bounds
 from tdray.tasks.base import Process
 from tdray.tasks.chain import Chain, ChainProcess
+from tdray.tasks.phases import following
 from tdray.tasks.states import States
 
 DRAWS = 64
@@ -40,7 +41,11 @@ def shifted_states(states: States, seed: int) -> States:
 def _shifted(process: Process, seed: int) -> Process:
     assert isinstance(process, ChainProcess)
     chain = Chain.in_arena(shifted_states(process.states, seed), process.chain.transitions)
-    return replace(chain, start=process.chain.start).process(process.episode_length)
+    shifted = replace(chain, start=process.chain.start).process(process.episode_length)
+    if process.follows is None:
+        return shifted
+    earlier, updates = process.follows
+    return following(_shifted(earlier, seed), shifted, updates)
 
 
 def process_of(evolution: Evolution, process: Process) -> Process:

@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from tdray.experiments.task.columns import TD_COLUMNS
+from tdray.experiments.task.columns import AXIS_COLUMNS, TD_COLUMNS
 from tdray.results.columns import DIRECTION, FLAG, REAL, TEXT, WHOLE, keyed_by, table
 from tdray.results.schema import Ledger
 
@@ -10,7 +10,8 @@ VECTOR = pa.list_(pa.float32())
 STAGES = ("initial", "final")
 RATES = ("job", "best")
 
-CONDITION = {"condition_id": TEXT, "feature_set": TEXT, "width": REAL, **TD_COLUMNS}
+EVOLVED_AXES = {name: AXIS_COLUMNS[name] for name in ("width", "count", "feature_seed")}
+CONDITION = {"condition_id": TEXT, "feature_set": TEXT, **EVOLVED_AXES, **TD_COLUMNS}
 _member = keyed_by(evolution_id=TEXT, seed=WHOLE, control=TEXT)
 
 EVOLUTIONS = _member(

@@ -1,11 +1,14 @@
 """A sweep's conditions: each is a feature set at one point of the [td] grid."""
 
 from tdray.experiments.sweep.predictions.tables import CONDITION_KEYS, UNSTABLE_AT
+from tdray.experiments.task.columns import AXIS_COLUMNS
 from tdray.report.conditions import Conditions
 from tdray.results.reader import Results
 
-KEYS = tuple(dict.fromkeys(["feature_set", "learning_rate", "batch_size", *CONDITION_KEYS]))
-_KEYS = ", ".join(KEYS)
+KEYS = tuple(
+    dict.fromkeys(["feature_set", "variant", "learning_rate", "batch_size", *CONDITION_KEYS])
+)
+_KEYS, _AXES = ", ".join(KEYS), ", ".join(AXIS_COLUMNS)
 # The learners, with the row of their condition.
 NUMBERED = f"(select *, dense_rank() over (order by {_KEYS}) - 1 as condition from learners)"
 
@@ -15,7 +18,7 @@ def read_conditions(results: Results) -> Conditions:
     ok = "filter (status = 'ok')"
     query = f"""
         select * from (
-            select {_KEYS}, unstable_at,
+            select {_KEYS}, {_AXES}, unstable_at,
                 count(*) as seeds,
                 count(*) {ok} as ok,
                 count(*) filter (status = 'ok' and not converged and unstable_at is null)
@@ -30,8 +33,14 @@ def read_conditions(results: Results) -> Conditions:
                 bool_and(converged) {ok} as converged,
                 first(learner_id order by status != 'ok', status, seed) as example,
                 first(seed order by status != 'ok', status, seed) as example_seed
-            from learners left join (select *, {UNSTABLE_AT} as unstable_at from plateaus)
+            from learners left join (select {_KEYS}, {UNSTABLE_AT} as unstable_at from plateaus)
                 using ({_KEYS}) group by all
-        ) left join plateaus using ({_KEYS}) order by {_KEYS}
+        ) left join (select * exclude ({_AXES}) from plateaus) using ({_KEYS}) order by {_KEYS}
     """
-    return Conditions(results.sql(query), KEYS)
+    table = results.sql(query)
+    # An axis tells conditions apart only where it varies within a feature set.
+    counts = table.group_by("feature_set").aggregate([(a, "count_distinct") for a in AXIS_COLUMNS])
+    axes = [
+        a for a in AXIS_COLUMNS if max(counts[f"{a}_count_distinct"].to_pylist(), default=0) > 1
+    ]
+    return Conditions(table, ["feature_set", *axes, *KEYS[2:]])

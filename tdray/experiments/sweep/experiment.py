@@ -8,39 +8,57 @@ from tdray.core.settings import fingerprint
 from tdray.experiments.base import NUMERICS_VERSION, Experiment, Session
 from tdray.experiments.runner import run_units
 from tdray.experiments.sweep.predictions.predictor import Predictor
+from tdray.experiments.sweep.predictions.work import Subject
+from tdray.experiments.sweep.rows import Output
 from tdray.experiments.sweep.scaling import scaling
 from tdray.experiments.sweep.settings import SweepSettings
 from tdray.experiments.sweep.summary import summarise
 from tdray.experiments.sweep.tables import LEARNER_LEDGER, SCALING, SWEEP_LEDGER, SWEEPS
 from tdray.experiments.sweep.units import learner_units
+from tdray.experiments.task.columns import feature_columns
 from tdray.experiments.task.prepared import prepare
 from tdray.tasks.base import Task
 from tdray.td.grid import TDSetting
 from tdray.td.plan import learner_id
-from tdray.td.prepared import PreparedFeatures
+from tdray.td.prepared import PreparedFeatures, Weighted
 
 
 class Sweep(Experiment):
     """A sweep whose task and features are built."""
 
     def __init__(
-        self, job: SweepSettings, task: Task, factors: Mapping[str, Matrix], points: list[TDSetting]
+        self,
+        job: SweepSettings,
+        task: Task,
+        factors: Mapping[str, Matrix],
+        weighted: Mapping[str, Weighted],
+        points: list[TDSetting],
+        record: list[int] | None,
     ) -> None:
-        self._job, self._task, self._factors, self._points = job, task, factors, points
-        self._identities = {
-            features.label: fingerprint(NUMERICS_VERSION, job.arena, job.task, features)
-            for features in job.features
-        }
+        self._job, self._task, self._points = job, task, points
+        self._factors, self._weighted = factors, weighted
+        self._subjects = [
+            Subject(
+                name,
+                fingerprint(NUMERICS_VERSION, job.arena, job.task, features, *job.phase),
+                feature_columns(features),
+                record,
+            )
+            for name, features in job.variants().items()
+        ]
+        columns = {each.name: each.columns for each in self._subjects}
+        self._output = Output(columns, job.values, job.weights, record)
         self._point_ids = {
-            (name, point): fingerprint(identity, point)
-            for name, identity in self._identities.items()
+            (each.name, point): fingerprint(each.identity, point)
+            for each in self._subjects
             for point in points
         }
 
     def conditions(self) -> Mapping[str, object]:
         job = self._job
-        features = {f"features.{each.label}": each for each in job.features}
-        return {"arena": job.arena, "task": job.task, "values": job.values} | features
+        keys = "arena", "task", "phase", "values", "weights", "record"
+        features = {f"features.{each.label}": each.fixed() for each in job.features}
+        return {key: getattr(job, key) for key in keys} | features
 
     def run(self, session: Session) -> str:
         job, store = self._job, session.store
@@ -54,16 +72,22 @@ class Sweep(Experiment):
             notes = stored["notes"][0].as_py()
         else:
             ready = prepare(session, self._task, self._points)
-            features = PreparedFeatures.of(self._factors, self._points, len(job.seeds))
+            features = PreparedFeatures.of(
+                self._factors, self._points, len(job.seeds), self._weighted
+            )
             shared = session.pool.share(features, in_place=True)
             # From here on the driver reads the workers' copy of the matrices, and frees its own.
-            features, self._factors = shared.pickled.load(), {}
+            features, self._factors, self._weighted = shared.pickled.load(), {}, {}
             processes = {length: each.process for length, each in ready.items()}
-            theory = Predictor(
-                session, job.theory, processes, shared, self._identities, self._points
-            )
+            theory = Predictor(session, job.theory, processes, shared, self._subjects, self._points)
             learners = learner_units(
-                session, ready, shared, features.structures, self._point_ids, job.seeds, job.values
+                session,
+                ready,
+                shared,
+                features.structures,
+                self._point_ids,
+                job.seeds,
+                self._output,
             )
             # The theory's units are few and long, so they go first, and learners fill in around.
             failures = run_units(session, "Learning", LEARNER_LEDGER, [*theory.units(), *learners])

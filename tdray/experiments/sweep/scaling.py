@@ -10,6 +10,7 @@ from tdray.analysis.scaling import fit_power_law
 from tdray.core.arrays import Floats
 from tdray.experiments.sweep.predictions.tables import UNSTABLE_AT
 from tdray.experiments.sweep.tables import SCALING
+from tdray.experiments.task.columns import AXIS_COLUMNS
 from tdray.experiments.task.counted import HALVES, MOST_BIAS
 from tdray.results.reader import Results
 from tdray.td.grid import TDSetting
@@ -33,15 +34,16 @@ def scaling(results: Results) -> pa.Table:
 
 
 def _along(results: Results, axis: str) -> Iterator[dict[str, Any]]:
-    others = ["feature_set", *(name for name in TDSetting._fields if name != axis)]
+    others = ["feature_set", "variant", *(name for name in TDSetting._fields if name != axis)]
     columns, condition = ", ".join(others), ", ".join([*others, axis])
+    axes = ", ".join(f"any_value(learners.{name}) as {name}" for name in AXIS_COLUMNS)
     lines = results.sql(
         f"""
         with first_errors as (
             select discount, episode_length, sum(visit_share * true_value ** 2) as first_error
             from true_values join states using (episode_length, state) group by all
         )
-        select {columns}, min(plateaus.floor_error) as floor_error,
+        select {columns}, {axes}, min(plateaus.floor_error) as floor_error,
             any_value(first_error) as first_error,
             coalesce(any_value(split_half_error) / {HALVES}, 0) as reference_error,
             list({axis}::double) as axis, list(seed) as seeds, list(float_bits) as bits,
@@ -64,7 +66,9 @@ def _along(results: Results, axis: str) -> Iterator[dict[str, Any]]:
         """
     )
     for line in lines.to_pylist():
-        yield {name: line[name] for name in (*others, "floor_error")} | _fit_line(line, axis)
+        yield {name: line[name] for name in (*others, *AXIS_COLUMNS, "floor_error")} | _fit_line(
+            line, axis
+        )
 
 
 def _fit_line(line: dict[str, Any], axis: str) -> dict[str, Any]:

@@ -5,10 +5,12 @@ from typing import Any
 
 from tdray.experiments.sweep.agreement import contradictions
 from tdray.experiments.sweep.conditions import KEYS, read_conditions
+from tdray.experiments.task.columns import AXIS_COLUMNS
 from tdray.experiments.task.counted import counted_value_note
 from tdray.report.conditions import Conditions
 from tdray.report.parts import counted
 from tdray.results.reader import Results
+from tdray.td.grid import UPDATE_KEYS
 
 MOST_FITS = 12
 MOST_NAMED = 4  # conditions, under one warning
@@ -45,7 +47,7 @@ def _listed(head: str, lines: list[str], most: int = MOST_NAMED, where: str = ""
 
 
 def _unstable(conditions: Conditions) -> list[str]:
-    names = ["feature_set", *(k for k in ("discount", "episode_length") if k in conditions.varied)]
+    names = ["feature_set", *(k for k in conditions.varied if k in (*UPDATE_KEYS, *AXIS_COLUMNS))]
     rows = conditions.table.filter(conditions.column("unstable_at") == "every rate").to_pylist()
     head = "TD is unstable at every rate, so neither a smaller rate nor more updates help, with:"
     return _listed(head, sorted({_held(row, names) for row in rows}))

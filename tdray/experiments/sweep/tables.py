@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from tdray.experiments.task.columns import TD_COLUMNS
+from tdray.experiments.task.columns import FEATURE_COLUMNS, TD_COLUMNS
 from tdray.results.columns import FLAG, REAL, TEXT, WHOLE, table
 from tdray.results.schema import Ledger
 
@@ -10,7 +10,7 @@ LEARNERS = table(
     "learners",
     "One row for each learner: its settings and how it ended.",
     learner_id=TEXT,
-    feature_set=TEXT,
+    **FEATURE_COLUMNS,
     seed=WHOLE,
     **TD_COLUMNS,
     status=TEXT,  # ok, diverged or failed
@@ -24,9 +24,10 @@ LEARNERS = table(
 )
 CURVES = table(
     "curves",
-    "Each learner's error at log-spaced updates, up to any divergence.",
+    "Each learner's error at the recorded updates, up to any divergence.",
     learner_id=TEXT,
     update=WHOLE,
+    phase=(WHOLE, 0),
     value_error=REAL,  # squared error, weighted by the share of visits
     summed_error=REAL,  # squared error, summed over the valid states
 )
@@ -37,11 +38,29 @@ VALUES = table(
     state=pa.int32(),
     learned=REAL,
     true_value=REAL,
+    td_error=REAL,  # expected of a step from the state, under the learned values
+)
+WEIGHTS = table(
+    "weights",
+    "The last weights of each learner that did not diverge, in a job with weights = true.",
+    learner_id=TEXT,
+    feature=pa.int32(),
+    weight=REAL,
+)
+PHASES = table(
+    "phases",
+    "How each learner ended each phase, in a job that has phases.",
+    learner_id=TEXT,
+    phase=WHOLE,  # 0 for that of [task]
+    last_update=WHOLE,
+    final_error=REAL,
+    plateau_error=REAL,  # over the last tenth of the phase
+    converged=FLAG,
 )
 SCALING = table(
     "scaling",
     "The plateau's fitted exponents in learning rate and in batch size.",
-    feature_set=TEXT,
+    **FEATURE_COLUMNS,
     axis=TEXT,  # learning_rate or batch_size; that column is null
     **TD_COLUMNS,
     exponent=REAL,  # plateau_error - floor_error = prefactor x axis^exponent
@@ -65,5 +84,5 @@ SWEEPS = table(
     notes=pa.list_(TEXT),  # such as the predictions that were left out
 )
 
-LEARNER_LEDGER = Ledger(LEARNERS, "learner_id", (CURVES, VALUES))
+LEARNER_LEDGER = Ledger(LEARNERS, "learner_id", (CURVES, VALUES, WEIGHTS, PHASES))
 SWEEP_LEDGER = Ledger(SWEEPS, "sweep_id")

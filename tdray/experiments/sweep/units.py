@@ -9,7 +9,7 @@ from tdray.cluster.work import Shared
 from tdray.experiments.base import Session
 from tdray.experiments.runner import CallError, Checkpoint, Rounds, Unit
 from tdray.experiments.sweep.plan import packed
-from tdray.experiments.sweep.rows import failed_rows
+from tdray.experiments.sweep.rows import Output, failed_rows
 from tdray.experiments.sweep.tables import LEARNER_LEDGER, LEARNERS
 from tdray.experiments.sweep.work import advance, has_gpu
 from tdray.experiments.task.prepared import Prepared
@@ -27,7 +27,7 @@ def learner_units(
     structures: Mapping[str, Structure],
     point_ids: Mapping[tuple[str, TDSetting], str],
     seeds: list[int],
-    keep_values: bool,
+    output: Output,
 ) -> Iterator[Unit]:
     """Yield the units of the learners that the store lacks. `ready` is by episode length."""
     for_gpu = session.pool.call(has_gpu, label="looking for a GPU")
@@ -36,19 +36,24 @@ def learner_units(
     def rounds(prepared: Shared, bundles: list[Bundle], log: Checkpoint) -> Rounds:
         try:
             while True:
-                arguments = prepared, features, bundles, log.state, for_gpu, keep_values
+                arguments = prepared, features, bundles, log.state, for_gpu, output
                 [advanced] = yield [(advance, *arguments)]
                 if advanced.checkpoint is None:
                     return dict(advanced.rows)
                 log.save(log.step + 1, advanced.checkpoint)
         except CallError as error:
-            failed = (failed_rows(g, b.seeds, str(error)) for b in bundles for g in b.groups)
-            return {LEARNERS.name: pa.concat_tables(rows[LEARNERS.name] for rows in failed)}
+            failed = (
+                failed_rows(g, b.seeds, output, str(error)) for b in bundles for g in b.groups
+            )
+            return {LEARNERS.name: pa.concat_tables(failed)}
 
     for prepared in ready.values():
-        planner = Planner(prepared.process, structures, for_gpu)
+        planner = Planner(prepared.process, structures, for_gpu, output.record)
         missing = planner.bundles(planner.groups(point_ids), seeds, done)
-        entries = len(prepared.process.states) if keep_values else CURVE_ENTRIES
+        entries = len(prepared.process.states) if output.values else CURVE_ENTRIES
+        entries += len(output.record or ()) + output.weights * max(
+            s.width for s in structures.values()
+        )
         shared = session.pool.share(prepared)
         # The longest go first, so that no actor is left alone with one at the end.
         for bundles in packed(sorted(missing, key=lambda bundle: -bundle.seconds), entries):

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from tdray.experiments.runner import NamedArrays
-from tdray.experiments.sweep.rows import rows_of
+from tdray.experiments.sweep.rows import Output, rows_of
 from tdray.experiments.task.prepared import Prepared
 from tdray.td.plan import Bundle
 from tdray.td.prepared import PreparedFeatures
@@ -33,7 +33,7 @@ def advance(
     bundles: list[Bundle],
     checkpoint: NamedArrays | None,
     for_gpu: bool,
-    keep_values: bool,
+    output: Output,
 ) -> Advanced:
     """Return the bundles' rows, or the checkpoint of a long one, which is always alone."""
     from tdray.td.learn import learn_segment
@@ -42,14 +42,19 @@ def advance(
     for bundle in bundles:
         began = time.perf_counter()
         state, finished = learn_segment(
-            prepared.process, prepared.true_values, features, bundle, checkpoint or {}, for_gpu
+            prepared.process,
+            prepared.true_values.keys(),
+            features,
+            bundle,
+            checkpoint or {},
+            for_gpu,
         )
         seconds = float(state.get("seconds", 0)) + time.perf_counter() - began
         if finished is None:
             return Advanced(None, state | {"seconds": np.array(seconds)})
         parts += [
-            rows_of(prepared, group, bundle.seeds, curves, keep_values, seconds / bundle.learners)
-            for group, (curves, _) in zip(bundle.groups, finished, strict=True)
+            rows_of(prepared, group, bundle.seeds, each, output, seconds / bundle.learners)
+            for group, each in zip(bundle.groups, finished, strict=True)
         ]
     rows = {name: pa.concat_tables(part[name] for part in parts) for name in parts[0]}
     return Advanced(rows, None)

@@ -1,6 +1,7 @@
 """A task made ready on an actor, once for each episode length, and its tables."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,14 @@ from tdray.cluster.pool import Work
 from tdray.core.arrays import Floats
 from tdray.core.errors import WorkError
 from tdray.experiments.base import Session
-from tdray.experiments.task.tables import AXES, Q_VALUES, REFERENCE_ERRORS, STATES, TRUE_VALUES
+from tdray.experiments.task.tables import (
+    AXES,
+    PHASE_VALUES,
+    Q_VALUES,
+    REFERENCE_ERRORS,
+    STATES,
+    TRUE_VALUES,
+)
 from tdray.results.schema import Table
 from tdray.tasks.base import Process, Task
 from tdray.td.grid import TDSetting
@@ -27,8 +35,8 @@ class Prepared(NamedTuple):
 def _prepare(task: Task, episode_length: int, discounts: list[float]) -> Prepared:
     process = task.process(episode_length)
     values = {discount: process.true_value(discount) for discount in discounts}
-    for discount in discounts:
-        process.scales(discount)  # here, so that the driver and the other actors need not
+    for phase, discount in product(process.phases(0), discounts):
+        phase.process.scales(discount)  # here, so that the driver and the other actors need not
     return Prepared(process, values, {each: process.value_uncertainty(each) for each in discounts})
 
 
@@ -59,13 +67,23 @@ def _store(session: Session, task: Task, ready: list[Prepared]) -> None:
     if (table := ready[0].process.q_values) is not None:
         state, action = np.indices(table.shape)
         session.store.replace(Q_VALUES, {"state": state, "action": action, "q_value": table})
-    values, references = [], []
+    values, references, by_phase = [], [], []
     for process, true_values, uncertainties in ready:
         states = np.flatnonzero(process.valid)
         for discount, value in true_values.items():
             condition = {"discount": discount, "episode_length": process.episode_length}
             values.append(condition | {"state": states, "true_value": value[states]})
             references.append(condition | {"split_half_error": uncertainties[discount]})
+            for phase, own in enumerate(each.process for each in process.phases(0)):
+                valid = np.flatnonzero(own.valid)
+                if process.follows is not None:
+                    both = {
+                        "true_value": own.true_value(discount)[valid],
+                        "visit_share": own.visits[valid],
+                    }
+                    by_phase.append(condition | both | {"phase": phase, "state": valid})
+    if by_phase:
+        _merge(session, PHASE_VALUES, ["episode_length", "discount"], by_phase)
     _merge(session, TRUE_VALUES, ["episode_length", "discount"], values)
     _merge(session, REFERENCE_ERRORS, ["episode_length", "discount"], references)
 

@@ -25,6 +25,14 @@ AXES = table(
 TRUE_VALUES = _table(
     "true_values", "The true value of each valid state.", state=pa.int32(), true_value=REAL
 )
+PHASE_VALUES = _table(
+    "phase_values",
+    "Each valid state's true value and share of visits in each phase, in a job that has phases.",
+    phase=WHOLE,
+    state=pa.int32(),
+    true_value=REAL,
+    visit_share=REAL,
+)
 Q_VALUES = table(
     "q_values",
     "The Q table of MountainCar's policy.",
@@ -37,5 +45,5 @@ REFERENCE_ERRORS = _table(
     "How uncertain the true value is, where it is estimated from episodes.",
     split_half_error=REAL,  # null where the value is exact
 )
-TASK_TABLES = (STATES, AXES, TRUE_VALUES, Q_VALUES, REFERENCE_ERRORS)
+TASK_TABLES = (STATES, AXES, TRUE_VALUES, PHASE_VALUES, Q_VALUES, REFERENCE_ERRORS)
 AXIS_LABELS = "select name, unit, concat(name, ' (' || unit || ')') label from axes order by axis"

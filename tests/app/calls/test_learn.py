@@ -82,6 +82,26 @@ def test_a_learner_that_diverges_is_blank_and_spoils_no_other(kind):
     for part in (learned.weights, learned.values, learned.value_error[..., -1:]):
         assert np.isnan(part[0]).all(axis=1).tolist() == [False, True]
         assert np.isfinite(part[0, 0]).all()
+    keys = KEYS | {"learning_rate": [0.1, 1e6], "weights": learned.weights}
+    assert tdray.learn(CHAIN, FEATURES[kind], **keys).diverged_at.tolist() == [[-1, 0]]
+
+
+def test_a_chain_keeps_its_own_arrays_and_cannot_be_changed():
+    rewards, transitions = REWARDS.copy(), sparse.csr_array(TRANSITIONS)
+    chain = tdray.Chain(transitions, rewards)
+    rewards[:], transitions.data[:] = 0, 0
+    np.testing.assert_allclose(chain.values(0.9), CHAIN.values(0.9))
+    with pytest.raises(AttributeError, match="cannot be changed"):
+        chain.rewards = rewards
+    for array in (chain.rewards, chain.start, chain.transitions.data):
+        with pytest.raises(ValueError, match="read-only"):
+            array *= 10
+
+
+def test_columns_of_unlike_types_are_numbers():
+    mixed = np.array([[0.5, True], [1, np.False_]] * 6, object)
+    found, expected = (tdray.predict(CHAIN, each, **KEYS) for each in (mixed, mixed.astype(float)))
+    np.testing.assert_array_equal(found.value_error, expected.value_error)
 
 
 def test_a_large_start_is_no_divergence_and_is_forgotten_precisely():
@@ -98,6 +118,12 @@ def test_a_large_start_is_no_divergence_and_is_forgotten_precisely():
         ({"learning_rate": -1}, "learn: learning_rate: should be greater than 0"),
         ({"batchsize": 2}, "did you mean 'batch_size'"),
         ({"rule": "tdd"}, "unknown rule 'tdd'"),
+        ({"learning_rate": [0.1, 0.1, 0.2]}, "learning_rate: a value is given twice"),
+        ({"seeds": [1, 1]}, "seeds: a value is given twice"),
+        ({"weights": [[1, 2], [3]]}, "rows of equal length"),
+        ({"weights": 1e200}, "weights: entries go beyond"),
+        ({"weights": [[1, 2, 3, np.nan]]}, "only some of a learner's are NaN"),
+        ({"features": np.ma.masked_less(DENSE, 0.5)}, "features: has masked entries"),
         ({"seeds": 0}, "seeds: should be a count"),
         ({"weights": np.zeros(5)}, r"\(1, 3, 4\), and \(5,\) does not"),
         ({"weights": np.nan}, "weights"),
@@ -118,6 +144,8 @@ def test_a_wrong_chain_or_model_is_named():
         tdray.Chain([[0.5, 0.4], [0, 1]], [0, 1])
     with pytest.raises(tdray.InputError, match="did you mean 'exact'"):
         tdray.predict(CHAIN, DENSE, model="exakt", **KEYS)
+    with pytest.raises(tdray.InputError, match="takes no seeds"):
+        tdray.predict(CHAIN, DENSE, seeds=3, **KEYS)
     large = tdray.Chain(sparse.eye_array(5000), np.ones(5000))
     with pytest.raises(tdray.InputError, match="too large for the exact model"):
         tdray.predict(large, {"type": "tabular"}, **KEYS)

@@ -23,7 +23,7 @@ def planned(changes=(), control="none", seed=0):
     """The process and one evolution of the job."""
     job = tdray.load_job(JOB, changes)
     experiment = job.plan()
-    _, features, _, td = experiment.grid[0]
+    _, features, td = experiment.grid[0]
     space = Space.of(features.parametric(experiment.task.states, seed), job.search)
     evolution = Evolution(seed, control, td, job.search.under(control), space)
     return experiment.task.process(td.episode_length), evolution

@@ -41,7 +41,7 @@ def test_a_wrong_job_is_refused_before_any_work(changes, message):
 def test_equal_numbers_are_one_condition():
     changes = ["td.learning_rate=[0.1, 1e-1, 0.4]", "features.width=[10, 10.0, 20]"]
     grid = tdray.load_job(JOB, changes).plan().grid
-    assert [(c.width, c.td.learning_rate) for c in grid] == [
+    assert [(c.features.width[0], c.td.learning_rate) for c in grid] == [
         (10, 0.1),
         (10, 0.4),
         (20, 0.1),

@@ -13,6 +13,7 @@ from tdray.experiments.evolve.predicted import MeanUpdate, PaddedRows, predicted
 from tdray.experiments.evolve.space import evaluate, power
 from tdray.theory.curves import predict_curves
 from tdray.theory.dynamics import Dynamics
+from tdray.theory.solver import Solver
 from tests.experiments.evolve.small import planned
 
 EVERYTHING = {"search.method": "gradient", "search.evolve": ["centres", "widths", "amplitudes"]}
@@ -47,7 +48,7 @@ def test_it_is_the_theorys_mean_curve(updates, decay):
         valid=process.visits
     )  # the theory weighs by visits
     score = jax.jit(predicted_score, static_argnums=(4, 5))(
-        matrix, model, Objective(record, weights), rate, decay, updates
+        matrix, [model], Objective(record, weights), rate, decay, (updates,)
     )
     theory = predict_curves(Dynamics(process, matrix, 0.9), [rate], np.unique(record), decay)
     curve = theory.mean_error[0][np.searchsorted(np.unique(record), record)]
@@ -97,3 +98,24 @@ def test_the_gradient_survives_a_large_constant_reward():
         chain = replace(process.chain, rewards=process.chain.rewards + shift)
         gradients.append(slope(Partial(features), chain.process(30), goal, td, np.array([3.0, 4])))
     np.testing.assert_allclose(*gradients, rtol=0.01)
+
+
+@pytest.mark.parametrize("decay", [0, 0.3])
+def test_with_traces_and_phases_the_score_is_the_theorys_and_near_the_simulated_one(decay):
+    later = [{"updates": 25, "rewards": [[30, 75]]}]
+    changes = {"td.trace_decay": 0.7, "td.decay": decay, "phase": later, "search.score": "area"}
+    process, evolution = planned(changes | {"td.batch_size": 64})
+    scorer, td, start = Scorer(process, evolution), evolution.td, evolution.space.box.start
+    matrix, goal = evaluate(scorer.function, start), scorer.goal
+    processes, _, ends = zip(*process.phases(td.updates), strict=True)
+    models = [MeanUpdate.of(each, td.discount, td.trace) for each in processes]
+
+    def score(models):
+        run = jax.jit(predicted_score, static_argnums=(4, 5))
+        return float(run(matrix, models, goal, td.learning_rate, decay, ends))
+
+    by_visits = [m._replace(valid=each.visits) for m, each in zip(models, processes, strict=True)]
+    curve = Solver(process, matrix, td).curves("mean", [td], goal.updates).mean_error[0]
+    assert score(by_visits) == pytest.approx(curve @ goal.weights, rel=1e-4)
+    assert scorer.scores(0, start[None])[0] == pytest.approx(score(models), rel=0.03)
+    assert goal.weights[goal.updates > ends[0]].sum() == pytest.approx(0.5)

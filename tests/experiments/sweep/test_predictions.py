@@ -116,6 +116,12 @@ def test_the_default_is_the_table_of_the_docs(features, tabular, moves, length, 
     assert missing == set(ranked.split(",")[:left_out])
 
 
+def test_a_table_is_one_however_it_is_stored():
+    process = UserChain(file=CHAIN).build(None).process(3)
+    dense, stored = (parts.Sizes.of(process, each) for each in (np.eye(3), sparse.eye_array(3)))
+    assert dense == stored
+
+
 def test_parts_left_out_are_named_and_a_theory_section_adds_them(run, monkeypatch):
     whole = rows(run("whole", theory={}))
     monkeypatch.setattr(parts.Sizes, "by_default", lambda sizes, part: part == parts.FLOOR)

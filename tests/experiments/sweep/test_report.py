@@ -9,10 +9,11 @@ from scipy import sparse, stats
 
 import tdray
 from tdray.experiments.sweep.report import sections
-from tdray.experiments.sweep.tables import LEARNER_LEDGER, LEARNERS
+from tdray.experiments.sweep.tables import CURVES, LEARNER_LEDGER, LEARNERS, VALUES
 from tdray.experiments.task.tables import AXES, STATES, TRUE_VALUES
 from tdray.report.parts import Details, Facts, Notice, Plot
 from tdray.report.style import house_style
+from tdray.td.grid import TDSetting
 
 ODD = "_<b>$x_'$"
 TD = {"learning_rate": 0.1, "decay": 0.0, "batch_size": 1, "discount": 0.9, "episode_length": 5}
@@ -108,7 +109,15 @@ def synthetic(new_store):
     def made(learners, shape=(3,), values=True):
         places = np.indices(shape).reshape(len(shape), -1).T.astype(float)
         states = np.arange(len(places))
-        defaults = {"feature_set": "f", "seed": 0, "updates": 100, "status": "ok", **TD}
+        defaults = {
+            "feature_set": "f",
+            "variant": "",
+            "seed": 0,
+            "updates": 100,
+            "status": "ok",
+            **TD,
+        }
+        defaults |= TDSetting._field_defaults
         defaults |= {"converged": True, "plateau_error": 0.1, "final_error": 0.1}
         rows = [defaults | {"learner_id": str(n)} | row for n, row in enumerate(learners)]
         ran = [row for row in rows if row["status"] == "ok"]
@@ -116,16 +125,18 @@ def synthetic(new_store):
         errors = [error for row in ran for error in (1, row["plateau_error"])]
         ids = [row["learner_id"] for row in ran]
         if ran:
-            tables["curves"] = {
-                "learner_id": np.repeat(ids, 2),
-                "update": [0, 100] * len(ran),
-                "value_error": errors,
-                "summed_error": errors,
-            }
+            tables["curves"] = CURVES.build(
+                {
+                    "learner_id": np.repeat(ids, 2),
+                    "update": [0, 100] * len(ran),
+                    "value_error": errors,
+                    "summed_error": errors,
+                }
+            )
         if ran and values:
             every = np.tile(states, len(ran))
             learned = {"state": every, "learned": every + 1.0, "true_value": every}
-            tables["values"] = {"learner_id": np.repeat(ids, len(states)), **learned}
+            tables["values"] = VALUES.build(learned, learner_id=np.repeat(ids, len(states)))
         with new_store(job={"kind": "sweep", "values": values}) as store:
             store.add(LEARNER_LEDGER, tables)
             names = list("abc"[: len(shape)])
@@ -141,7 +152,7 @@ def synthetic(new_store):
                 "valid": states >= 0,
                 "reward": states < 0,
             }
-            store.replace(STATES, where | columns)
+            store.replace(STATES, STATES.build(where | columns))
             store.replace(
                 TRUE_VALUES, where | {"discount": [0.9] * len(states), "true_value": states}
             )
@@ -213,8 +224,8 @@ def test_further_axes_are_averaged_by_visits(synthetic):
 
 
 def own_chain(out, count, values=True, **more):
-    """States that never move, and so are visited alike, each with its number as its reward."""
-    chain = {"transitions": sparse.eye_array(count), "rewards": np.arange(count), **more}
+    """States that never move, and so are visited alike, with rewards from 1 up."""
+    chain = {"transitions": sparse.eye_array(count), "rewards": 1 + np.arange(count), **more}
     job = {
         "kind": "sweep",
         "values": values,
@@ -239,4 +250,4 @@ def test_states_that_share_a_place_show_their_mean(tmp_path):
     places = np.array([[0, 0], [0, 0], [1, 0], [1, 0]])
     results = own_chain(tmp_path, 4, coordinates=places, start=np.array([1, 3, 2, 2]) / 8)
     true = plots(blocks_of(results))["values"].axes[0].images[0]
-    np.testing.assert_allclose(true.get_array(), [[0.75, 2.5]])
+    np.testing.assert_allclose(true.get_array(), [[1.75, 3.5]])

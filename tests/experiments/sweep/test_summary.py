@@ -68,9 +68,10 @@ def test_a_simulation_that_rounding_spoils_is_said_to_contradict_the_theory(
 def test_a_plateau_that_is_a_few_times_off_contradicts_the_theory(run, monkeypatch, factor):
     rows_of = work.rows_of
 
-    def spoiled(prepared, group, seeds, curves, *more):
+    def spoiled(prepared, group, seeds, finished, *more):
+        curves = finished.curves
         wrong = Curves.of(factor * np.array(curves[:2]), group.stops, curves.values, 1.0)
-        return rows_of(prepared, group, seeds, wrong, *more)
+        return rows_of(prepared, group, seeds, finished._replace(curves=wrong), *more)
 
     monkeypatch.setattr(work, "rows_of", spoiled)
     assert "contradicts" in run({"transitions": RING, "rewards": GOAL}, seeds=20).summary

@@ -18,6 +18,7 @@ from tdray.theory.parts import EXACT_PLATEAU, MEAN, PARTS, SPECTRUM, Part, Sizes
 PlateauMethod = Literal["floor", "small_rate", "exact"]
 METHODS: tuple[str, ...] = get_args(PlateauMethod)
 
+MOST_NOTES = 6
 PIECE_SECONDS = 10.0
 PIECE_ENTRIES = 2**20  # of all its learners' states
 
@@ -79,50 +80,46 @@ def plan(
 ) -> tuple[list[PointGroup], list[str]]:
     """Return groups with the parts asked for or due by default, and notes on the other parts."""
     everything, settings = settings == TheorySettings(), settings or TheorySettings()
-    cases: list[PointGroup] = []
-    left_out: dict[str, list[str]] = defaultdict(list)
-    unknown: dict[str, dict[str, None]] = defaultdict(dict)
-    for name, some in itertools.product(features, grouped(points, "episode_length")):
-        sizes = Sizes.of(processes[some[0].episode_length], features[name])
-        own = [PointGroup(name, same, sizes, []) for same in grouped(some, *UPDATE_KEYS)]
+    groups, unknown = [], defaultdict[str, dict[str, None]](dict)
+    left_out = defaultdict[str, dict[Part, list[PointGroup]]](lambda: defaultdict(list))
+    for name, same in itertools.product(features, grouped(points, *UPDATE_KEYS)):
+        first, rule = same[0], same[0].learning_rule
+        sizes = Sizes.of(processes[first.episode_length], features[name], first.trace)
+        groups.append(group := PointGroup(name, same, sizes, []))
         where = repr(name) + f" at episode_length = {sizes.length}" * (len(processes) > 1)
         for part in PARTS:
-            asked = settings.asks_for(part)
-            if asked is False:
+            if (asked := settings.asks_for(part)) is False:
                 continue
-            valid = [case for case in own if part.holds_for(case.points[0].learning_rule)]
-            for rule in dict.fromkeys(case.points[0].learning_rule for case in own):
-                if not part.holds_for(rule):
-                    unknown[str(rule)][str(part)] = None
-            if not valid:
-                continue
-            if not sizes.fits(part):
-                if asked:
-                    raise InputError(
-                        f"theory.{part.key}: features {name!r} are past the size limit for the "
-                        f"{part} ({sizes})"
-                    )
-                left_out[where].append(f"{part} (past the size limit)")
-            elif asked or everything or sizes.by_default(part):
-                for case in valid:
-                    case.parts.append(part)
+            if not part.holds_for(rule):
+                unknown[str(rule)][str(part)] = None
+            elif sizes.fits(part) and (asked or everything or sizes.by_default(part)):
+                group.parts.append(part)
+            elif asked:
+                raise InputError(
+                    f"theory.{part.key}: features {name!r} are past the size limit for the "
+                    f"{part} ({sizes})"
+                )
             else:
-                left_out[where].append(_offer(part, valid))
-        cases += own
-    notes = [f"Theory left out for {at}: {'; '.join(parts)}." for at, parts in left_out.items()]
+                left_out[where + " with traces or n steps" * bool(sizes.slots)][part].append(group)
+    notes = [
+        f"Theory left out for {where}: {'; '.join(itertools.starmap(_offer, parts.items()))}."
+        for where, parts in left_out.items()
+    ]
+    if len(notes) > MOST_NOTES:
+        notes[MOST_NOTES:] = [f"Theory is also left out in {len(notes) - MOST_NOTES:,} more cases."]
     notes += [f"No theory holds for {rule}: {', '.join(parts)}." for rule, parts in unknown.items()]
-    return cases, notes
+    return groups, notes
 
 
-def _offer(part: Part, cases: list[PointGroup]) -> str:
+def _offer(part: Part, groups: list[PointGroup]) -> str:
     """The part, the key that asks for it, and its cost."""
+    if not all(group.sizes.fits(part) for group in groups):
+        return f"{part} (past the size limit)"
     seconds = sum(
-        noise_seconds(case.sizes, part.noise) + sum(map(case.seconds, case.pieces(part)))
-        for case in cases
+        noise_seconds(group.sizes, part.noise) + sum(map(group.seconds, group.pieces(part)))
+        for group in groups
     )
     time, unit = (seconds, "s") if seconds < 100 else (seconds / 60, "min")
     value = {"models": f'["{part.value}"]', "plateau": f'"{part.value}"', "spectrum": "true"}
-    rounded = float(f"{max(time, 1):.1g}")
-    return (
-        f"{part} (theory.{part.key} = {value[part.key]}, about {rounded:,.0f} {unit} of one core)"
-    )
+    cost = f"about {float(f'{max(time, 1):.1g}'):,.0f} {unit} of one core"
+    return f"{part} (theory.{part.key} = {value[part.key]}, {cost})"

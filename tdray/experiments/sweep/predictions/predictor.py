@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
@@ -14,8 +14,15 @@ from tdray.core.errors import InputError
 from tdray.experiments.base import Session
 from tdray.experiments.runner import Checkpoint, Rounds, Unit
 from tdray.experiments.sweep.predictions.plan import METHODS, PointGroup, TheorySettings, plan
-from tdray.experiments.sweep.predictions.tables import CURVE_LEDGER, PLATEAUS, SPECTRUM_LEDGER
-from tdray.experiments.sweep.predictions.work import Fault, Piece, solve, unit_id
+from tdray.experiments.sweep.predictions.tables import (
+    CONDITION_KEYS,
+    CURVE_LEDGER,
+    PHASE_PLATEAUS,
+    PLATEAUS,
+    SPECTRUM_LEDGER,
+)
+from tdray.experiments.sweep.predictions.work import Fault, Piece, Subject, solve, unit_id
+from tdray.results.schema import Table
 from tdray.results.store import Store
 from tdray.tasks.base import Process
 from tdray.tasks.states import States
@@ -45,30 +52,28 @@ def check_theory(
 class _Plateaus:
     """A row gives way to one of a better method, so the table is rewritten, not added to."""
 
-    def __init__(self, store: Store) -> None:
-        self._store, self._saved = store, math.inf
-        self._rows: dict[tuple[Any, ...], tuple[Any, ...]] = {}
-        results = store.results()
-        if PLATEAUS.name in results.tables:
-            self.add(results.table(PLATEAUS.name))
+    def __init__(self, store: Store, table: Table) -> None:
+        self._store, self._table, self._saved = store, table, math.inf
+        self._keys = [key for key in (*CONDITION_KEYS, "phase") if key in table.schema.names]
+        self._rows: dict[tuple[Any, ...], dict[str, Any]] = {}
+        self.add(store.results().table(table.name))
         self._saved, self._changed = time.monotonic(), False
 
     def has(self, condition: tuple[Any, ...], method: str) -> bool:
         row = self._rows.get(condition)
-        return row is not None and METHODS.index(row[0]) >= METHODS.index(method)
+        return row is not None and METHODS.index(row["method"]) >= METHODS.index(method)
 
-    def add(self, rows: pa.Table) -> None:
-        keys = PLATEAUS.schema.names.index("method")
-        for row in zip(*PLATEAUS.conform(rows).to_pydict().values(), strict=True):
-            if not self.has(row[:keys], row[keys]):
-                self._rows[row[:keys]], self._changed = row[keys:], True
-        if time.monotonic() - self._saved > SAVE_SECONDS:
+    def add(self, rows: pa.Table, at_once: bool = False) -> None:
+        for row in rows.to_pylist():
+            if not self.has(condition := tuple(row[key] for key in self._keys), row["method"]):
+                self._rows[condition], self._changed = row, True
+        if at_once or time.monotonic() - self._saved > SAVE_SECONDS:
             self.save()
 
     def save(self) -> None:
         if self._changed:
-            columns = zip(*(key + self._rows[key] for key in sorted(self._rows)), strict=True)
-            self._store.replace(PLATEAUS, dict(zip(PLATEAUS.schema.names, columns, strict=True)))
+            rows = [self._rows[key] for key in sorted(self._rows)]
+            self._store.replace(self._table, pa.Table.from_pylist(rows, self._table.schema))
         self._saved, self._changed = time.monotonic(), False
 
 
@@ -96,15 +101,16 @@ class Predictor:
         settings: TheorySettings | None,
         processes: Mapping[int, Process],
         features: Shared,
-        identities: Mapping[str, str],
+        subjects: Sequence[Subject],
         points: list[TDSetting],
     ) -> None:
-        """`processes` is by episode length. `identities` has each feature set's fingerprint."""
+        """`processes` is by episode length."""
         factors = features.pickled.load().factors
         self._cases, self._notes = plan(settings, processes, factors, points)
-        self._session, self._plateaus = session, _Plateaus(session.store)
+        self._session, self._plateaus = session, _Plateaus(session.store, PLATEAUS)
+        self._phase_plateaus = _Plateaus(session.store, PHASE_PLATEAUS)
         self._features, self._settings = features, settings or TheorySettings()
-        self._processes, self._identities = processes, identities
+        self._processes, self._subjects = processes, {each.name: each for each in subjects}
         self._left_out: set[str] = set()
         self._done: set[str] = set().union(*map(session.store.resume, LEDGERS.values()))
         self._share = lru_cache(1)(session.pool.share)  # so that workers hold one task at a time
@@ -120,8 +126,11 @@ class Predictor:
 
     def _stored(self, name: str, part: Part, point: TDSetting) -> bool:
         if part.key == "plateau":
-            return self._plateaus.has((name, *point), part.value)
-        return unit_id(name, self._identities[name], part, point) in self._done
+            columns = self._subjects[name].columns
+            return self._plateaus.has(
+                (columns["feature_set"], columns["variant"], *point), part.value
+            )
+        return unit_id(self._subjects[name], part, point) in self._done
 
     def units(self) -> Iterator[Unit]:
         """Yield the units of what the store lacks."""
@@ -133,11 +142,13 @@ class Predictor:
     def _rounds(self, name: str, pieces: list[Piece], _log: Checkpoint) -> Rounds:
         """The pieces go to several ledgers, so they are stored here, each by itself."""
         process = self._share(self._processes[pieces[0].points[0].episode_length])
-        [answers] = yield [(solve, process, self._features, name, self._identities[name], pieces)]
+        [answers] = yield [(solve, process, self._features, self._subjects[name], pieces)]
         for piece, answer in zip(pieces, answers, strict=True):
             if isinstance(answer, Fault):
                 self._record(name, piece.part, answer)
             elif piece.part.key == "plateau":
+                if PHASE_PLATEAUS.name in answer:
+                    self._phase_plateaus.add(answer[PHASE_PLATEAUS.name], at_once=True)
                 self._plateaus.add(answer[PLATEAUS.name])
             else:
                 self._session.store.add(LEDGERS[piece.part.key], answer)

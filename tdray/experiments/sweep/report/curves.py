@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 
 from tdray.core.arrays import Floats
 from tdray.core.statistics import half_width
-from tdray.experiments.sweep.conditions import KEYS, NUMBERED
+from tdray.experiments.sweep.conditions import NUMBERED
 from tdray.experiments.sweep.report.theory.overlay import (
     OVERLAY_KEY,
     Predicted,
@@ -47,10 +47,11 @@ def _comparisons(conditions: Conditions) -> list[_Panels]:
     comparisons: list[_Panels] = []
     alone, ok = set(range(len(conditions))), conditions.column("ok").tolist()
     for key in conditions.varied:
-        groups = conditions.groups([other for other in KEYS if other != key])
-        if groups := [group for group in groups if len(group) > 1]:
+        groups = conditions.groups([other for other in conditions.varied if other != key])
+        has = np.asarray(conditions.table[key].is_valid())  # not every feature set has an axis
+        if groups := [group for group in groups if len(group) > 1 and has[group].all()]:
             alone.difference_update(*groups)
-            most = MAX_PANELS[len(comparisons)]
+            most = MAX_PANELS[min(len(comparisons), len(MAX_PANELS) - 1)]
             telling = [group for group in groups if any(ok[number] for number in group)]
             chosen = spread(telling if telling and len(groups) > most else groups, most)
             thinned = [spread(group, MAX_CURVES) for group in chosen]

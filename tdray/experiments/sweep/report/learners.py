@@ -10,6 +10,7 @@ from tdray.experiments.sweep.conditions import KEYS
 from tdray.report.conditions import Conditions
 from tdray.report.parts import MAX_ROWS, Block, DataTable, Details, Facts, Notice, counted, plain
 from tdray.results.reader import Results
+from tdray.td.grid import TDSetting
 
 FAULTS = ("unsettled", "unstable", "diverged", "failed")
 OPEN_ROWS = 24  # a longer table is folded away
@@ -30,7 +31,9 @@ def learner_blocks(results: Results, conditions: Conditions) -> Iterator[Block]:
         }
     )
     first = conditions[0]
-    shared = ", ".join(f"{k} = {plain(first[k])}" for k in KEYS if k not in conditions.varied)
+    usual = {"variant": first["variant"], **TDSetting._field_defaults}
+    keys = [k for k in KEYS if k not in conditions.varied and first[k] != usual.get(k)]
+    shared = ", ".join(f"{key} = {plain(first[key])}" for key in keys)
     yield (
         "A condition is one feature set at one point of the [td] grid. Means and intervals are "
         "over the seeds of one condition." + (f" All learners share: {shared}." if shared else "")

@@ -8,6 +8,7 @@ from tdray.report.conditions import describe, spread
 from tdray.report.parts import Block, DataTable, Notice, Plot, plain
 from tdray.report.style import GREY, colours, legend, new_figure
 from tdray.results.reader import Results
+from tdray.td.grid import UPDATE_KEYS
 
 MAX_ROWS = 3  # of panels
 MAX_SETS = 7
@@ -16,15 +17,22 @@ ILL_CONDITIONED = 1e6  # eigenvectors
 
 def spectrum_blocks(results: Results) -> Iterator[Block]:
     """Yield the eigenvalues and the alignment of each feature set."""
-    table = results.sql("""
+    table = results.sql(f"""
         select * from conditioning where rank > 0
         qualify learning_rate = min(learning_rate) over (partition by feature_set)
-        order by discount, episode_length, feature_set
+        order by {", ".join(UPDATE_KEYS)}, feature_set, variant
     """)
     spectra = table.to_pylist()
     if not spectra:
         return
-    titles = [describe(row, ("discount", "episode_length")) for row in spectra]
+    shown = [
+        k for k in UPDATE_KEYS if k in ("discount", "episode_length") or len(table[k].unique()) > 1
+    ]
+    titles = [describe(row, shown) for row in spectra]
+    if len(table["feature_set"].unique()) < len(
+        {(r["feature_set"], r["variant"]) for r in spectra}
+    ):
+        spectra = [r | {"feature_set": f"{r['feature_set']} {r['variant']}"} for r in spectra]
     settings = spread(list(dict.fromkeys(titles)), MAX_ROWS)
     names = spread(sorted({row["feature_set"] for row in spectra}), MAX_SETS)
     palette = dict(zip(names, colours(len(names)), strict=True))
@@ -69,7 +77,7 @@ def spectrum_blocks(results: Results) -> Iterator[Block]:
         )
     yield Plot("spectrum", figure, "Eigenvalues of A, and C(k) at the smallest learning rate.")
     yield DataTable(
-        table.drop_columns(["spectrum_id", "learning_rate"]),
+        table.select(["feature_set", "variant", *shown, *table.column_names[-3:]]),
         "Rank is the number of independent features on the visited states. Both condition numbers "
         "are taken within their span.",
     )

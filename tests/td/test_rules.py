@@ -1,0 +1,128 @@
+"""Every rule, in every form of the update, against a textbook loop on the same episodes."""
+
+import numpy as np
+import pytest
+from jax.tree_util import Partial
+
+import tdray
+from tdray.td import evaluator, learners, plan
+from tdray.td.cost import Choice
+from tdray.td.grid import TDSetting
+from tdray.td.learners import SharedEpisodes
+from tdray.td.structure import UpdateForm
+from tests.oracles import any_rule
+from tests.td.test_evaluator import Stepped, ending_episodes, scaled
+
+RANDOM = np.random.default_rng(0)
+TRANSITIONS, REWARDS = RANDOM.dirichlet(np.ones(12), 12), RANDOM.normal(size=(12, 12))
+ENDING = tdray.Chain(TRANSITIONS, REWARDS, terminal=np.arange(12) == 4, reward_sd=0.5)
+SOURCES = {
+    "chain": tdray.Chain(TRANSITIONS, REWARDS[0]).process(40),  # more than one block of steps
+    "ending chain": ENDING.process(40),
+    "catalogue": ending_episodes(),
+    "stepped": Stepped(ending_episodes()),
+}
+FEATURES = {
+    "dense": RANDOM.random((12, 5)) / 2,
+    "table": np.diag(RANDOM.uniform(0.5, 1, 12)),
+    "sparse": np.pad(
+        np.eye(4)[np.arange(12) % 4] + np.eye(4)[np.arange(12) // 3], ((0, 0), (0, 30))
+    )
+    / 2,
+}
+RULES = {
+    "lambda": {"trace_decay": 0.7},
+    "n-step": {"n_step": 3},
+    "online": {"online": True},
+    "online lambda": {"online": True, "trace_decay": 0.7},
+    "online n-step": {"online": True, "n_step": 3},
+}
+ROWS = [(UpdateForm.DIAGONAL, "table"), (UpdateForm.SPARSE, "sparse"), (UpdateForm.STEPS, "dense")]
+BY_EPISODE = ROWS + [(UpdateForm[name], "dense") for name in ("SUPPORT", "ALL_STATES", "MOMENTS")]
+ONLINE = ROWS + [(UpdateForm.BLOCKS, kind) for kind in FEATURES]
+CASES = [(rule, *form) for rule in RULES for form in (ONLINE if "online" in rule else BY_EPISODE)]
+
+
+def check(source, rule, form, kind, monkeypatch):
+    process, features, online = SOURCES[source], FEATURES[kind], "online" in rule
+    monkeypatch.setattr(learners, "choose", lambda *_: Choice(form, 0))
+    monkeypatch.setattr(evaluator, "CHUNK_ENTRIES", 200)
+    keys = {"discount": 0.9, "updates": 12, "batch_size": 1 if online else 2} | RULES[rule]
+    rates = np.array([0.5, 1]) * (0.1 if online else 1)
+    curves = SharedEpisodes(process, seed=3, record=[5, 12], **keys).run(features, rates, 0.2)
+    for learner, rate in enumerate(rates):
+        point = TDSetting(learning_rate=rate, decay=0.2, episode_length=0, **keys)
+        values = any_rule(process.sample(3, 0, 12 * point.batch_size), features, point) @ features.T
+        errors = (values[[5, 12]] - process.true_value(0.9)) ** 2 @ process.visits
+        np.testing.assert_allclose(curves.values[learner], values[-1], 0, 1e-4 * np.ptp(values))
+        np.testing.assert_allclose(curves.value_error[learner], errors, 1e-4)
+
+
+@pytest.mark.parametrize(("number", "case"), list(enumerate(CASES))[::4], ids=str)
+def test_some_rules_in_some_forms(number, case, monkeypatch):
+    """The slow test has every combination."""
+    check(list(SOURCES)[number // 4 % 4], *case, monkeypatch)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_every_rule_in_every_form_on_every_source(source, case, monkeypatch):
+    check(source, *case, monkeypatch)
+
+
+@pytest.mark.parametrize(
+    ("keys", "form"),
+    [
+        ({"trace_decay": [0, 0.5, 1], "learning_rate": 0.5}, None),
+        ({"n_step": [4, 99], "learning_rate": 0.5}, None),
+        ({"trace_decay": [0.5, 1], "online": True, "learning_rate": [0.01, 0.02]}, None),
+        ({"trace_decay": [0.5, 1], "online": True, "learning_rate": 0.02}, UpdateForm.BLOCKS),
+        ({"n_step": 99, "online": True, "learning_rate": 0.02}, None),
+    ],
+)
+def test_learners_of_one_call_may_differ_in_rule_and_discount(keys, form, monkeypatch):
+    if form:
+        monkeypatch.setattr(plan, "choose", lambda *_: Choice(form, 1e-6))
+    features, start = FEATURES["dense"], RANDOM.normal(size=5)
+    shared = {"discount": [0, 0.6, 1], "updates": 8, "episode_length": 40, "weights": start}
+    learned = tdray.learn(ENDING, features, seeds=[7, 3], **keys, **shared)
+    episodes = ENDING.process(40).sample(3, 0, 8)
+    for row, weights in zip(learned.settings, learned.weights[1], strict=True):
+        expected = any_rule(episodes, features, TDSetting(*row), start)[-1]
+        np.testing.assert_allclose(weights, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("rule", ["lambda", "online lambda"])
+def test_a_population_follows_the_rule(rule):
+    process, gains = SOURCES["ending chain"], RANDOM.uniform(0.5, 1, (3, 5))
+    keys = {"discount": 1.0, "updates": 12, "batch_size": 1} | RULES[rule]
+    function = Partial(scaled, FEATURES["dense"])
+    curves = SharedEpisodes(process, seed=3, **keys).run_population(function, gains, 0.1)
+    point = TDSetting(learning_rate=0.1, decay=0, episode_length=40, **keys)
+    for values, features in zip(curves.values, FEATURES["dense"] * gains[:, None], strict=True):
+        expected = features @ any_rule(process.sample(3, 0, 12), features, point)[-1]
+        np.testing.assert_allclose(values, expected, atol=1e-5)
+
+
+def test_online_learners_keep_their_accuracy_under_a_large_constant_reward():
+    chain = tdray.Chain(TRANSITIONS, REWARDS[0] + 1e5)
+    point = TDSetting(0.1, 0, 1, 0.5, 40, 300, trace_decay=0.5, online=True)
+    learned = tdray.learn(chain, np.eye(12), **point._asdict())
+    expected = any_rule(chain.process(40).sample(0, 0, 300), np.eye(12), point)[-1]
+    np.testing.assert_allclose(learned.values[0, 0], expected, rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"trace_decay": [0, 0.5], "n_step": 2}, "do not go together"),
+        ({"online": [False, True], "batch_size": 2}, "batch_size must be 1"),
+        ({"online": 1}, "online: should be a valid boolean"),
+        ({"trace_decay": 1.5}, "trace_decay: should be less than or equal to 1"),
+        ({"n_step": 0}, "n_step: should be greater"),
+    ],
+)
+def test_a_wrong_rule_is_named(keys, message):
+    with pytest.raises(tdray.InputError, match=message):
+        tdray.learn(ENDING, np.eye(12), learning_rate=0.1, updates=1, **keys)

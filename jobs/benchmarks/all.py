@@ -16,6 +16,7 @@ def main():
         ["generation"],
         ["learn"],
         ["shapes", "--seed", options.seed],
+        ["rules", "--seed", options.seed],
         ["interfaces", "--seed", options.seed],
         ["environments"],
         ["theory"],

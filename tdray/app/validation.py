@@ -32,7 +32,8 @@ def validate_arguments(model: type[S], given: dict[str, Any], function: str) -> 
 
 def copy_nesting(value: Any) -> Any:
     """A copy of `value` in new dicts and lists. Arrays are not copied."""
-    if isinstance(value, Mapping):
+    # pynapple's TsGroup is a mapping too, but a dict of it would lose its support and labels.
+    if isinstance(value, Mapping) and not hasattr(value, "time_support"):
         return {key: copy_nesting(inner) for key, inner in value.items()}
     return [copy_nesting(inner) for inner in value] if isinstance(value, list | tuple) else value
 

@@ -13,6 +13,7 @@ from tdray.recordings.recording import EmptyEpochError, Recording
 
 TICKS = {1e3: "milliseconds", 1e6: "microseconds", 1e9: "nanoseconds"}
 SAMPLING_RATES = (20_000, 24_000, 25_000, 30_000, 32_000, 40_000, 48_000)
+FRAME_RATES = (10, 15, 20, 24, 25, 30, 40, 50, 60)
 USUAL_FRAME = 0.03  # s
 MAX_SPAN_RATIO = 300  # a day's spikes may come with five minutes of positions
 MIN_EXTENT = 0.04  # of the arena; positions in metres cover 0.01
@@ -75,6 +76,21 @@ def check_spike_times(name: str, spikes: Mapping[str, Floats], time: Floats, sca
         raise InputError(_apart(spans, time))
     if ratio < 1 / MAX_SPAN_RATIO and sum(map(len, trains)) > 1000:
         raise InputError(f"{spans}; check spike_time_scale, which should give seconds")
+
+
+def check_frame_rate(name: str, spikes: Mapping[str, Floats], time: Floats, rate: float) -> None:
+    """Raise InputError if another usual `rate` would make the frames end with the spikes."""
+    last = max((train.max() for train in spikes.values() if len(train)), default=time[-1])
+    implied = rate * (time[-1] - time[0]) / max(last - time[0], 1e-9)
+    many = sum(map(len, spikes.values())) >= MANY_SPIKES  # few may well stop early
+    for usual in FRAME_RATES:
+        differs = usual < rate * 0.97 or (usual > rate * 1.03 and many)
+        if differs and 0.98 < implied / usual < 1.005:
+            raise InputError(
+                f"{name}: the spikes end at {last:.6g} s and the positions at {time[-1]:.6g} s. At "
+                f"frame_rate = {usual:g} they would end together; if {rate:g} is right, set "
+                f"window = [{time[0]:.10g}, {min(last, time[-1]) + 1 / rate:.10g}]"
+            )
 
 
 def _apart(spans: str, time: Floats) -> str:

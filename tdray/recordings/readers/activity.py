@@ -25,6 +25,7 @@ from tdray.recordings.readers.columns.base import Columns
 from tdray.recordings.readers.keys import Keys
 from tdray.recordings.readers.names import USUAL, shown
 from tdray.recordings.readers.spikes import cell_columns, describe_cells, groups_and_labels
+from tdray.recordings.readers.validity import rises
 from tdray.recordings.recording import Activity
 from tdray.recordings.units import check_activity_rate, check_activity_times
 
@@ -315,7 +316,7 @@ def _with_a_column_of_times(table: Columns, keys: Keys, lone: Any) -> StoredTrac
     """A lone matrix, whose first column or row is the times. Cells keep their columns' numbers."""
     if str(keys.use("columns.activity_time")) != "0" or sparse.issparse(lone):
         raise InputError(f"{table.name}: its times have to be its first column, number 0")
-    lone = lone if (np.diff(lone[:SPREAD, 0]) > 0).all() else lone.T
+    lone = lone if rises(lone[:SPREAD, 0]) else lone.T
     cells = list(map(str, range(1, lone.shape[1])))
     timing = Timing(np.array(lone[:, 0], np.float64))
     return StoredTraces([lone[:, 1:]], lambda _: (cells, {}), timing, cell_axis=1)

@@ -12,7 +12,7 @@ from tdray.core.inputs import finite
 MAX_CELLS = 100_000
 NOISE = "noise"
 SORTERS_LABELS = ("good", "mua", "sua", "unsorted", NOISE)
-_MEANS_NOISE = re.compile(r"noise|noisy|art[ei]facts?|rejected")
+MEANS_NOISE = re.compile(r"noise|noisy|art[ei]facts?|rejected")
 _SCIENTIFIC = re.compile(r"-?\d\.\d+[eE][-+]\d\d")  # as numpy.savetxt writes
 # Unlike "TT2_1", which holds its tetrode already.
 _NUMBERED_AFRESH = re.compile(r"(?i)[a-z]|((unit|cell|cluster|neuron)[ _-]?)?\d+")
@@ -29,7 +29,7 @@ def cell_id(given: Any) -> str:
 def cell_label(given: Any) -> str:
     """Return a label in lower case, with one word for every kind of noise."""
     text = cell_id(given).lower()
-    return NOISE if _MEANS_NOISE.fullmatch(text) else text
+    return NOISE if MEANS_NOISE.fullmatch(text) else text
 
 
 def distinct_ids(given: Any, name: str) -> list[str]:

@@ -11,7 +11,8 @@ from tdray.recordings.readers.names import FRAME_RATES
 
 SECONDS = {"ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0}
 RATE_SLACK = 0.05  # between a stated rate and that of the times
-NEAR_DATE = 30 * 86_400  # s: a time this near to the first frame's date is a date too
+DAY = 86_400
+NEAR_DATE = 30 * DAY  # s: a time this near to the first frame's date is a date too
 MAX_FRAMES = 50_000_000
 
 
@@ -147,6 +148,11 @@ def frame_order(found: Positions, time: Floats, name: str) -> Ints:
             "there several animals, whose column `columns.individual` can name?"
         )
     backward = np.flatnonzero(np.diff(time) < 0)
+    if len(wraps := np.flatnonzero(np.abs(np.diff(time) + DAY) < 60)):
+        raise InputError(
+            f"{name}, {found.place(int(wraps[0]) + 1)}: the time of day passes midnight; write "
+            "dates, or the seconds since the start"
+        )
     if len(backward):
         given, in_order = (_usual_step(p) for p in (found.position, found.position[order]))
         if in_order > 3 * given:

@@ -36,9 +36,14 @@ from tdray.recordings.readers.keys import (
 from tdray.recordings.readers.source import FORMATS, KINDS, Source
 from tdray.recordings.readers.validity import observed_frames, within, without_lost_markers
 from tdray.recordings.recording import EmptyEpochError, Recording
-from tdray.recordings.units import check_frame_times, check_spike_times, check_spikes_cover
+from tdray.recordings.units import (
+    check_frame_rate,
+    check_frame_times,
+    check_spike_times,
+    check_spikes_cover,
+)
 
-CENTIMETRES = {"m": "= 100", "mm": "= 0.1", "pixels": "to the centimetres in one"}
+SCALE_FOR = {"m": "= 100", "mm": "= 0.1", "pixels": "to the centimetres in one"}
 FILE_KEYS = ("position", "frame_times", "spikes", "activity", "activity_times")
 
 
@@ -130,10 +135,10 @@ class EpochSettings(EpochKeys):
         return self._with_spikes(recording, cells, clock, order)
 
     def _centimetres(self, found: Positions, order: Ints, keys: Keys) -> Floats:
-        if found.unit in CENTIMETRES and not found.convert and not keys.is_set("position_scale"):
+        if found.unit in SCALE_FOR and not found.convert and not keys.is_set("position_scale"):
             raise InputError(
                 f"{self.position.name}: says that its positions are in {found.unit}; set "
-                f"position_scale {CENTIMETRES[found.unit]}"
+                f"position_scale {SCALE_FOR[found.unit]}"
             )
         position = without_lost_markers(found.position[order].astype(np.float64, copy=False))
         position = found.convert(position) if found.convert else position
@@ -157,6 +162,11 @@ class EpochSettings(EpochKeys):
             cells = list(found.trains)
         if not cells and not self.cells:
             raise EmptyEpochError(f"{source.name}: holds no spikes")
+        if isinstance(found, Spikes) and found.by_frame and self.time_offset:
+            raise InputError(
+                f"{source.name}: has a row for each frame, and no clock of its own, so "
+                "`time_offset` would change nothing"
+            )
         if found.labels or not cells:
             keys.use("labels")
         keys.refuse_unused(CELL_KEYS, source.name)
@@ -194,6 +204,8 @@ class EpochSettings(EpochKeys):
         without_time = _drop_without_time(trains, name)
         if not found.by_frame:
             check_spike_times(name, trains, clock.seconds[order], 1 / (found.rate or 1))
+            if clock.timing.time is None and self.frame_rate and not self.window:
+                check_frame_rate(name, trains, clock.seconds[order], self.frame_rate)
         used = [cell for cell in trains if self._is_used(found.labels.get(cell))]
         spans = {cell: found.observed[cell] for cell in used if cell in found.observed}
         recording.position[~observed_frames(recording.time, spans, name)] = np.nan

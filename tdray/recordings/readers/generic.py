@@ -16,7 +16,7 @@ from tdray.recordings.readers.base import (
 )
 from tdray.recordings.readers.columns.arrays import (
     ArrayColumns,
-    hdf5_datasets,
+    hdf5_columns,
     is_hdf5,
     matlab_arrays,
     numpy_arrays,
@@ -125,4 +125,4 @@ class Hdf5(Generic):
     @contextmanager
     def open(self, keys: Keys) -> Iterator[Columns]:
         with open_hdf5(self.path, self.name) as file:
-            yield ArrayColumns(self.name, hdf5_datasets(file), nested=True)
+            yield hdf5_columns(file, self.name)

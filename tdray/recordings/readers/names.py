@@ -23,10 +23,18 @@ _CELLS = _with_ends("cell unit cluster neuron", "id s ids name number")
 ANIMALS = _with_ends("individual animal subject rat mouse", "id s name")
 ROW_NUMBERS = ("", "index", "unnamed0", "indexlevel0")  # as pandas and R write them
 LOST_FLAGS = ("lost", "islost", "invalid", "missing", "ismissing", "trackinglost")
+# The flags of a cell or a spike, with the value that means noise.
+NOISE_FLAGS = dict.fromkeys(("iscell", "accepted", "valid", "isvalid"), False) | dict.fromkeys(
+    ("noise", "isnoise", "artifact", "isartifact", "artefact", "rejected", "invalid"), True
+)
 # Cells may be numbered afresh in each, or each may only describe a cell or a spike.
-MAYBE_GROUPS = (*_with_ends("channel electrode region area", "id number"), "ch", "brainarea")
+MAYBE_GROUP = re.compile(
+    r"(.*(tetrode|shank|probe|group|imec|headstage|channel|electrode|region)|ch|(brain)?area)"
+    r"(s|id|idx|index|no|num|number|name|label)?"
+)
 BEHAVIOUR = _with_ends(
-    "speed velocity heading direction headdirection hd angle lick reward trial lap pupil", "s"
+    "speed velocity heading direction headdirection hd angle lick reward trial lap pupil position",
+    "s",
 )
 FRAME_RATES = ("framerate", "fps")
 SAMPLING_RATES = ("samplingrate", "samplerate", "samplingfrequency", "fs", "sr")
@@ -43,7 +51,7 @@ USUAL: Mapping[str, Sequence[str]] = {
     "valid": ("valid", "isvalid", "tracked", "istracked", "visible", "detected", "trackingok"),
     "individual": (*ANIMALS, *_with_ends("track", "id name"), "identity", "particle"),
     "body_part": ("node", "bodypart", "bodyparts", "keypoint"),
-    "segment": _with_ends("segment session recording", "id index"),
+    "segment": _with_ends("segment session recording day epoch block", "id index idx"),
     "spikes": ("counts", "spikecounts"),
     "spike_time": (*SPIKE_TIMES, *TIMES),
     "cell": (
@@ -64,6 +72,7 @@ _UNIT = re.compile(
     r"[\W_](s|secs?|seconds|ms|msec|us|usec|ns|min|samples|cm|mm|m|px|pixels)$", re.IGNORECASE
 )
 _SPELLINGS = {
+    "seconds": r"s|secs?|seconds?",
     "ms": r"ms|msecs?|(total)?milliseconds?",
     "us": r"[uµμ]s|[uµμ]secs?|microseconds?",
     "ns": r"ns|nanoseconds?",
@@ -97,7 +106,7 @@ def leaf(name: str) -> str:
 
 
 def known_unit(word: str) -> str | None:
-    """Return the short form of a unit that is not seconds, such as "ms" for "Milliseconds"."""
+    """Return the short form of a unit, such as "ms" for "Milliseconds"."""
     word = word.strip(" ()[]").lower()
     return next((unit for unit, forms in _SPELLINGS.items() if re.fullmatch(forms, word)), None)
 
@@ -172,6 +181,9 @@ def shown(names: Iterable[str], most: int = 12) -> str:
 def split_part(name: str) -> tuple[str, str]:
     """Return the body part and the quantity in a name such as "head.x", "X head" or "noseScore"."""
     bare = _bare(name)
+    part, _, last = bare.rpartition(".")
+    if part and last.lower() in ("x", "y", "z", "likelihood", "score"):
+        return part, last.lower()
     if found := _AXIS_FIRST.fullmatch(bare):
         return found[2], found[1].lower()
     found = _PART_FIRST.fullmatch(bare)

@@ -9,10 +9,12 @@ from tdray.core.arrays import Floats
 from tdray.core.errors import InputError
 from tdray.recordings.readers import names as naming
 from tdray.recordings.readers.base import Positions, Timing
+from tdray.recordings.readers.clock import RATE_SLACK, timing_of
 from tdray.recordings.readers.columns.base import Chunk, Columns
 from tdray.recordings.readers.keys import Keys
 from tdray.recordings.readers.names import USUAL, plain, shown, split_part
 from tdray.recordings.readers.selection import Selection
+from tdray.recordings.readers.validity import rises
 
 AXES = ("x", "y", "z")
 MIN_CONFIDENCE = 0.6  # DeepLabCut's own default for `pcutoff`
@@ -54,6 +56,12 @@ def read_positions(table: Columns, keys: Keys) -> Positions:
     validity.check()
     found = np.concatenate(parts)
     rows, ticks, numbers = found[:, :3].T
+    if time is None and (fractions := numbers % 1 > 0).any():
+        place = table.place(int(rows[fractions.argmax()]))
+        raise InputError(
+            f"{table.name}, {place}: {numbers[fractions][0]:g} is no frame's number; is a comma "
+            "between its thousands, or is it a time, which columns.time can name?"
+        )
     return Positions(
         _on_the_floor(found[:, 3:], keys, table.name, table.names[markers[0].get("z", first)]),
         Timing(
@@ -96,7 +104,7 @@ def _find_markers(table: Columns, keys: Keys) -> tuple[list[Marker], int | None]
     if len(set(markers[0].values())) < len(markers[0]):
         raise InputError(f"{table.name}: `columns` makes one column two axes")
     first = table.numbered[:1] if keys.peek("columns.frame") is None else []
-    times = [i for i in first if i not in markers[0].values() and _rises(table.whole(i))]
+    times = [i for i in first if i not in markers[0].values() and rises(table.whole(i))]
     return markers, times[0] if times else None
 
 
@@ -168,14 +176,16 @@ def _marker_of_matrix(
     if time is None and frame is None and len(columns) > 1:
         time = _time_by_content(table, table.first_times(columns))
         three = name is None and len(columns) == 3 and not keys.peek("plane")
-        if time is None and (three or _rises(table.whole(columns[0]))):
-            time = columns[0]
+        rising = (i for i in columns[: 3 if three else 1] if rises(table.whole(i)))
+        time = next(rising, None) if time is None else time
+        if time is None and three and not keys.peek("frame_rate"):
+            time = columns[0]  # the rows may be in any order
     columns = [column for column in columns if column not in (time, frame)]
     if not 0 < len(columns) <= 2 + (name is not None or bool(keys.peek("plane"))):
         matrix = table.matrices.get(name or "arr_0")
         size = f"{len(table.numbered)} columns" if matrix is None else f"the shape {matrix.shape}"
         stem = f"{name}." if name and not table.is_table else ""
-        x, y = (f'"{stem}{n}"' if stem else n for n in (1, 2))
+        x, y = (f'"{stem}{n}"' if stem else n for n in ((0, 1) if time is None else (1, 2)))
         raise InputError(
             f"{table.name}: the positions have {size}, and no names; say which are which, "
             f"counting from 0, as in columns = {{ x = {x}, y = {y} }}"
@@ -187,17 +197,11 @@ def _only_matrix(table: Columns) -> list[str]:
     return list(table.matrices) if len(table.matrices) == 1 and not table.named else []
 
 
-def _rises(values: Floats) -> bool:
-    """Whether the values nearly always rise, as no animal's x does for long."""
-    steps = np.diff(values[np.isfinite(values)])
-    return len(steps) > 0 and bool(np.mean(steps > 0) > 0.99)
-
-
 def _time_by_content(table: Columns, first: dict[int, Floats]) -> int | None:
     """The column of rising dates, or pandas's index if that rises by fractions."""
     for column, values in first.items():
         index = plain(table.names[column]) in naming.ROW_NUMBERS and (values % 1 > 0).any()
-        if (index or column in table.dated) and _rises(values):
+        if (index or column in table.dated) and rises(_without_repeats(values)):
             return column
     return None
 
@@ -213,31 +217,56 @@ def _find_clock(
         time = next((column for column in candidates if column is not None), None)
         time = table.usual("time") if time is None else time
     frame = table.chosen("columns.frame", keys)
-    if time is None and keys.peek("columns.frame") is None:
+    if time is not None and time == by_place and keys.peek("columns.time") is None:
+        by_rate = keys.peek("frame_rate") and keys.peek("time_scale") == 1
+        if by_rate and np.median(np.diff(table.whole(time))) == 1:
+            time, frame = None, time
+    if time is None and frame is None and keys.peek("columns.frame") is None:
         frame = table.usual("frame", beside)
-        if keys.peek("columns.time") != "" and not (frame is not None and keys.peek("frame_rate")):
-            first = table.first_times(beside)
-            time = _time_by_content(table, first)
-            if time is None and frame is None:
-                _refuse_unnamed_clock(table, first)
+    waived = "" in (keys.peek("columns.time"), keys.peek("columns.frame"))
+    if time is None and not waived and getattr(keys.options, "frame_times", None) is None:
+        first = table.first_times([column for column in beside if column != frame])
+        if (time := _time_by_content(table, first)) is None:
+            _refuse_unnamed_clock(table, first, frame, keys.peek("frame_rate"))
     return time, frame
 
 
-def _refuse_unnamed_clock(table: Columns, first: dict[int, Floats]) -> None:
-    """Rows are about to be taken as successive frames. Another column may show otherwise."""
+def _refuse_unnamed_clock(
+    table: Columns, first: dict[int, Floats], frame: int | None, rate: float | None
+) -> None:
+    """The rows are about to be timed by a rate. A column of another name may contradict that."""
     for column, values in first.items():
         name = plain(table.names[column])
-        counts = _rises(values) and np.median(np.diff(values)) == 1
-        if counts or name in naming.ROW_NUMBERS or re.search("frame|time|clock|sample", name):
-            steps = np.diff(table.whole(column))
-            usual = np.median(steps) if len(steps) else 0
-            if usual > 0 and steps.max() > 1.5 * usual and steps.sum() / usual > len(steps) + 0.5:
-                which = repr(table.names[column]) if name else column
-                raise InputError(
-                    f"{table.name}: its column {which} skips, as if frames were left out. Set "
-                    f"columns = {{ frame = {which} }}, or `time` if it holds times; if it means "
-                    'something else, set columns = { frame = "" }'
-                )
+        named = name in naming.ROW_NUMBERS or re.search("frame|time|clock|sample", name)
+        if not named and not rises(_without_repeats(values)):
+            continue
+        timing = timing_of(table, column, frame)
+        assert timing.time is not None
+        values, numbers = timing.time, timing.numbers
+        frames = np.diff(np.arange(len(values)) if numbers is None else numbers)
+        onward = (frames > 0) & ~np.isnan(np.diff(values))
+        steps = np.diff(values)[onward] / frames[onward]
+        usual = np.median(steps) if len(steps) else 0
+        # A clock's steps are even, unlike those of the distance run.
+        if usual <= 0 or not (named or np.mean(np.abs(steps / usual - 1) < 0.2) > 0.9):
+            continue
+        which = repr(table.names[column]) if name else column
+        if steps.max() > 1.5 * usual and steps.sum() / usual > len(steps) + 0.5:
+            problem = "skips, as if frames were left out"
+        elif rate and 1e-3 < usual < 1 and abs(steps.mean() * rate - 1) > RATE_SLACK:
+            problem = f"rises by {usual:.3g} a frame, against frame_rate = {rate:g}"
+        else:
+            continue
+        role = "frame" if usual == 1 else "time"
+        raise InputError(
+            f"{table.name}: its column {which} {problem}. Set columns = {{ {role} = {which} }}; "
+            'if it means something else, set columns = { time = "" }'
+        )
+
+
+def _without_repeats(values: Floats) -> Floats:
+    """Each animal or body part may have a row of its own at one time."""
+    return np.asarray(values[np.diff(values, prepend=np.nan) != 0])
 
 
 class _Validity:

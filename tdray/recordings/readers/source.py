@@ -68,6 +68,10 @@ class Source(Input):
             return next(reader for reader in readers if reader.recognises())
         except StopIteration:
             problem = "is a folder of no layout that tdray knows; name the file itself"
+            if self.name.rstrip("/").endswith(".zarr"):
+                problem = (
+                    "is Zarr, which tdray does not read; save it as a binary_folder, or as NWB"
+                )
             raise InputError(f"{self.name}: {problem}") from None
         except OSError as error:
             raise InputError(f"{self.name}: {error.strerror}") from error

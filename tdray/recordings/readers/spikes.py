@@ -1,7 +1,9 @@
 """Spikes from any columns: a row for each spike, an array for each cell, or counts by frame."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from itertools import islice, takewhile
 from typing import Any
 
 import numpy as np
@@ -32,7 +34,7 @@ from tdray.recordings.readers.selection import Selection
 MAX_COUNT = 10_000  # spikes of one cell in one frame
 UNASSIGNED = ("-1", *MISSING)  # the "cell" of the spikes that could not be sorted
 TRAINS = (*USUAL["spike_time"], "spikes", "spiketrains", "units", "cellts")
-FRAME_ROLES = ("time", "frame", "x", "y", "z", "position", "confidence", "valid")
+FRAME_ROLES = ("time", "frame", "x", "y")
 
 
 def read_spikes(table: Columns, keys: Keys, clock: Clock) -> Spikes:
@@ -51,8 +53,26 @@ def read_spikes(table: Columns, keys: Keys, clock: Clock) -> Spikes:
             raise keys.not_found.get("columns.time") or table.missing("spike_time")
         return _of_rows(table, keys, time, cell)
     if named_arrays:
-        return _of_vectors(named_arrays, table.named, chosen=False)
-    return _counts_of_columns(table, keys, clock)
+        return _of_vectors(named_arrays, keys, table.named, chosen=False)
+    return _of_padded_columns(table, keys) or _counts_of_columns(table, keys, clock)
+
+
+def _of_padded_columns(table: Columns, keys: Keys) -> Spikes | None:
+    """A table with each cell's spike times in a column. Counts, unlike these, are whole."""
+    cells = cell_columns(table, keys)
+    first = table.first_times(list(cells)[:50]).values()
+    if len(cells) < len(table.names) - 1 or not any((times % 1 > 0).any() for times in first):
+        return None
+    if not all(map(_is_train, (times[np.nan_to_num(times) != 0] for times in first))):
+        return None
+    if table.usual("spike_time") is not None:
+        return None
+    chunks = list(table.chunks(list(cells)))
+    columns = [np.concatenate([table.times(chunk, i) for chunk in chunks]) for i in cells]
+    trains = _unpadded(np.column_stack(columns))
+    if trains is None or len(trains) != len(cells):
+        return None
+    return Spikes(dict(zip(cells.values(), trains, strict=True)))
 
 
 def _chosen_time(table: Columns, keys: Keys) -> int | None:
@@ -96,14 +116,26 @@ def _without_names(
         if None in (time, cell) and len(rest) != 1:
             raise table.missing("cell" if cell is None else "spike_time")
         return _of_rows(table, keys, *(rest[0] if i is None else i for i in (time, cell)))
+    lone = table.lone if isinstance(table, ArrayColumns) else None
+    if len(columns) > 2:
+        table.take_ids_from_first_row(frames)
+    if lone is None and (found := _of_padded_columns(table, keys)):
+        return found
+    if (
+        lone is not None
+        and lone.ndim == 2
+        and frames not in lone.shape
+        and (trains := _unpadded(lone))
+    ):
+        return _of_trains(table, keys, trains, None)
     if len(columns) == 2:
         whole = table.count(columns[0]) - frames in (0, 1) and not any(
             (table.times(chunk, columns[0]) % 1 > 0).any() for chunk in table.chunks(columns)
         )
         if not whole:
+            _refuse_swapped(table, *columns)
             return _of_rows(table, keys, columns[0], columns[1])
     table.take_ids_from_first_row(frames)
-    lone = table.lone if isinstance(table, ArrayColumns) else None
     size = (table.count(columns[0]), len(columns)) if lone is None else lone.shape
     if frames not in size and table.numbered == columns:
         raise InputError(
@@ -116,38 +148,106 @@ def _without_names(
     return _counts_of_matrix(table, keys, lone[:, None] if lone.ndim == 1 else lone, frames)
 
 
+def _refuse_swapped(table: Columns, time: int, cell: int) -> None:
+    for chunk in islice(table.chunks([time, cell]), 1):
+        times, cells = (len(chunk.columns[column].unique()) for column in (time, cell))
+        if cells > max(2 * times, len(chunk.rows) / 2):
+            raise InputError(
+                f"{table.name}: its second column looks like the times; if so, set columns = "
+                f"{{ spike_time = {cell}, cell = {time} }}"
+            )
+
+
 def _of_named_arrays(table: ArrayColumns, keys: Keys, clock: Clock) -> Spikes | None:
     """A matrix of counts or of spikes, a list of trains, or a group of an array for each cell."""
     wanted, whole = keys.use("columns.spikes"), [*table.matrices, *table.lists]
     frames = len(clock.seconds)
-    pairs = [n for n, m in table.matrices.items() if min(m.shape) == 2 and frames not in m.shape]
+    untimed = [name for name, matrix in table.matrices.items() if frames not in matrix.shape]
     if wanted:
         groups = {name[:end] for name in table.names for end, c in enumerate(name) if c in "./"}
         name = naming.pick(sorted({*whole, *groups}), str(wanted), "columns.spikes", table.name)
     elif found := naming.usual_matches(table.matrices, USUAL["spikes"]):
         name = naming.only(found, "columns.spikes", table.name)
     elif (wanted := keys.peek("columns.spike_time")) is not None:
-        if not (found := naming.matches(table.lists, str(wanted))):
-            return None
+        if not (found := naming.matches([*table.lists, *untimed], str(wanted))):
+            return _of_groups(table, keys, table.named, [plain(str(wanted))])
         keys.use("columns.spike_time")
         name = naming.only(found, "columns.spike_time", table.name)
-    elif found := naming.usual_matches([*table.lists, *pairs], TRAINS):
+    elif found := naming.usual_matches([*table.lists, *untimed], TRAINS):
         name = naming.only(found, "columns.spikes", table.name)
     else:
-        return None
-    if name in pairs and (columns := table.columns_of(name)):
+        return _of_groups(table, keys, table.named, naming.SPIKE_TIMES)
+    trains = table.lists.get(name) or (_unpadded(table.matrices[name]) if name in untimed else None)
+    if trains is None and name in untimed and len(columns := table.columns_of(name)) == 2:
         return _of_rows(table, keys, *columns)
-    if name in table.matrices:
+    if trains is None and name in table.matrices:
         return _counts_of_matrix(table, keys, table.matrices[name], frames)
-    if name not in table.lists:
-        inside = (f"{name}.", f"{name}/")
-        return _of_vectors(table, [i for i in table.named if table.names[i].startswith(inside)])
-    cells, labels = describe_cells(table, keys, len(table.lists[name]))
-    trains = {
+    if trains is None:
+        inside = [i for i in table.named if table.names[i].startswith((f"{name}.", f"{name}/"))]
+        found_in = _of_groups(table, keys, inside, USUAL["spike_time"])
+        return found_in or _of_vectors(table, keys, inside)
+    return _of_trains(table, keys, trains, naming.stated_unit(name))
+
+
+def _of_trains(table: Columns, keys: Keys, trains: Sequence[Any], unit: str | None) -> Spikes:
+    cells, labels = describe_cells(table, keys, len(trains))
+    found = {
         cell: spike_times(_as_vector(train, table.name, cell), f"{table.name}, cell {cell}")
-        for cell, train in zip(cells, table.lists[name], strict=True)
+        for cell, train in zip(cells, trains, strict=True)
     }
-    return Spikes(trains, labels, unit=naming.stated_unit(name))
+    return Spikes(found, labels, unit=unit)
+
+
+def _unpadded(matrix: Any) -> list[Floats] | None:
+    """The trains, if each column or each row is one cell's spike times and then NaN or zeros."""
+    if sparse.issparse(matrix) or matrix.dtype.kind not in "iuf":
+        return None
+    matrix = np.asarray(matrix, np.float64)
+    for lines in sorted((matrix.T, matrix), key=len):
+        ends = (np.flatnonzero(np.nan_to_num(line)).max(initial=-1) + 1 for line in lines)
+        trains = list(
+            takewhile(_is_train, (line[:end] for line, end in zip(lines, ends, strict=True)))
+        )
+        # One train beside zeros is the time and the id of cell 0.
+        if len(trains) == len(lines) and sum(len(train) > 2 for train in trains) > 1:
+            return trains
+    return None
+
+
+def _is_train(times: Floats) -> bool:
+    """Whether the values are sorted, and unlike sorted ids seldom the same."""
+    steps = np.diff(times)
+    return bool((steps >= 0).all() and 2 * np.count_nonzero(steps) >= len(steps))
+
+
+def _of_groups(
+    table: ArrayColumns, keys: Keys, among: Sequence[int], words: Sequence[str]
+) -> Spikes | None:
+    """A group for each cell, such as units/5/spike_times, unless ids lie beside the times."""
+    columns = [i for i in table.every(words, among) if re.search("[./]", table.names[i])]
+    paths = [re.split("[./]", table.names[column]) for column in columns]
+    siblings = len({(*path[:-2], path[-1]) for path in paths}) == 1
+    if len(columns) < 2 or not siblings or keys.peek("columns.cell") is not None:
+        return None
+    if any(table.count(i) > 1 and table.every(USUAL["cell"], table.beside(i)) for i in columns[:9]):
+        return None
+    keys.use("columns.spike_time")
+    return _trains_of_columns(table, keys, columns, [path[-2] for path in paths])
+
+
+def _trains_of_columns(
+    table: ArrayColumns, keys: Keys, columns: Sequence[int], ids: Sequence[str]
+) -> Spikes:
+    cells = distinct_ids(ids, table.name)
+    trains, labels = {}, dict[str, str]()
+    for cell, column in zip(cells, columns, strict=True):
+        if keys.selects(cell):
+            trains[cell] = spike_times(table.vector(column), f"{table.name}, cell {cell}")
+        if keys.peek("columns.label") != "":
+            labels |= merged_labels(
+                [cell], [[each] for each in table.attribute(column, USUAL["label"])]
+            )
+    return Spikes(trains, labels)
 
 
 def _as_vector(train: Any, name: str, cell: str) -> Any:
@@ -156,10 +256,12 @@ def _as_vector(train: Any, name: str, cell: str) -> Any:
     return train.ravel()
 
 
-def _of_vectors(table: ArrayColumns, columns: Sequence[int], chosen: bool = True) -> Spikes:
+def _of_vectors(
+    table: ArrayColumns, keys: Keys, columns: Sequence[int], chosen: bool = True
+) -> Spikes:
     """Each array is a cell's spike times, and is named by its id."""
     names = [table.names[column] for column in columns]
-    other = {word for role in ("frame", "x", "y", "position", "spike_time") for word in USUAL[role]}
+    other = {word for role in (*FRAME_ROLES, "position", "spike_time") for word in USUAL[role]}
     other |= {*naming.FRAME_RATES, *naming.SAMPLING_RATES}
     stems = {name.replace("/", ".").rpartition(".")[0] for name in names if not name[:1].isdigit()}
     unclear = not chosen and (table.matrices or table.lists or len(stems) > 1)
@@ -171,13 +273,16 @@ def _of_vectors(table: ArrayColumns, columns: Sequence[int], chosen: bool = True
             "or an array for each cell; or set `spikes` or `activity`"
         )
     start = len(stem) + 1 if len(stems) == 1 and (stem := stems.pop()) else 0
-    start = start if chosen or table.nested else 0
-    cells = distinct_ids((name[start:] for name in names), table.name)
-    trains = {
-        cell: spike_times(table.vector(column), f"{table.name}, cell {cell}")
-        for cell, column in zip(cells, columns, strict=True)
-    }
-    return Spikes(trains)
+    ids = [name[start if chosen or table.nested else 0 :] for name in names]
+    # Beside numbered cells, a word with one value, or with one for each, describes them.
+    numbered = sum(bool(re.search(r"\d", cell)) for cell in ids)
+    for cell, column in zip(ids, columns, strict=True) if numbered > 1 else ():
+        describes = table.is_scalar(column) or table.has_rows(column, numbered)
+        if describes and not re.search(r"\d", cell) and not keys.options.cells:
+            raise InputError(
+                f"{table.name}: {cell!r} looks like no cell; list the cells in `cells`"
+            )
+    return _trains_of_columns(table, keys, columns, ids)
 
 
 def describe_cells(table: Columns, keys: Keys, count: int) -> tuple[list[str], dict[str, str]]:
@@ -196,16 +301,28 @@ def describe_cells(table: Columns, keys: Keys, count: int) -> tuple[list[str], d
             f"{table.name}: {table.names[column or 0]!r} should have an id for each of {count:,} "
             'cells; name other ids with columns.cell, or set it to "" to number them'
         )
-    groups, labels = groups_and_labels(table, keys, [i for i in beside if i != column])
-    if groups and column is not None:
+    beside = [i for i in beside if i != column]
+    if (groups := groups_and_labels(table, keys, beside)[0]) and column is not None:
         ids = with_tetrodes(ids, [table.texts(group) for group in groups]).to_pylist()
     cells = distinct_ids(ids, table.name)
-    given = [table.texts(label) for label in labels]
-    if any(len(words) != count for words in given):
-        raise InputError(
-            f"{table.name}: columns.label should have a word for each of {count} cells"
-        )
-    return cells, merged_labels(cells, given)
+    return cells, labels_of(table, keys, cells, beside)
+
+
+def labels_of(table: Columns, keys: Keys, cells: list[str], beside: list[int]) -> dict[str, str]:
+    """Return the cells' labels, from the words and flags that have a row for each cell."""
+    given = [table.texts(label) for label in groups_and_labels(table, keys, beside)[1]]
+    if any(len(words) != len(cells) for words in given):
+        raise InputError(f"{table.name}: columns.label should have a word for each cell")
+    for column, value in _noise_flags(table, keys, beside).items():
+        [chunk] = table.chunks([column], keep_blank=True)
+        given.append(np.where(table.flags(chunk, column, value), NOISE, "good").tolist())
+    return merged_labels(cells, given)
+
+
+def _noise_flags(table: Columns, keys: Keys, beside: list[int]) -> dict[int, bool]:
+    """The columns such as `is_noise` and `valid`, each with the value that means noise."""
+    flags = {} if keys.peek("columns.label") == "" else naming.NOISE_FLAGS
+    return {i: value for word, value in flags.items() for i in table.every([word], beside)}
 
 
 def groups_and_labels(table: Columns, keys: Keys, beside: list[int]) -> tuple[list[int], list[int]]:
@@ -233,13 +350,20 @@ def _of_rows(table: Columns, keys: Keys, time: int, cell: int) -> Spikes:
     if keys.peek("columns.individual") is not None:
         animal = table.chosen("columns.individual", keys, shared=True)
     segment = table.find("segment", keys, beside, shared=True)
+    if segment is None and keys.peek("columns.segment") is None:
+        # Times may count from each trial's start.
+        segment = table.usual("segment", beside, ("trial", "trialid", "trialindex"))
     selection = Selection(table, keys, {"individual": animal, "segment": segment})
     groups, labels = groups_and_labels(table, keys, beside)
-    unsure = table.every(naming.MAYBE_GROUPS, beside) if keys.peek("columns.group") is None else []
+    unsure = [i for i in beside if naming.MAYBE_GROUP.fullmatch(naming.leaf(table.names[i]))]
+    unsure = [] if keys.peek("columns.group") is not None else unsure
+    unsure = [column for column in unsure if column not in (*groups, *labels)]
+    flags = _noise_flags(table, keys, beside)
+    flagged: dict[str, list[Floats]] = defaultdict(list)
     _refuse_stray_labels(table, keys, [*beside, time, cell])
     values: dict[int, dict[str, set[str]]] = {i: defaultdict(set) for i in (*labels, *unsure)}
-    parts = defaultdict(list)
-    for chunk in table.chunks([time, cell, *groups, *values, *selection.columns]):
+    parts: dict[str, list[Floats]] = defaultdict(list)
+    for chunk in table.chunks([time, cell, *groups, *values, *flags, *selection.columns]):
         times = table.times(chunk, time)
         if selection.columns:
             kept = selection.keeps(chunk, times)
@@ -250,16 +374,25 @@ def _of_rows(table: Columns, keys: Keys, time: int, cell: int) -> Spikes:
         if groups:
             ids = with_tetrodes(ids, [table.ids(chunk, i, table.names[i]) for i in groups])
         _note_values(chunk, ids, values)
-        for name, train in by_cell(times, ids, table.name).items():
-            if keys.selects(name):
-                parts[name].append(train)
+        sets = [(parts, times, ids)]
+        if flags:
+            bad = np.any([table.flags(chunk, i, value) for i, value in flags.items()], axis=0)
+            sets = [(to, times[at], ids.filter(at)) for to, at in ((parts, ~bad), (flagged, bad))]
+        for to, own, cells in sets:
+            for name, train in by_cell(own, cells, table.name).items():
+                if keys.selects(name):
+                    to[name].append(train)
     selection.check()
+    # A cell that is flagged throughout is noise. Another's flagged spikes are dropped and counted.
+    noise = [name for name in flagged if name not in parts]
+    for name, trains in flagged.items():
+        parts[name] += trains if name in noise else [train * np.nan for train in trains]
     _refuse_mixed_cells(table, keys, values, unsure, list(parts))
     # A column that changes within a cell labels its spikes, by trial perhaps, and not the cell.
     steady = [values[i] for i in labels if all(len(each) < 2 for each in values[i].values())]
     words = [[next(iter(column[name]), None) for name in parts] for column in steady]
     found = merged_labels(list(parts), words)
-    found |= {name: NOISE for name in parts if name.lower() in UNASSIGNED}
+    found |= {name: NOISE for name in parts if name in noise or name.lower() in UNASSIGNED}
     unit = "seconds" if time in table.dated else table.unit(time)
     rate = table.scalar(naming.SAMPLING_RATES) if unit == "samples" else None
     return Spikes(_joined(parts), found, unit=unit, rate=rate)
@@ -315,7 +448,9 @@ def _refuse_stray_labels(table: Columns, keys: Keys, known: list[int]) -> None:
 
 def cell_columns(table: Columns, keys: Keys) -> dict[int, str]:
     """Return the id of each column in a table that has a column for each cell."""
-    taken = {word for role in (*FRAME_ROLES, "activity_time") for word in USUAL[role]}
+    roles = [*FRAME_ROLES, "activity_time"]
+    roles += ["z", "confidence", "valid"] if table.every(USUAL["x"], table.named) else []
+    taken = {word for role in roles for word in USUAL[role]}
     taken |= {plain(str(name)) for name in (keys.options.columns or {}).values()}
     taken |= set(naming.ROW_NUMBERS)
     columns = [column for column in table.named if plain(table.names[column]) not in taken]

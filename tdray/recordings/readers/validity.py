@@ -56,3 +56,9 @@ def observed_frames(time: Floats, spans: Mapping[str, Floats], name: str) -> Boo
             "that were observed together"
         )
     return by_all
+
+
+def rises(values: Floats) -> bool:
+    """Return whether the known values nearly always rise, as times do and no animal's x does."""
+    steps = np.diff(values[np.isfinite(values)].astype(np.float64))
+    return len(steps) > 0 and bool(np.mean(steps > 0) > 0.99)

@@ -175,6 +175,14 @@ def test_samples_that_pandas_dropped_shift_nothing(index, tmp_path):
     np.testing.assert_array_equal(found.activity.time, np.delete(SAMPLES, 7))
 
 
+def test_masked_samples_are_missing():
+    masked = np.ma.array(np.nan_to_num(VALUES, nan=99), mask=np.isnan(VALUES))
+    for given in (masked, {"dff": masked}):
+        np.testing.assert_array_equal(
+            read(FRAMES, activity=given, **BY_RATE).activity.values, VALUES
+        )
+
+
 def test_more_cells_than_samples_are_told_apart_by_the_clock():
     values = np.tile(VALUES, 110)
     for given in (values, values.T):

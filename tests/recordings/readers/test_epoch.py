@@ -164,7 +164,16 @@ def test_times_in_another_unit_are_refused(frames, spikes, message):
         ({"position": np.c_[FRAMES, POSITION]}, r"shape \(1500, 5\).*x = 1, y = 2"),
         ({"position": {"t": TIME[1:], "xy": POSITION}}, "lengths differ"),
         ({"spikes": None}, "set `spikes`"),
-        ({"spikes": np.c_[formats.SPIKE_CELL, formats.SPIKE_TIME]}, "ids are fractions"),
+        ({"spikes": np.c_[formats.SPIKE_CELL, formats.SPIKE_TIME]}, "spike_time = 1, cell = 0"),
+        ({"spikes": {"time": formats.SPIKE_CELL, "cell": formats.SPIKE_TIME}}, "ids are fractions"),
+        ({"spikes": formats.COUNT_ROWS, "time_offset": 3}, "`time_offset` would change nothing"),
+        ({"spikes": SPIKES | {"depth": np.arange(3.0)}}, "'depth' looks like no cell"),
+        ({"spikes": SPIKES | {"duration": 38.4}}, "'duration' looks like no cell"),
+        ({"spikes": {"time (s)": TIME, "cell": TIME * 0}, "sampling_rate": 3e4}, "sampling_rate"),
+        ({"position": np.c_[(TIME + 86_390) % 86_400, POSITION]}, r"\[391\]: .*passes midnight"),
+        ({"position": formats.GUESSED, "frame_rate": 39}, "x = 0, y = 1"),
+        ({"position": POSITION[:959], "frame_rate": 24}, "At frame_rate = 25 they would end"),
+        ({"position": POSITION[:1151], "frame_rate": 60}, "At frame_rate = 30 they would end"),
         ({"spikes": formats.COUNT_ROWS / 2}, r"entry \[\d+, 0\]: \d*.5 is not a count"),
         ({"spikes": {"a": np.r_[1, np.inf]}}, r"cell a: entry \[1\] is inf"),
         ({"spikes": {"a": np.full(3, np.nan)}}, "none of its 3 spikes has a time"),
@@ -183,8 +192,8 @@ def test_spike_times_under_an_unknown_heading_are_not_taken_for_counts(tmp_path)
         read(FRAMES, write_table(tmp_path / "spikes.csv", ["time", "who"], rows))
 
 
-def test_spike_times_under_a_heading_for_each_cell_are_not_taken_for_counts(tmp_path):
-    spikes = write_table(tmp_path / "spikes.csv", ["a", "b"], [[0.5, 0.7], [0.9, ""]])
+def test_real_numbers_under_a_heading_for_each_cell_are_not_taken_for_counts(tmp_path):
+    spikes = write_table(tmp_path / "spikes.csv", ["a", "b"], [[0.5, 0.7], [0.2, 0.1]])
     with pytest.raises(InputError, match=r"line 2.*Without a `cell` column"):
         read(FRAMES, spikes)
 

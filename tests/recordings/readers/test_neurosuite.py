@@ -72,3 +72,8 @@ def test_a_sessions_own_number_is_no_group(group, cell, tmp_path):
         file.rename(tmp_path / file.name.replace("rat", "rat.527"))
     for spikes in (None, tmp_path / f"rat.527.res{group}"):
         assert cell in read(tmp_path / "rat.527.whl", spikes, sampling_rate=20_000).spikes
+
+
+def test_the_second_led_can_be_chosen(tmp_path):
+    found = read(**formats.neurosuite(tmp_path), columns={"x": 2, "y": 3})
+    np.testing.assert_allclose(found.position, formats.POSITION + 4)

@@ -251,3 +251,19 @@ def test_a_key_cannot_replace_a_series_own_rate(tmp_path):
     np.testing.assert_array_equal(read(**files, frame_rate=39).time, TIME)
     with pytest.raises(InputError, match="against frame_rate = 30"):
         read(**files, frame_rate=30)
+
+
+def test_units_that_are_numbered_within_a_shank_are_told_apart(tmp_path):
+    def add(file):
+        units = pynwb.misc.Units(name="sorted")
+        for column in ("cluster_id", "shank_id"):
+            units.add_column(column, "")
+        for shank in (1, 2):
+            units.add_row(spike_times=SPIKES["2"], cluster_id=5, shank_id=shank)
+        file.create_processing_module("ecephys", "").add(units)
+
+    files = nwb(tmp_path, change=add)
+    with pytest.raises(InputError, match=r"same 'cluster_id'; set columns.group"):
+        read(**files, columns={"spikes": "sorted"})
+    found = read(**files, columns={"spikes": "sorted", "group": "shank_id"})
+    assert list(found.spikes) == ["T1C5", "T2C5"]

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import tdray
 from tdray.recordings.readers.epoch import EpochSettings
 from tests.recordings.builders import rates, read
 from tests.recordings.readers import formats
@@ -35,6 +36,12 @@ def test_pynapples_objects_and_files(tmp_path):
     np.testing.assert_array_equal(
         restricted.time[~np.isnan(restricted.position[:, 0])], windowed.time
     )
+
+    arena = {"x": [0, 150], "y": [0, 150], "open": True}
+    called = tdray.rate_maps({"position": path, "spikes": group.restrict(part)}, arena=arena)
+    assert (called.cells, called.occupancy.sum() < 13) == (("2", "10"), True)
+    apart = read({"x": path["x"], "y": path["y"]}, {k: v.restrict(part) for k, v in trains.items()})
+    np.testing.assert_array_equal(apart.position, restricted.position)
 
     path.save(tmp_path / "path.npz")
     group.save(tmp_path / "group.npz")
@@ -115,8 +122,9 @@ def test_spikeinterfaces_sortings_and_its_export_to_phy(tmp_path):
         compute_amplitudes=False,
         copy_binary=False,
     )
+    assert_clean(read(FRAMES, tmp_path / "phy"))
     for found in (
-        read(FRAMES, tmp_path / "phy"),
+        read(FRAMES, tmp_path / "phy", columns={"cell": "cluster_id"}),
         read(FRAMES, sorting.to_spike_vector(), sampling_rate=30_000),
     ):
         np.testing.assert_allclose(rates(found), rates(CLEAN), rtol=1e-5, atol=1e-9)

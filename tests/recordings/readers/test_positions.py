@@ -256,3 +256,58 @@ def test_a_datasets_unit_is_not_ignored(tmp_path):
     with pytest.raises(InputError, match="positions are in mm"):
         read(path, SPIKES)
     assert_clean(read(path, SPIKES, position_scale=0.1))
+
+
+@pytest.mark.parametrize("counter", [{}, {"frame": np.arange(SEEN.sum())}])
+def test_real_times_are_not_ignored_for_a_frame_rate(counter, path_of):
+    rows = counter | {"x": X[SEEN], "y": Y[SEEN]}
+    assert_clean(path_of(rows | {"Item3": dates(TIME[SEEN]).astype(str)}, frame_rate=RATE), SEEN)
+    for name in ("camera_time", "secs", "pts"):
+        with pytest.raises(InputError, match=f"its column '{name}' skips"):
+            path_of(rows | {name: TIME[SEEN]}, frame_rate=RATE)
+    even = rows | {"secs": TIME[: SEEN.sum()]}
+    with pytest.raises(InputError, match=r"rises by 0.0256 a frame, against frame_rate = 30"):
+        path_of(even, frame_rate=30)
+    distance = np.cumsum(np.random.default_rng(0).exponential(size=SEEN.sum()))
+    assert len(path_of(even | {"run": distance}, frame_rate=RATE).time) == SEEN.sum()
+
+
+def test_a_clock_that_skips_with_the_frame_numbers_agrees_with_them(path_of):
+    rows = {"frame": FRAME[SEEN], "secs": TIME[SEEN], "x": X[SEEN], "y": Y[SEEN]}
+    assert_clean(path_of(rows, frame_rate=RATE), SEEN)
+
+
+def test_columns_without_names_are_known_by_which_one_rises():
+    assert_clean(read(np.c_[POSITION, TIME], SPIKES))
+    assert_clean(read(np.c_[FRAME, POSITION][SEEN], SPIKES, frame_rate=RATE), SEEN)
+
+
+def test_a_flag_is_read_in_rs_spelling_and_an_unknown_word_is_refused(path_of):
+    rows = {"time": TIME, "x": GUESSED[:, 0], "y": GUESSED[:, 1]}
+    assert_clean(path_of(rows | {"tracked": np.where(SEEN, "T", "F")}))
+    with pytest.raises(InputError, match=r"30[02]\]?: 'nope' in 'tracked' is neither"):
+        path_of(rows | {"tracked": np.where(SEEN, "T", "nope")})
+
+
+@pytest.mark.parametrize("first", [0, 5001])
+def test_thousands_are_not_read_as_decimals(first, tmp_path):
+    rows = [(f"{first + frame:,}", x, y) for frame, (x, y) in enumerate(POSITION)]
+    with pytest.raises(InputError, match="thousands"):
+        read(
+            write_table(tmp_path / "a.csv", ["frame", "x", "y"], rows, ";"), SPIKES, frame_rate=RATE
+        )
+
+
+def test_a_mask_and_a_series_index_are_not_lost():
+    assert_clean(
+        read(np.ma.array(np.c_[TIME, GUESSED[:, :2]], mask=np.isnan(np.c_[TIME, POSITION])), SPIKES)
+    )
+    pandas = pytest.importorskip("pandas")
+    x, y = (pandas.Series(axis, TIME).dropna() for axis in (X, Y))
+    assert_clean(read({"x": x, "y": y}, SPIKES, frame_rate=RATE), SEEN)
+    with pytest.raises(ValueError, match="same times"):
+        read({"x": x, "y": y[1:]}, SPIKES)
+
+
+def test_a_body_part_may_start_with_an_axis(path_of):
+    assert_clean(path_of({"time": TIME, "X_led.x": X, "X_led.y": Y}, body_part="X_led"))

@@ -1,12 +1,15 @@
 """Whatever a file says about the identity or the validity of a cell is used."""
 
 import pickle
+from itertools import zip_longest
+from types import SimpleNamespace
 
 import h5py
 import numpy as np
 import pytest
 from scipy.io import savemat
 
+import tdray
 from tdray.core.errors import InputError
 from tdray.recordings.readers.pickles import listed_values
 from tdray.recordings.recording import EmptyEpochError
@@ -123,9 +126,9 @@ def test_pynapples_support_and_pickled_noise_are_not_ignored(tmp_path):
     found = read(**formats.pynapple(tmp_path, support=[[0, 5], [20, 30]]))
     seen = (TIME <= 5) | ((TIME >= 20) & (TIME <= 30))
     np.testing.assert_array_equal(~np.isnan(found.position[:, 0]), seen)
-    for kind in (str, object):
-        files = formats.pynapple(tmp_path, {"q": np.array(["good", "noise", "good"], kind)})
-        with pytest.raises(InputError, match="metadata mention noise"):
+    for kind, word in ((str, "noise"), (object, "Artifact")):
+        files = formats.pynapple(tmp_path, {"q": np.array(["good", word, "good"], kind)})
+        with pytest.raises(InputError, match=f"metadata mention {word}"):
             read(**files)
         assert list(read(**files, cells=[2, 10]).spikes) == ["2", "10"]
 
@@ -204,6 +207,94 @@ def test_matlabs_struct_arrays_and_matrices_of_time_and_cell(tmp_path):
 
 def test_one_spike_is_read_and_none_is_an_empty_epoch():
     np.testing.assert_equal(read(FRAMES, np.array([[1.5, 2]])).spikes, {"2": [1.5]})
+    assert list(read(FRAMES, np.c_[SPIKES["2"], SPIKES["2"] * 0]).spikes) == ["0"]
     for nothing in ({}, np.zeros((0, 2))):
         with pytest.raises(EmptyEpochError, match="holds no spikes"):
             read(FRAMES, nothing)
+
+
+@pytest.mark.parametrize("name", ["shank_idx", "probe_name", "electrode_group_name", "imec"])
+def test_a_group_of_any_spelling_is_not_merged(name, cells_of):
+    with pytest.raises(InputError, match=f'group = "{name}"'):
+        cells_of(AFRESH | {name: LAST * 1})
+
+
+def test_days_on_clocks_of_their_own_are_refused_and_turns_of_one_clock_are_not(cells_of):
+    for name in ("day", "trial"):
+        with pytest.raises(InputError, match="set `segment`"):
+            cells_of(AFRESH | {name: LAST * 1})
+    turns = np.where(SPIKE_TIME // 5 % 2, "run", "sleep")
+    assert len(cells_of(AFRESH | {"epoch": turns}).spikes) == 2
+
+
+@pytest.mark.parametrize(("name", "noise"), [("is_noise", True), ("valid", False)])
+def test_a_flag_makes_a_cell_noise_or_drops_some_of_its_spikes(name, noise, cells_of):
+    bad = LAST | (np.arange(len(LAST)) < 5)
+    found = cells_of({"time": SPIKE_TIME, "cell": SPIKE_CELL, name: bad == noise})
+    np.testing.assert_equal(found.spikes, SPIKES | {"2": SPIKES["2"][5:]})
+    assert (found.labels, found.spikes_without_time) == ({"10": "noise"}, 5)
+
+
+def test_counts_keep_a_cell_named_like_an_axis(tmp_path):
+    path = write_table(tmp_path / "a.csv", ["z", "conf", "visible"], formats.COUNT_ROWS.tolist())
+    assert list(read(FRAMES, path).spikes) == ["z", "conf", "visible"]
+
+
+@pytest.mark.parametrize("padding", [np.nan, 0])
+def test_a_padded_column_of_times_for_each_cell_is_read(padding, tmp_path):
+    padded = np.array(list(zip_longest(*SPIKES.values(), fillvalue=padding)))
+    for given in (
+        write_table(tmp_path / "a.csv", SPIKES, padded.tolist()),
+        {"spike_times": padded, "cells": list(SPIKES)},
+        {"spike_times": padded.T, "cells": list(SPIKES)},
+    ):
+        np.testing.assert_equal(read(FRAMES, given).spikes, SPIKES)
+    np.testing.assert_equal(read(FRAMES, padded[:, :2]).spikes["1"], SPIKES["3"])
+
+
+@pytest.mark.parametrize(("inner", "keys"), [("", ["spikes"]), ("/spike_times", [None, "spikes"])])
+def test_hdf5s_attributes_and_a_group_for_each_cell(inner, keys, tmp_path):
+    with h5py.File(path := tmp_path / "a.h5", "w") as file:
+        file["xy"], file.attrs["fps"] = POSITION, formats.RATE
+        for cell, train in SPIKES.items():
+            file[f"units/{cell}{inner}"] = train
+        file["units/3"].attrs["quality"] = "noise"
+    for key in keys:
+        found = read(path, columns=key and {key: "units"})
+        np.testing.assert_equal((found.spikes, found.labels), (SPIKES, {"3": "noise"}))
+        np.testing.assert_array_equal(found.time, TIME)
+
+
+def test_phys_tables_are_read_by_their_headers_and_keep_spikeinterfaces_ids(tmp_path):
+    files, folder = formats.phy(tmp_path), tmp_path / "phy"
+    (folder / "cluster_group.tsv").unlink()
+    (folder / "cluster_info.tsv").write_text("group\tdepth\tcluster_id\nnoise\t5\t2\ngood\t9\t3\n")
+    assert read(**files).labels == {"2": "noise", "3": "good", "10": "unsorted"}
+    assert read(**files, columns={"label": "KSLabel"}).labels["3"] == "mua"
+    assert read(**files, columns={"label": ""}).labels == {}
+    (folder / "cluster_si_unit_ids.tsv").write_text("cluster_id\tsi_unit_id\n2\t3\n3\t7\n")
+    found = read(**files)
+    assert found.labels == {"3": "noise", "7": "good", "phy10": "unsorted"}
+    np.testing.assert_allclose(found.spikes["7"], SPIKES["3"])
+    assert list(read(**files, columns={"cell": "cluster_id"}).spikes) == list(SPIKES)
+
+
+class TsGroup(dict):
+    """What is used of pynapple's, which is a mapping too."""
+
+    time_support = SimpleNamespace(start=[0.0], end=[30.0])
+    index, metadata_columns = list(SPIKES), ["quality"]
+
+    def get_info(self, _name):
+        return ["good", "artifact", "good"]
+
+
+def test_a_public_call_keeps_a_groups_support_and_labels():
+    group = TsGroup({cell: SimpleNamespace(t=train[train < 30]) for cell, train in SPIKES.items()})
+    arena = {"x": [0, 150], "y": [0, 150], "bin": 6, "open": True}
+    found = tdray.rate_maps({"position": FRAMES, "spikes": group}, arena=arena)
+    same = {"position": FRAMES, "spikes": SPIKES, "window": [0, 30], "cells": [2, 10]}
+    assert found.cells == ("2", "10")
+    assert found.occupancy.sum() == pytest.approx(
+        tdray.rate_maps(same, arena=arena).occupancy.sum(), abs=0.05
+    )

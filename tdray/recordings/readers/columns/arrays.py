@@ -17,6 +17,7 @@ from tdray.core.inputs import Input
 from tdray.recordings.readers.base import whole
 from tdray.recordings.readers.cells import cell_id
 from tdray.recordings.readers.columns.base import Columns
+from tdray.recordings.readers.names import FRAME_RATES, plain
 from tdray.recordings.readers.pickles import listed_values
 
 LONE = "arr_0"
@@ -117,6 +118,18 @@ class ArrayColumns(Columns):
 
     def place(self, row: int) -> str:
         return f"entry [{row}]"
+
+    def attribute(self, column: int, words: Sequence[str]) -> list[Any]:
+        """Return the attributes with these names of an HDF5 dataset, and of its group."""
+        array = self._vectors[column][0]
+        holders = [array, array.parent] if hasattr(array, "attrs") else []
+        return [
+            np.ravel(v)[0] for each in holders for k, v in each.attrs.items() if plain(k) in words
+        ]
+
+    def is_scalar(self, column: int) -> bool:
+        """Return whether a column was stored as one number, and not as an array of one."""
+        return getattr(self._vectors[column][0], "ndim", 1) == 0
 
     def vector(self, column: int) -> Any:
         """Return a whole column as a NumPy array."""
@@ -251,7 +264,13 @@ def hdf5_objects(file: Any) -> dict[str, Any]:
     return found
 
 
-def hdf5_datasets(file: Any) -> dict[str, Any]:
+def hdf5_columns(file: Any, name: str) -> ArrayColumns:
     """Return the datasets of an HDF5 file by their paths, with none of them read."""
-    objects = hdf5_objects(file).items()
-    return {path: each for path, each in objects if getattr(each, "shape", None) is not None}
+    objects = hdf5_objects(file)
+    datasets = {path: d for path, d in objects.items() if getattr(d, "shape", None) is not None}
+    columns = ArrayColumns(name, datasets, nested=True)
+    for path, each in {"": file, **objects}.items():
+        for key in filter(lambda key: plain(key) in FRAME_RATES, each.attrs):
+            if (rate := np.ravel(each.attrs[key])).dtype.kind in "iuf" and len(rate) == 1:
+                columns.scalars[f"{path}/{key}"] = float(rate[0])
+    return columns

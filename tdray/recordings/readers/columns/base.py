@@ -1,5 +1,6 @@
 """Named columns, whatever holds them: finding one by its role, and reading a chunk at a time."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -20,6 +21,8 @@ TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 FIRST_ROWS = 200
 DATE = r"^\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d"
 DURATION = r"^(?:(?P<d>\d+)(?: days?,? |\.))?(?P<h>\d+):(?P<m>\d\d):(?P<s>\d\d(?:[.,]\d+)?)$"
+_TRUE, _FALSE = ("true", "t", "yes", "y"), ("false", "f", "no", "n")
+_THOUSANDS = r"^-?[1-9]\d{0,2}(,\d{3})+$"
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf)$"
 
 
@@ -201,10 +204,18 @@ class Columns(ABC):
         return ids
 
     def flags(self, chunk: Chunk, column: int, value: bool) -> Bools:
-        """Return where a column of true and false, or of 1 and 0, has this value."""
-        words = ("1", "1.0", "true", "yes") if value else ("0", "0.0", "false", "no")
-        text = pc.utf8_lower(chunk.columns[column].cast("string"))
-        return np.asarray(pc.is_in(text, pa.array(words)))
+        """Return where a column of true and false, or of numbers and 0, has this value."""
+        coded = pc.utf8_lower(chunk.columns[column].cast("string")).dictionary_encode()
+        meanings = []
+        for word in coded.dictionary.to_pylist():
+            if re.fullmatch(_NUMBER, word):
+                word = "true" if float(word) else "false"
+            if word not in (*_TRUE, *_FALSE, *MISSING):
+                row = pc.index(coded.dictionary_decode(), word).as_py()
+                problem = f"{word[:40]!r} in {self.names[column]!r} is neither true nor false"
+                raise self.fault(chunk, row, problem)
+            meanings.append(word in (_TRUE if value else _FALSE))
+        return np.take([*meanings, False], np.asarray(coded.indices.fill_null(len(meanings))))
 
     def numbers(self, chunk: Chunk, column: int, required: str = "") -> Floats:
         """Return a column as floats. What is missing is NaN, unless `required` names the column."""
@@ -274,6 +285,11 @@ class Columns(ABC):
                 f"{given[comma].as_py()!r} has a comma in a column with points; save the numbers "
                 "with one decimal mark and no thousands separator",
             )
+        commas = pc.match_substring(text, ",").true_count if comma >= 0 else 0
+        grouped = commas and pc.match_substring_regex(text, _THOUSANDS).true_count == commas
+        if grouped and pc.match_substring_regex(text, r"^-?\d{3}$").true_count:
+            problem = f"{given[comma].as_py()!r} looks like thousands; save it without a comma"
+            raise self.fault(chunk, comma, problem)
         text = pc.replace_substring(pc.replace_substring(text, ",", "."), "\N{MINUS SIGN}", "-")
         try:
             return text.cast("float64")

@@ -78,10 +78,15 @@ class Neurosuite(PositionReader, SpikeReader):
         )
 
     def positions(self, keys: Keys) -> Positions:
-        """Return the first two columns, which are the first LED's."""
+        """Return the first two columns, which are the first LED's, or those of `columns`."""
         if self._leading.suffix == ".xml" or _SPIKE_FILE.fullmatch(self._leading.name):
             raise InputError(f"{self.name}: holds spikes; `position` should name the .whl file")
-        position = _numbers(self._leading, columns=2)
+        axes = [0, 1]
+        for axis, key in enumerate(("columns.x", "columns.y")):
+            axes[axis] = keys.use(key) if isinstance(keys.peek(key), int) else axis
+        if min(axes) < 0 or axes[0] == axes[1]:
+            raise InputError(f"{self.name}: columns.x and columns.y should be two columns, from 0")
+        position = _numbers(self._leading, columns=max(axes) + 1)[:, axes]
         position[np.isin(position, MISSING).any(axis=1)] = np.nan
         return Positions(position, Timing(rate=FRAME_RATE))
 
@@ -96,7 +101,8 @@ class Neurosuite(PositionReader, SpikeReader):
         if not stated and not frames_known and keys.peek("spike_time_scale") == 1:
             raise InputError(
                 f"{self.name}: without {self._file('xml').name} nothing says how long a sample is; "
-                f"set sampling_rate, which is often {SAMPLING_RATE:.0f}"
+                "set sampling_rate to this recording's. Look it up: a wrong one scales every "
+                "firing rate, and cannot be detected"
             )
         trains: dict[str, Floats] = {}
         labels: dict[str, str] = {}

@@ -11,7 +11,7 @@ import numpy as np
 from tdray.core.arrays import Floats, blocks
 from tdray.core.errors import InputError
 from tdray.recordings.readers import names as naming
-from tdray.recordings.readers.activity import StoredTraces, cell_verdicts, imaged
+from tdray.recordings.readers.activity import StoredTraces, imaged
 from tdray.recordings.readers.base import (
     ActivityReader,
     Clock,
@@ -22,11 +22,12 @@ from tdray.recordings.readers.base import (
     Spikes,
     Timing,
 )
-from tdray.recordings.readers.cells import cell_id, distinct_ids, merged_labels, spike_times
+from tdray.recordings.readers.cells import cell_id, distinct_ids, spike_times, with_tetrodes
 from tdray.recordings.readers.columns.arrays import ArrayColumns, hdf5_objects, open_hdf5
 from tdray.recordings.readers.keys import Keys
 from tdray.recordings.readers.positions import read_positions
-from tdray.recordings.readers.spikes import groups_and_labels
+from tdray.recordings.readers.spikes import labels_of
+from tdray.recordings.readers.validity import rises
 
 CENTIMETRES = {"m": 100.0, "cm": 1.0, "mm": 0.1}
 SORTERS_IDS = ("unitname", "unitid", "clusterid", "originalclusterid")
@@ -156,25 +157,24 @@ class Nwb(PositionReader, SpikeReader, ActivityReader):
     def _describe(self, table: Any, keys: Keys) -> tuple[list[str], dict[str, str]]:
         """The ids and labels of the rows of a table of units or regions."""
         stored = _plain_columns(table)
-        columns = ArrayColumns(self.name, stored)
+        # suite2p's `iscell` is a verdict and its probability.
+        first = {name: each[:, 0] if each.ndim > 1 else each for name, each in stored.items()}
+        columns = ArrayColumns(self.name, first)
         column = columns.chosen("columns.cell", keys)
         # Ids that only count the rows name other units in another session.
         if column is None and np.array_equal(stored["id"], np.arange(len(stored["id"]))):
             column = columns.usual("cell", words=SORTERS_IDS)
         ids = stored["id"] if column is None else columns.texts(column)
+        if (group := columns.chosen("columns.group", keys)) is not None:
+            ids = with_tetrodes(list(map(cell_id, ids)), [columns.texts(group)]).to_pylist()
         if column is not None and len(set(ids)) < len(ids):
             raise InputError(
-                f"{self.name}: two units have the same {columns.names[column]!r}; set columns = "
-                '{ cell = "id" }, or name another column that tells them apart in every epoch'
+                f"{self.name}: two units have the same {columns.names[column]!r}; set "
+                "columns.group to the column that they are numbered within, such as a shank, or "
+                "columns.cell to one that tells them apart in every epoch"
             )
         cells = distinct_ids(ids, self.name)
-        given = [
-            columns.texts(label) for label in groups_and_labels(columns, keys, columns.named)[1]
-        ]
-        for name, values in stored.items():
-            if naming.plain(name) in ("iscell", "accepted") and keys.peek("columns.label") != "":
-                given.append(list(cell_verdicts(cells, values[()], self.name).values()))
-        return cells, merged_labels(cells, given)
+        return cells, labels_of(columns, keys, cells, columns.named)
 
     def digest(self) -> str | None:
         with self._open() as objects:
@@ -255,12 +255,11 @@ def _named(columns: Floats, confidence: Floats | None, keys: Keys, name: str) ->
     arrays = {} if confidence is None else {"confidence": confidence}
     if keys.peek("columns.x") is not None:
         return ArrayColumns(name, arrays | {f"data.{i}": each for i, each in enumerate(columns.T)})
-    rises = columns.shape[1] > 1 and np.mean(np.diff(columns[:, 0].astype(np.float64)) > 0) > 0.99
-    if rises or columns.shape[1] > 3:
+    timed = int(columns.shape[1] > 1 and rises(columns[:, 0]))
+    if timed or columns.shape[1] > 3:
         raise InputError(
-            f"{name}: has {columns.shape[1]} columns{', the first like times' * bool(rises)}; say "
-            f"which are x and y, counting from 0, as in columns = {{ x = {int(rises)}, y = "
-            f"{int(rises) + 1} }}"
+            f"{name}: has {columns.shape[1]} columns{', the first like times' * timed}; say which "
+            f"are x and y, counting from 0, as in columns = {{ x = {timed}, y = {timed + 1} }}"
         )
     return ArrayColumns(name, arrays | dict(zip("xyz", columns.T, strict=False)))
 

@@ -12,18 +12,15 @@ from tdray.core.arrays import Floats
 from tdray.core.errors import InputError
 from tdray.recordings.readers.activity import StoredTraces, imaged
 from tdray.recordings.readers.base import Clock, Imaged, Spikes, Timing, whole
-from tdray.recordings.readers.cells import NOISE, by_cell, distinct_ids, merged_labels, spike_times
+from tdray.recordings.readers.cells import MEANS_NOISE, by_cell, distinct_ids, spike_times
 from tdray.recordings.readers.columns.arrays import ArrayColumns, Unreadable
 from tdray.recordings.readers.generic import Numpy, Opened
 from tdray.recordings.readers.keys import Keys
-from tdray.recordings.readers.names import USUAL, leaf, pick
+from tdray.recordings.readers.names import pick
+from tdray.recordings.readers.spikes import labels_of
 
 NAMES = {"t", "start", "end", "type"}
-# As Python's strings and as NumPy's, which take four bytes a letter.
-_NOISE = re.compile(
-    b"|".join(word.encode(code) for word in (NOISE, "iscell") for code in ("ascii", "utf-32-le")),
-    re.IGNORECASE,
-)
+_MAY_MARK_NOISE = re.compile(rf"{MEANS_NOISE.pattern}|is_?cell|accepted|is_?valid".encode(), re.I)
 
 
 class Pynapple(Numpy):
@@ -85,22 +82,19 @@ class Pynapple(Numpy):
 
     def _labels(self, arrays: dict[str, Any], cells: list[str], keys: Keys) -> dict[str, str]:
         """From an object's metadata. A saved file's are a pickle, so noise in them is refused."""
-        if (wanted := keys.use("columns.label")) == "":
-            return {}
-        if "_metadata" in arrays and not keys.options.cells:
+        if "_metadata" in arrays and not keys.options.cells and keys.peek("columns.label") != "":
             with zipfile.ZipFile(self.path) as archive:
-                if _NOISE.search(archive.read("_metadata.npy")):
-                    raise InputError(
-                        f"{self.name}: its metadata mention noise or iscell, but are a pickle, "
-                        "which tdray never loads. Save only the cells you want, list them in "
-                        '`cells`, or set columns = { label = "" } to keep all'
-                    )
-        names = [name for name in arrays if name.startswith("metadata.")]
-        usual = [name for name in names if leaf(name) in (*USUAL["label"], "group")]
-        chosen = [pick(names, str(wanted), "columns.label", self.name)] if wanted else []
-        flags = [arrays[name] for name in names if leaf(name) == "iscell"]
-        verdicts = [np.where(np.isin(f, ("0", "0.0", "False")), NOISE, "good") for f in flags]
-        return merged_labels(cells, [*(arrays[name] for name in (*chosen, *usual)), *verdicts])
+                # NumPy's strings take four bytes a letter.
+                text = archive.read("_metadata.npy").replace(b"\0", b"")
+            if found := _MAY_MARK_NOISE.search(text):
+                raise InputError(
+                    f"{self.name}: its metadata mention {found[0].decode()}, but are a pickle, "
+                    "which tdray never loads. Save only the cells you want, list them in `cells`, "
+                    'or set columns = { label = "" } to keep all'
+                )
+        metadata = {name: each for name, each in arrays.items() if name.startswith("metadata.")}
+        table = ArrayColumns(self.name, metadata)
+        return labels_of(table, keys, cells, table.named)
 
 
 def _outside_support(arrays: dict[str, Any], times: Floats) -> Floats:

@@ -10,7 +10,7 @@ import pytest
 import tdray
 
 PACKAGE = Path(tdray.__file__).parent
-NUMERICAL = {"geometry", "tasks", "features", "td", "theory", "search", "analysis"}
+NUMERICAL = {"geometry", "tasks", "features", "td", "theory", "search", "agents", "analysis"}
 MAY_IMPORT = {  # and `core`
     "core": set(),
     "geometry": set(),
@@ -19,6 +19,7 @@ MAY_IMPORT = {  # and `core`
     "td": {"tasks"},
     "theory": {"tasks", "td"},
     "search": set(),
+    "agents": {"geometry", "tasks"},
     "recordings": {"geometry", "tasks", "features"},
     "analysis": {"geometry", "tasks", "td", "theory", "recordings"},
     "results": set(),

@@ -29,15 +29,13 @@ def _point(given: Any, validate: ValidatorFunctionWrapHandler) -> Any:
 Point = Annotated[tuple[float, float], WrapValidator(_point)]
 
 
-def check_sites(geometry: Geometry, rewards: Sequence[Point]) -> None:
-    """Refuse `rewards` that do not lie in the arena."""
-    for site in rewards:
+def check_sites(geometry: Geometry, sites: Sequence[Point], key: str = "rewards") -> None:
+    """Refuse `sites` that do not lie in the arena."""
+    for site in sites:
         if isinstance(site, Along) and geometry.axes > 1:
-            raise InputError(
-                f"rewards: should be points, as in [[x, y]], not the number {site[0]:g}"
-            )
+            raise InputError(f"{key}: should be points, as in [[x, y]], not the number {site[0]:g}")
         if reason := geometry.unfit_site(np.array(site, float)):
-            raise InputError(f"rewards: {written(site)} {reason}")
+            raise InputError(f"{key}: {written(site)} {reason}")
 
 
 def written(site: Point) -> str:

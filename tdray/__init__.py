@@ -7,6 +7,7 @@ from tdray.core.errors import InputError, WorkError
 
 if TYPE_CHECKING:
     from tdray.app.api import open_results, run, run_all
+    from tdray.app.calls.act import act
     from tdray.app.calls.learn import learn
     from tdray.app.calls.predict import predict
     from tdray.app.calls.problem import Chain
@@ -19,6 +20,7 @@ __all__ = [
     "InputError",
     "Results",
     "WorkError",
+    "act",
     "compare",
     "learn",
     "load_job",
@@ -34,6 +36,7 @@ __all__ = [
 _MODULES = {
     "Chain": "app.calls.problem",
     "Results": "results.reader",
+    "act": "app.calls.act",
     "compare": "app.calls.recordings",
     "learn": "app.calls.learn",
     "predict": "app.calls.predict",

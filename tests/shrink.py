@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 LARGEST = {"updates": 40, "generations": 2, "episodes": 50, "reference_episodes": 100}
-LARGEST |= {"draws": 19, "secondary_draws": 19, "shams": 1, "record": 40}
+LARGEST |= {"draws": 19, "secondary_draws": 19, "shams": 1, "record": 40, "trials": 40}
 LONGEST = {"seeds": 2, "recording": 2, "learning_rate": 3, "batch_size": 1, "discount": 1}
 LONGEST |= {"updates": 1, "width": 2}
 

@@ -183,17 +183,27 @@ def example(name: Annotated[str | None, Argument(metavar="[NAME]")] = None) -> N
 )
 def simulate(context: typer.Context) -> None:
     """Write a synthetic cohort of recordings, and its job file."""
+    from tdray.experiments.agent.simulated import AgentCohort, write_agents
     from tdray.experiments.maps.cohort import BY_RECORDING, Cohort, write_cohort
 
     # The options are the simulator's own settings, whose import no other command should wait for.
-    parser = argparse.ArgumentParser("tdray simulate", None, Cohort.__doc__, allow_abbrev=False)
+    of_agents = any(word.partition("=")[0] == "--agent" for word in context.args)
+    cohort, write = (AgentCohort, write_agents) if of_agents else (Cohort, write_cohort)
+    others = (
+        "" if of_agents else "With --agent RESULTS it records agents; see --help --agent RESULTS."
+    )
+    parser = argparse.ArgumentParser(
+        "tdray simulate", None, cohort.__doc__, others, allow_abbrev=False
+    )
     parser.add_argument("folder", metavar="DIR", type=Path, help="A new or empty folder.")
-    for name, field in sorted(Cohort.model_fields.items()):
+    for name, field in sorted(cohort.model_fields.items()):
         action = argparse.BooleanOptionalAction if field.annotation is bool else "store"
-        default = "" if field.default is None or name in BY_RECORDING else f" [{field.default}]"
-        text = f"{field.description}{default}"
+        plain = isinstance(field.default, str | float | int) and (
+            of_agents or name not in BY_RECORDING
+        )
+        text = f"{field.description}{f' [{field.default}]' * plain}"
         parser.add_argument(f"--{name.replace('_', '-')}", action=action, help=text)
-    job = write_cohort(**vars(parser.parse_args(context.args)))
+    job = write(**vars(parser.parse_args(context.args)))
     print(f"The cohort is synthetic. Run it with: tdray run {shlex.quote(str(job))}")
 
 

@@ -8,6 +8,7 @@ KINDS = {
     "evolve": "tdray.experiments.evolve.job:EvolveJob",
     "maps": "tdray.experiments.maps.experiment:MapsJob",
     "compare": "tdray.experiments.compare.job:CompareJob",
+    "agent": "tdray.experiments.agent.job:AgentJob",
 }
 TASKS = {
     "mountain_car": "tdray.tasks.mountain_car.settings:MountainCar",
@@ -16,6 +17,7 @@ TASKS = {
     "random_walk": "tdray.tasks.random_walk:RandomWalk",
     "gymnasium": "tdray.tasks.gymnasium.task:Gymnasium",
     "recording": "tdray.recordings.recorded:RecordingTask",
+    "agent": "tdray.experiments.agent.bridge:AgentPolicy",
 }
 FEATURES = {
     "fourier": "tdray.features.fourier:Fourier",
@@ -29,4 +31,10 @@ FEATURES = {
     "successor": "tdray.features.successor:Successor",
     "custom": "tdray.features.custom:Custom",
     "recorded": "tdray.recordings.recorded:RecordedFeatures",
+    "agent": "tdray.experiments.agent.bridge:AgentFeatures",
+}
+FIRST_FIELDS = {  # the `[features]` of an agent
+    "place": "tdray.agents.place:PlaceFields",
+    "evolved": "tdray.experiments.agent.sources:EvolvedFields",
+    "recorded": "tdray.experiments.agent.sources:RecordedFields",
 }

@@ -1,7 +1,7 @@
 """`[task]`, `[features]` and `record`, as every kind of job that has them declares them."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, TypeAlias, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, TypeAdapter
 
@@ -11,15 +11,17 @@ from tdray.experiments.catalogue import FEATURES, TASKS
 from tdray.features.base import FeatureSettings
 from tdray.tasks.base import TaskSettings
 
+T = TypeVar("T")
 AnyTask: TypeAlias = Annotated[SerializeAsAny[TaskSettings], chosen_by("type", TASKS)]
 AnyFeatures: TypeAlias = Annotated[SerializeAsAny[FeatureSettings], chosen_by("type", FEATURES)]
 
 
-def _as_list(given: Any) -> Any:
+def listed(given: Any) -> Any:
+    """Return one `[section]`, or several `[[section]]`, as a list."""
     return given if isinstance(given, list | tuple) else [given]
 
 
-def _distinct_names(sets: list[FeatureSettings]) -> list[FeatureSettings]:
+def _distinct_names(sets: list[Any]) -> list[Any]:
     labels = [features.label for features in sets]
     for label in labels:
         if labels.count(label) > 1:
@@ -27,13 +29,11 @@ def _distinct_names(sets: list[FeatureSettings]) -> list[FeatureSettings]:
     return sets
 
 
-FeatureSets: TypeAlias = Annotated[
-    list[AnyFeatures],
-    Field(min_length=1),
-    BeforeValidator(_as_list),
-    AfterValidator(_distinct_names),
+NamedSets: TypeAlias = Annotated[
+    list[T], Field(min_length=1), BeforeValidator(listed), AfterValidator(_distinct_names)
 ]
 """One `[features]` section, or several `[[features]]`."""
+FeatureSets: TypeAlias = NamedSets[AnyFeatures]
 
 MAX_RECORD = 1_000_000
 

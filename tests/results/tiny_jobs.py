@@ -69,4 +69,15 @@ def compare():
     }
 
 
-JOBS = {job.__name__: job for job in (sweep, evolve, maps, compare)}
+def agent():
+    return {
+        "kind": "agent",
+        "seeds": 2,
+        "arena": {"shape": "track", "length": 200},
+        "task": {"type": "navigation", "starts": [25], "rewards": [150]},
+        "features": {"type": "place", "count": 16},
+        "agent": {"trials": 10},
+    }
+
+
+JOBS = {job.__name__: job for job in (sweep, evolve, maps, compare, agent)}

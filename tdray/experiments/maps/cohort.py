@@ -1,9 +1,9 @@
 """`tdray simulate`: a synthetic cohort as ordinary input files, its true fields, and a job."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,7 @@ import pyarrow.csv
 from pydantic import Field, ValidationError
 
 from tdray.core.errors import InputError, WorkError
+from tdray.core.settings import Settings
 from tdray.recordings.recording import Recording
 from tdray.recordings.simulator.path import FRAME
 from tdray.recordings.simulator.rat import (
@@ -21,6 +22,9 @@ from tdray.recordings.simulator.rat import (
     Simulated,
     simulate,
 )
+from tdray.tasks.arena import Arena
+
+S = TypeVar("S", bound=Settings)
 
 # The shape of the thesis's Table 3.1: for each animal and day, cells and frames before and after.
 COHORT = (
@@ -64,43 +68,68 @@ class Cohort(Rat):
         return Rat.model_validate(usual | ({} if self.nuisances else NO_NUISANCES) | given)
 
 
+class Member(NamedTuple):
+    """One recording of a cohort."""
+
+    name: str
+    animal: str
+    simulated: Simulated
+    found: Mapping[str, list[int]] | None = None  # of imaged cells: see `_found_cells`
+
+
+def checked_options(model: type[S], options: Mapping[str, Any]) -> S:
+    """Return the `options` as a `model`, where None stands for the default."""
+    try:
+        return model.model_validate({k: v for k, v in options.items() if v is not None})
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = "".join(map(str, fault["loc"][:1])) or "options"
+        raise InputError(f"{key}: {fault['msg'].lower()}") from error
+
+
 def write_cohort(folder: Path, **options: Any) -> Path:
     """Write the cohort into a new or empty folder, and return its job file.
 
     The options are the fields of `Cohort`, where None stands for the default.
     """
-    try:
-        cohort = Cohort.model_validate({k: v for k, v in options.items() if v is not None})
-    except ValidationError as error:
-        fault = error.errors()[0]
-        key = "".join(map(str, fault["loc"])) or "options"
-        raise InputError(f"{key}: {fault['msg'].lower()}") from error
+    cohort = checked_options(Cohort, options)
+
+    def members() -> Iterator[Member]:
+        for animal, day in DAYS[: cohort.recordings]:
+            simulated = simulate(cohort.rat(animal, day), [cohort.seed, animal, day])
+            # Each day's segmentation finds most of the cells, and numbers them afresh.
+            found = _found_cells(simulated, cohort.unregistered, [cohort.seed, animal, day, 1])
+            rat = f"synthetic{animal + 1}"
+            yield Member(f"{rat}-day{day + 1}", rat, simulated, found if cohort.calcium else None)
+
+    shown = "".join(f", {k} {v}" for k, v in cohort.model_dump(exclude_unset=True).items())
+    title = f"Synthetic rats on a {cohort.track or 'cheeseboard'}, from tdray simulate{shown}"
+    arena = cohort.track_arena if cohort.track else CHEESEBOARD
+    return write_members(folder, title, arena, members())
+
+
+def write_members(folder: Path, title: str, arena: Arena, members: Iterable[Member]) -> Path:
+    """Write recordings into a new or empty folder, and return the job file that compares them."""
     folder = Path(folder)
     if folder.is_file() or (folder.is_dir() and any(folder.iterdir())):
         raise InputError(f"{folder} is not empty; choose a new folder")
-
-    shown = "".join(f", {k} {v}" for k, v in cohort.model_dump(exclude_unset=True).items())
-    arena = cohort.track_arena if cohort.track else CHEESEBOARD
     job = [
-        f"# Synthetic rats on a {cohort.track or 'cheeseboard'}, from tdray simulate{shown}.",
-        'kind = "compare"  # or "maps"\nsynthetic = true\n\n[arena]',
+        f'# {title}.\nkind = "compare"  # or "maps"\nsynthetic = true\n\n[arena]',
         *(f"{key} = {json.dumps(value)}" for key, value in arena.model_dump().items()),
     ]
     try:
-        for animal, day in DAYS[: cohort.recordings]:
-            name = f"synthetic{animal + 1}-day{day + 1}"
-            simulated = simulate(cohort.rat(animal, day), [cohort.seed, animal, day])
-            job.append(f'\n[[recording]]\nname = "{name}"\nanimal = "synthetic{animal + 1}"')
+        for name, animal, simulated, found in members:
+            job.append(f'\n[[recording]]\nname = "{name}"\nanimal = "{animal}"')
             job.append(f"rewards = {[list(site) for site in simulated.rewards]}")
-            # Each day's segmentation finds most of the cells, and numbers them afresh.
-            found = _found_cells(simulated, cohort.unregistered, [cohort.seed, animal, day, 1])
             for epoch, recording in simulated.epochs.items():
-                keys = _write_epoch(folder, f"{name}/{epoch}", recording, found[epoch])
+                keys = _write_epoch(
+                    folder, f"{name}/{epoch}", recording, found[epoch] if found else []
+                )
                 moved = simulated.earlier_rewards if epoch == "pre" else []
                 given = keys | ({"rewards": moved} if moved else {})
                 pairs = ", ".join(f"{key} = {json.dumps(value)}" for key, value in given.items())
                 job.append(f"{epoch} = {{ {pairs} }}")
-            if cohort.calcium:
+            if found:
                 job.append(f'registration = "{name}/registered_cells.csv"')
                 _write(folder / name / "registered_cells.csv", _registered_cells(simulated, found))
             _write(folder / name / "true_fields.csv", _true_fields(simulated))

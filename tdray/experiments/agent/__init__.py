@@ -1,0 +1,1 @@
+"""`kind = "agent"`: actor-critics that learn to navigate while their place fields adapt."""

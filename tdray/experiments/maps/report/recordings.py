@@ -23,7 +23,7 @@ from tdray.results.reader import Results
 OPEN_RECORDINGS = 3  # with more, each is folded away
 MAX_RECORDINGS = 40
 MAX_MAPS = 2400  # on one page
-MAX_OF_MANY = 600  # of imaged cells or many epochs: to draw all would take longer than to make them
+MAX_OF_MANY = 240  # of imaged cells or many epochs: to draw all would take longer than to make them
 MAPS_A_FIGURE = 120
 LEAP = 5  # bins: no line joins a path across more
 COLUMNS = 10

@@ -11,8 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tdray.analysis.cells.approach import approach, sham_p_value
-from tdray.analysis.cells.fields import reward_distances
+from tdray.analysis.cells.approach import approach
 from tdray.analysis.cells.information import shift_test
 from tdray.analysis.cells.measures import Change, Measured
 from tdray.analysis.cells.settings import MeasureSettings
@@ -33,6 +32,7 @@ RATS = {
     "rate rises with speed": STILL | RISING,
     "track, rate falls with speed": STILL | FALLING | {"track": "line"},
     "belt, rate rises with speed": STILL | RISING | {"track": "belt"},
+    "corridor, spikes 0.2 s late": STILL | {"track": "corridor", "lag": 0.2},
     "pull 0.3, every default nuisance": {},
     "pull 0.3 on a belt, every default nuisance": {"track": "belt"},
 }
@@ -59,19 +59,15 @@ def false_tuning(seed, track=None, cells=200, duration=900):
 
 
 def approaches(rat, seed):
-    """Return the mean approach and the two p-values, with time running forward and backward."""
+    """Return the net approach and the two p-values, with time running forward and backward."""
     simulated = simulate(Rat(**rat | {"cells": 40}), seed)
     geometry, rewards = simulated.arena.geometry, np.array(simulated.rewards)
     epochs = (clean(each, geometry, MapSettings()) for each in simulated.epochs.values())
     change = Change(*(Measured(frames, MeasureSettings(shifts=100)) for frames in epochs))
     moves, sites = change.moves(), geometry.centres[change.well_sampled]
-    rows = []
-    for way in (moves, moves._replace(start=moves.end, end=moves.start)):
-        before, after = (reward_distances(geometry, points, rewards) for points in way[1:3])
-        exchange = approach(moves.cell, before, after).p_value
-        sham = sham_p_value(geometry, way, rewards, sites)
-        rows.append((np.mean(before - after), exchange, max(exchange, sham)))
-    return rows
+    backward = moves._replace(points=moves.points[::-1], bins=moves.bins[::-1])
+    found = (approach(geometry, way, rewards, sites) for way in (moves, backward))
+    return [(each.net, each.exchange_p_value, each.p_value) for each in found]
 
 
 if __name__ == "__main__":

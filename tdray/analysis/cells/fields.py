@@ -23,6 +23,7 @@ class Fields(NamedTuple):
     bin: Ints  # [field]: its bin nearest to the centre, which on a track gives its direction
     size: Floats  # [field]: in cm^2, or on a track in cm
     peak_rate: Floats  # [field]: over its well-sampled bins
+    cut_off: Bools  # [field]: it reaches the end of a track, or of the part that was run
 
 
 def find_fields(
@@ -36,6 +37,7 @@ def find_fields(
     width, dimensions = settings.field_width, geometry.dimensions
     least_size = width if dimensions == 1 else math.pi * width**2 / 4
     links = sparse.csr_array(geometry.adjacency[bins][:, bins])
+    at_end = (np.diff(links.indptr) < 3) & (dimensions == 1)  # a bin is linked to itself too
     floor = floors(rates, well_sampled)
     peak = np.fmax.reduce(rates[well_sampled], axis=0, initial=-np.inf)
     threshold = floor + settings.field_threshold * (peak - floor)
@@ -53,10 +55,12 @@ def find_fields(
                 # One burst in a bin that the animal barely touched may not drag the centre.
                 weights = np.minimum(heights, peak[number]) - threshold[number]
                 centre = _centre(geometry, bins[own], weights)
-                rows.append((number, *centre, size, heights[well_sampled[own]].max()))
+                highest = heights[well_sampled[own]].max()
+                rows.append((number, *centre, size, at_end[own].any(), highest))
     rows.sort(key=lambda row: (row[0], -row[-1]))
-    number, x, y, nearest, sizes, peaks = np.array(rows, float).reshape(-1, 6).T
-    return Fields(number.astype(int), np.column_stack([x, y]), nearest.astype(int), sizes, peaks)
+    number, x, y, nearest, sizes, cut, peaks = np.array(rows, float).reshape(-1, 7).T
+    centres = np.column_stack([x, y])
+    return Fields(number.astype(int), centres, nearest.astype(int), sizes, peaks, cut > 0)
 
 
 def _components(links: Sparse, above: Bools) -> Ints:

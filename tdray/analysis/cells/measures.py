@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tdray.analysis.cells.approach import Moves, matched
+from tdray.analysis.cells.approach import Moves
 from tdray.analysis.cells.fields import Fields, find_fields
 from tdray.analysis.cells.grid_score import grid_score
 from tdray.analysis.cells.information import ShiftTest, shift_test, spatial_information
@@ -14,6 +14,8 @@ from tdray.core.arrays import Bools, Floats
 from tdray.recordings.frames import Frames
 from tdray.recordings.rate_maps import correlation, floors
 
+COMPACT = 0.25  # of the valid bins
+
 
 class Measured:
     """An epoch's maps, with what is measured of each cell."""
@@ -24,7 +26,10 @@ class Measured:
         self.test: ShiftTest = shift_test(frames, settings.shifts)
         self.tuned: Bools = self.test.p_value <= ALPHA
         # Imaged activity has no zero of its own, so it counts from its map's floor.
-        self._zero = floors(self.maps.rates, self.maps.well_sampled) if frames.imaged else 0.0
+        floor = floors(self.maps.rates, self.maps.well_sampled)
+        self._zero = floor if frames.imaged else 0.0
+        least = np.maximum(settings.field_rate, settings.field_contrast * floor)
+        self.has_fields: Bools = self.tuned & (frames.imaged | (self.maps.peak_rate >= least))
         self.binned, self.sigma = binned_rates(frames, self._zero), frames.settings.sigma
 
     def rates(self, bins: Bools) -> Floats:
@@ -36,10 +41,15 @@ class Measured:
         valid = self.maps.valid
         return spatial_information(self.rates(valid), self.maps.dwell[valid])
 
-    def grid_scores(self) -> Floats:
-        """Return [cell]: its grid score. That is NaN unless the arena is open and it is tuned."""
+    def grid_scores(self, fields: Fields) -> Floats:
+        """Return [cell]: the grid score of a tuned cell in an open field without walls, or NaN.
+
+        A cell with one compact field has none either: only noise would give it a lattice.
+        """
         scores, image = np.full(len(self.cells), np.nan), np.full(len(self.maps.valid), np.nan)
-        for cell in np.flatnonzero(self.tuned) if self.geometry.euclidean else ():
+        count, size = (np.bincount(fields.cell, each, len(scores)) for each in (None, fields.size))
+        lone = (count == 1) & (size < COMPACT * self.maps.valid.sum() * self.geometry.bin**2)
+        for cell in np.flatnonzero(self.tuned & ~lone) if self.geometry.euclidean else ():
             image[self.maps.valid] = self.maps.rates[:, cell]
             scores[cell] = grid_score(self.geometry.draw(image))
         return scores
@@ -52,7 +62,7 @@ class Measured:
 
     def fields(self) -> Fields:
         """Return the fields of the tuned cells."""
-        rates = np.where(self.tuned, self.maps.rates, np.nan)
+        rates = np.where(self.has_fields, self.maps.rates, np.nan)
         bins = np.flatnonzero(self.maps.valid)
         return find_fields(self.geometry, bins, rates, self.maps.well_sampled, self.settings)
 
@@ -66,22 +76,34 @@ class Change:
         self.well_sampled = earlier.well_sampled() & later.well_sampled()
         self.cells, *self._columns = np.intersect1d(earlier.cells, later.cells, return_indices=True)
 
-    def correlations(self) -> tuple[Floats, Floats]:
-        """Return each cell's correlation of its two maps, and each bin's of its two populations."""
-        one, other = (
-            epoch.rates(self.bins)[:, columns]
-            for epoch, columns in zip(self.epochs, self._columns, strict=True)
+    def correlations(self) -> tuple[Floats, Floats, Floats]:
+        """Return each cell's correlation of its two maps, and each bin's of its two populations.
+
+        The third is each bin's again, with every cell's rates as z-scores over both epochs.
+        """
+        own = zip(self.epochs, self._columns, strict=True)
+        rates = np.array([epoch.rates(self.bins)[:, columns] for epoch, columns in own])
+        count = np.maximum(1, (~np.isnan(rates)).sum(axis=(0, 1)))
+        scores = rates - np.nansum(rates, axis=(0, 1)) / count
+        spread = np.sqrt(np.nansum(scores**2, axis=(0, 1)) / count)
+        scores /= np.where(spread > 0, spread, np.nan)
+        return (
+            correlation(*rates),
+            correlation(*rates.swapaxes(1, 2)),
+            correlation(*scores.swapaxes(1, 2)),
         )
-        return correlation(one, other), correlation(one.T, other.T)
 
     def moves(self) -> Moves:
-        """Return the matched fields of the cells that are tuned in both epochs.
+        """Return the matched fields of the cells that have fields in both epochs.
 
         They are found afresh, in maps that are made alike and on the common bins: a field that one
         epoch's path cuts off would otherwise seem to move.
         """
         (earlier, later), (ones, others) = self.epochs, self._columns
-        geometry, both = earlier.geometry, np.flatnonzero(earlier.tuned[ones] & later.tuned[others])
+        geometry, both = (
+            earlier.geometry,
+            np.flatnonzero(earlier.has_fields[ones] & later.has_fields[others]),
+        )
         rates = [earlier.binned[:, ones[both]], later.binned[:, others[both]]]
         maps = smoothed_alike(geometry, earlier.sigma, rates, [e.maps.dwell for e in self.epochs])
         bins = np.flatnonzero(self.bins)
@@ -89,5 +111,5 @@ class Change:
             find_fields(geometry, bins, each[bins], self.well_sampled[bins], earlier.settings)
             for each in maps
         )
-        first, second, distance = matched(geometry, before, after)
-        return Moves(both[before.cell[first]], before.centre[first], after.centre[second], distance)
+        moves = Moves.of(geometry, before, after)
+        return moves._replace(cell=both[moves.cell])

@@ -15,6 +15,8 @@ from tdray.recordings.rate_maps import totals
 from tdray.recordings.selection.rules import LEAST_IMAGED
 from tdray.tasks.arena import Point
 
+DRAWS = 19  # the first of the test of no change
+
 
 def course_rows(
     reference: Frames,
@@ -46,10 +48,11 @@ def course_rows(
         endpoint = EffectScorer(states, chains, learning, controls.seed)
         [effect] = endpoint.effects([case.cells.maps])
         unchanged = endpoint.effects(case.null.baseline_maps(range(BASELINE_DRAWS)))
+        draws = endpoint.effects(case.null.maps(range(DRAWS)))
         row |= {
             "effect": effect,
             "null_mean": unchanged.mean(),
-            "null_spread": unchanged.std(ddof=1),
+            "null_spread": draws.std(ddof=1),
         }
         row["net_effect"] = effect - unchanged.mean()
     return {"course": rows}

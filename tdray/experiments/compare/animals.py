@@ -15,6 +15,7 @@ MEASURES = (
     *CORRELATIONS,
     "crossed_effect",
     "field_approach",
+    "old_site_approach",
 )
 # Over the comparisons that $ids lists. The maps' measures stand with the declared policy.
 ANIMAL_MEANS = f"""
@@ -24,8 +25,10 @@ ANIMAL_MEANS = f"""
         select comparison_id, true as "primary", map_change, {", ".join(CORRELATIONS)},
             (select net_effect from crossed x
                 where x.comparison_id = c.comparison_id and site = 'difference') as crossed_effect,
-            (select approach from approaches a where a.recording = c.recording and contrast
-                and rewards_of = epoch) as field_approach
+            (select net_approach from approaches a where a.recording = c.recording and contrast
+                and rewards_of = epoch) as field_approach,
+            (select net_approach from approaches a where a.recording = c.recording and contrast
+                and rewards_of = reference) as old_site_approach
         from comparisons c
     ) using (comparison_id, "primary")
     where protocol = 'controlled' and list_contains($ids, comparison_id)

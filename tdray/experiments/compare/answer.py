@@ -14,6 +14,7 @@ FEWEST_CELLS = math.ceil(-math.log2(ALPHA))  # whose exchanges can give p <= ALP
 CHANGED = "over these {} animals, the cells changed in a way that"
 SEEM_CHANGED = "in these {} animals, the cells seem to have changed in a way that"
 ONE_ANIMAL = "one animal cannot show whether cells change, in general, to help TD learning."
+GAINS = "Yes", "Probably"
 OPENINGS = {
     "Yes": f"{CHANGED} helps TD learning.",
     "No": f"{CHANGED} hinders TD learning.",
@@ -43,9 +44,14 @@ def paragraphs(found: Findings) -> Iterator[str]:
         yield f"{_agreement(net, without)} {_recordings(effects)}".strip()
         yield f"{_map_change(whole, compared)} {_shams(whole.get('beyond_sham'), net)}"
         if found.crossed:
-            yield _crossed(whole.get("crossed_effect"), found.crossed)
+            yield _crossed(whole.get("crossed_effect"), net, found.crossed)
         if "field_approach" in whole:
-            yield _approach(whole["field_approach"])
+            yield _approach(whole["field_approach"], whole.get("old_site_approach"))
+    contrasts = {
+        f"{r['pre_epoch']} to {r['post_epoch']}" for r in found.comparisons if "pre_epoch" in r
+    }
+    if contrasts - {"pre to post"}:
+        yield f"Pre and post are the epochs of the contrast: {some(sorted(contrasts))}."
     if thesis := [row for row in found.effects if row["protocol"] == "thesis"]:
         yield _thesis(thesis)
     if moved := [row for row in found.comparisons if row["reward_shift"]]:
@@ -203,7 +209,7 @@ def _imaging(comparisons: Records) -> str:
     )
 
 
-def _crossed(over_animals: Row | None, rows: Records) -> str:
+def _crossed(over_animals: Row | None, net: Row, rows: Records) -> str:
     unscored = [row["recording"] for row in rows if row["reason"]]
     note = f" The old site could not be scored in {some(unscored)}: see `crossed`." * bool(unscored)
     if over_animals is None:
@@ -216,6 +222,8 @@ def _crossed(over_animals: Row | None, rows: Records) -> str:
         "Probably": "The cells seem to have followed the reward.",
         "Not shown": "That does not show that cells follow the reward.",
     }.get(over_animals["verdict"], "The later cells suit the old site better than the new.")
+    if over_animals["verdict"] in GAINS and net["verdict"] not in GAINS:
+        finding = "No gain at the new site is shown, so the cells may only have left the old one."
     if over_animals["animals"] == 1:
         finding = "One animal cannot show whether cells, in general, follow the reward."
     return (
@@ -224,11 +232,21 @@ def _crossed(over_animals: Row | None, rows: Records) -> str:
     )
 
 
-def _approach(row: Row) -> str:
-    text = f"On average, fields came {row['mean']:+z.1f} cm nearer to a reward"
-    if row["low"] is None:
-        return f"{text}; the table `approaches` tests that in each recording."
-    return f"{text} ({row['low']:+z.1f} to {row['high']:+z.1f} over animals)."
+def _approach(new: Row, old: Row | None) -> str:
+    def quoted(row: Row) -> str:
+        interval = row["low"] is not None and f" ({row['low']:+z.1f} to {row['high']:+z.1f})"
+        return f"{row['mean']:+z.1f} cm{interval or ''}"
+
+    text = (
+        f"Fields came {quoted(new)} nearer to a reward, beyond sham sites and any shift that they "
+        "all share; the table `approaches` tests that in each recording."
+    )
+    if old is None:
+        return text
+    return (
+        f"{text} To the old site it is {quoted(old)}. Fields that only leave the old site come "
+        "nearer to the new one too, so these numbers alone do not tell the two apart."
+    )
 
 
 def _thesis(effects: Records) -> str:

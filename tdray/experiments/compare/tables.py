@@ -118,7 +118,7 @@ COURSE = _table(
     effect=REAL,
     null_mean=REAL,
     net_effect=REAL,
-    null_spread=REAL,  # the standard deviation that noise alone gives it, roughly
+    null_spread=REAL,  # the standard deviation of 19 null draws, which have no drift
     reason=TEXT,  # why it could not be scored
 )
 
@@ -185,7 +185,8 @@ ANIMALS = table(
     correlation_within=REAL,
     map_change=REAL,
     crossed_effect=(REAL, None),  # the net effect at the new reward site less that at the old
-    field_approach=(REAL, None),  # cm: how much nearer to the rewards the fields came
+    field_approach=(REAL, None),  # cm: the contrast's net_approach to the rewards
+    old_site_approach=(REAL, None),  # and where they moved, to their old sites
 )
 COHORT = table(
     "cohort",

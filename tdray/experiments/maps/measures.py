@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tdray.analysis.cells.approach import Moves, approach, sham_p_value
+from tdray.analysis.cells.approach import Moves, approach, bands, common_shift
 from tdray.analysis.cells.fields import reward_distances
 from tdray.analysis.cells.measures import Change, Measured
 from tdray.core.arrays import Floats
@@ -22,7 +22,7 @@ def cell_columns(measured: Measured, rewards: Sequence[Point]) -> tuple[Columns,
         "tuning_p_value": measured.test.p_value,
         "tuning_z_score": measured.test.z_score,
         "fields": np.bincount(fields.cell, minlength=len(measured.cells)),
-        "grid_score": measured.grid_scores(),
+        "grid_score": measured.grid_scores(fields),
     }
     return cells, geometry.columns(fields.bin) | {
         "cell": np.array(measured.cells, object)[fields.cell],
@@ -39,15 +39,19 @@ def change_columns(
     change: Change, reward_sets: Mapping[str, Sequence[Point]]
 ) -> Iterator[tuple[str, Columns]]:
     """Yield the tables of two epochs, and their columns. `reward_sets` are by their epoch."""
-    by_cell, by_bin = change.correlations()
+    by_cell, by_bin, scaled = change.correlations()
     moves = change.moves()
     yield "cell_changes", {"cell": change.cells.tolist(), "map_correlation": by_cell}
     whole = {"cells": len(change.cells), "common_bins": len(by_bin), "fields": len(moves.cell)}
     means = {"map_correlation": _mean(by_cell), "population_correlation": _mean(by_bin)}
-    yield "epoch_changes", whole | means | {"field_shift": _mean(moves.distance)}
+    means |= {"scaled_population_correlation": _mean(scaled), "field_shift": _mean(moves.distance)}
+    geometry = change.epochs[0].geometry
+    if geometry.directions is not None and len(moves.cell):
+        means["common_shift"] = common_shift(geometry, moves)
+    yield "epoch_changes", whole | means
     if not len(moves.cell):
         return
-    fields = dict(zip(("x", "y", "next_x", "next_y"), [*moves.start.T, *moves.end.T], strict=True))
+    fields = dict(zip(("x", "y", "next_x", "next_y"), np.hstack(list(moves.points)).T, strict=True))
     fields |= {"cell": change.cells[moves.cell].tolist(), "shift": moves.distance}
     if not reward_sets:
         yield "field_moves", fields
@@ -66,18 +70,20 @@ def _mean(values: Floats) -> float:
 
 def _approaches(change: Change, moves: Moves, rewards: Floats) -> Iterator[tuple[str, Columns]]:
     geometry = change.epochs[0].geometry
-    before, after = (reward_distances(geometry, each, rewards) for each in (moves.start, moves.end))
-    near = np.isfinite(before)  # walls may leave a field no way to any reward
-    before[~near] = after[~near] = np.nan
-    yield "field_moves", {"reward_distance": before, "approach": before - after}
-    if not near.any():
+    found = approach(geometry, moves, rewards, geometry.centres[change.well_sampled])
+    yield "field_moves", {"reward_distance": found.before, "approach": found.nearer}
+    if not (near := ~np.isnan(found.before)).any():
         return
-    found, nearer = approach(moves.cell[near], before[near], after[near]), (before - after)[near]
-    sites = geometry.centres[change.well_sampled]
-    sham = sham_p_value(geometry, moves, rewards, sites)
-    whole = {"cells": len(set(moves.cell[near])), "fields": len(nearer), "approach": nearer.mean()}
-    tests = {"p_value": max(found.p_value, sham), "exchange_p_value": found.p_value}
-    yield "approaches", whole | tests | {"median_approach": np.median(nearer)}
-    bands = {"nearest": found.edges[:-1], "furthest": found.edges[1:], "fields": found.fields}
-    null = dict(zip(("null_mean", "null_low", "null_high"), found.null, strict=True))
-    yield "approach_bands", bands | null | {"approach": found.mean}
+    cells, nearer = moves.cell[near], found.nearer[near]
+    whole = {"cells": len(set(cells)), "fields": len(nearer), "approach": nearer.mean()}
+    whole |= {"median_approach": np.median(nearer), "net_approach": found.net}
+    yield (
+        "approaches",
+        whole | {"p_value": found.p_value, "exchange_p_value": found.exchange_p_value},
+    )
+    edges, fields, means, null = bands(cells, found.before[near], nearer)
+    by_band = {"nearest": edges[:-1], "furthest": edges[1:], "fields": fields, "approach": means}
+    yield (
+        "approach_bands",
+        by_band | dict(zip(("null_mean", "null_low", "null_high"), null, strict=True)),
+    )

@@ -81,7 +81,7 @@ def _parts(recording: Loaded, measures: MeasureSettings) -> Iterator[tuple[str, 
         for table, columns in [*own, ("cell_fields", fields)]:
             yield table, {"epoch": epoch} | columns | more.get(table, {})
         for name, reference in references.items():
-            if name != epoch:
+            if name in list(recording.epochs)[:place]:
                 contrast = (name, epoch) == settings.compared
                 pair = {"reference": name, "epoch": epoch, "contrast": contrast}
                 change, sets = Change(reference, measured), settings.reward_sets(epoch, name)

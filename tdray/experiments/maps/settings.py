@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import pairwise
+from string import digits
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from pydantic import Field, field_validator, model_validator
 from tdray.core.arrays import Ints
 from tdray.core.errors import InputError
 from tdray.core.settings import Settings, optional, suggest
+from tdray.experiments.maps.summary import some
 from tdray.recordings.frames import Frames
 from tdray.recordings.misuse import refuse_track
 from tdray.recordings.rate_maps import valid_bins
@@ -74,6 +76,7 @@ class RecordingSettings(Settings):
                 raise ValueError(
                     f"contrast: there is no epoch {name!r}; {suggest(name, self._given)}"
                 )
+        self._check_order()
         for key in self._shared_keys:
             given = {name: set(getattr(e, key) or ()) for name, e in self._given.items()}
             for one, other in pairwise(filter(given.get, given)):
@@ -82,6 +85,24 @@ class RecordingSettings(Settings):
                         f"{one}.{key} and {other}.{key} differ; give one, which serves all"
                     )
         return self
+
+    def _check_order(self) -> None:
+        """The epochs are in the order of time, and the words pre and post keep their meaning."""
+        names, (first, last) = list(self._given), self.compared
+        if "" in names:
+            raise ValueError("epochs: each needs a name")
+        if names.index(first) > names.index(last):
+            raise ValueError(f"contrast: {last!r} is listed before {first!r}; name it first")
+        stems = {name.rstrip(digits) for name in names}
+        numbers = [int(name[len(name.rstrip(digits)) :][:18] or 0) for name in names]
+        if len(stems) == 1 and names == sorted(names) and numbers != sorted(numbers):
+            raise ValueError(f"epochs: {some(names)} are in the order of the alphabet, not of time")
+        for role, name in {"pre": first, "post": last}.items():
+            if role in names and role != name:
+                raise ValueError(
+                    f"epochs: the contrast is from {first!r} to {last!r}, so {role!r} would mean "
+                    "two things; list the epochs in the order of time, set `contrast`, or rename it"
+                )
 
     @property
     def _given(self) -> dict[str, Epoch]:

@@ -80,7 +80,7 @@ CELLS = _table(
     information=(REAL, None),  # Skaggs's, in bits per spike; times mean_rate it is bits a second
     tuning_p_value=(REAL, None),  # against circular shifts; a cell is "tuned" at 0.05 or less
     tuning_z_score=(REAL, None),
-    fields=(WHOLE, None),  # 0 unless it is tuned
+    fields=(WHOLE, None),  # 0 unless it is tuned, with a clear peak
     grid_score=(REAL, None),  # of a tuned cell in an open field without walls
 )
 OCCUPANCY = _table(
@@ -150,6 +150,8 @@ EPOCH_CHANGES = _change(
     population_correlation=REAL,  # over cells, averaged over bins
     fields=WHOLE,  # that are found in both
     field_shift=REAL,  # cm: the mean way that they moved
+    scaled_population_correlation=(REAL, None),  # with each cell's rates as z-scores
+    common_shift=(REAL, None),  # cm: on a track, their median move in the direction of travel
 )
 CELL_CHANGES = _change(
     "cell_changes", "The correlation of each cell's two maps.", cell=TEXT, map_correlation=REAL
@@ -177,6 +179,7 @@ APPROACHES = _change(
     median_approach=REAL,
     p_value=REAL,  # one-sided: the larger of the next and that against sham sites
     exchange_p_value=REAL,  # against exchanges of cells' epochs, which a shared drift rejects too
+    net_approach=(REAL, None),  # beyond the common shift and sham sites: the one to average
 )
 APPROACH_BANDS = _change(
     "approach_bands",

@@ -42,6 +42,12 @@ def test_a_wall_parts_two_fields():
     assert sorted(found.centre[:, 0] > 30) == [False, True]
 
 
+def test_a_field_that_a_tracks_end_cuts_off_is_marked():
+    line = Arena(shape="track", length=180).geometry
+    found = fields_of(line, (bump(line, (5, 0)) + 2 * bump(line, (90, 0))) * (line.directions == 0))
+    assert found.cut_off.tolist() == [False, True]
+
+
 def test_a_field_across_a_belts_seam_is_one_and_has_a_direction():
     belt = Arena(shape="track", length=180, loop=True).geometry
     found = fields_of(belt, bump(belt, (178, 0)) * (belt.directions == 1))

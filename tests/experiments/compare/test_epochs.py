@@ -54,7 +54,9 @@ def test_the_crossed_design_is_the_declared_endpoint_less_that_at_the_old_site(r
         sites["old"]["effect"]
     )
     assert results.table("animals")["crossed_effect"].drop_null().to_pylist() == [difference]
-    assert "Where the reward moved" in results.summary
+    summary = " ".join(results.summary.split())
+    for words in ("Where the reward moved", "To the old site it is", "contrast: before to after."):
+        assert words in summary
 
 
 def test_the_old_site_is_the_new_one_of_the_contrast_run_backward(results):
@@ -68,6 +70,8 @@ def test_the_course_holds_the_contrast_and_names_what_it_cannot_score(results):
     course = by("epoch", results.sql("from course where rewards_of = 'after'"))
     [declared] = results.sql('select net_effect from effects where "primary"')[0].to_pylist()
     assert course["after"]["net_effect"] == pytest.approx(declared)
+    draws = results.sql("select stddev(effect) from null_draws where policy = 'post'")[0][0].as_py()
+    assert course["after"]["null_spread"] == pytest.approx(draws)
     assert abs(course["early"]["net_effect"]) < 3 * course["early"]["null_spread"]
     assert "no cell fires in both" in course["mute"]["reason"]
     assert results.sql("select epoch from course where rewards_of != 'after'")[0].to_pylist() == [

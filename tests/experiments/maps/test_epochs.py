@@ -89,6 +89,22 @@ def test_fields_approach_the_new_reward_and_not_the_old(results):
     assert p_new <= 0.05 < p_old
 
 
+def test_a_fast_cell_with_a_ripple_has_no_fields_and_cannot_hide_remapping():
+    epochs = {"pre": epoch(0, 0), "post": epoch(1, 0)}
+    spikes = epochs["post"]["spikes"]
+    spikes |= {f"c{n}": train for n, train in enumerate([spikes[f"c{7 - n}"] for n in range(8)])}
+    for each in epochs.values():
+        ripple = field(TIME, each["position"][:, 1:], (45, 45), width=15, peak=60)
+        each["spikes"]["fast"] = np.sort(np.r_[np.arange(0, TIME[-1], 0.01), ripple])
+    tables = tdray.measure_cells(epochs, arena=ARENA, measures={"shifts": 100})
+    fast = [row for row in tables["cells"].to_pylist() if row["cell"] == "fast"]
+    assert [(row["tuning_p_value"], row["fields"]) for row in fast] == [(0.01, 0)] * 2
+    [change] = tables["epoch_changes"].to_pylist()
+    assert change["population_correlation"] > 0.9 > 0.3 > change["scaled_population_correlation"]
+    scored = {row["cell"] for row in tables["cells"].to_pylist() if row["grid_score"] is not None}
+    assert scored <= {"fast", "untuned"}  # one compact field has no lattice
+
+
 def test_the_call_gives_the_jobs_tables(results):
     given = job()
     tables = tdray.measure_cells(given["recording"], arena=ARENA, measures=given["measures"])
@@ -120,6 +136,10 @@ def test_another_order_of_the_epochs_is_another_recording(results):
         ({"contrast": ["z"]}, "two different epochs"),
         ({"pre": epoch(0, 0)}, "either `epochs`, or `pre`"),
         ({"epochs": None}, "`pre` is missing"),
+        ({"contrast": ["a", "z"]}, "'z' is listed before 'a'"),
+        ({"epochs": dict.fromkeys(["post", "pre"], epoch(0, 0))}, "'pre' would mean two things"),
+        ({"epochs": dict.fromkeys(["d1", "d10", "d2"], epoch(0, 0))}, "order of the alphabet"),
+        ({"epochs": {"": epoch(0, 0)}}, "each needs a name"),
         ({"epochs": {}}, "epochs"),
         ({"epochs": {1: epoch(0, 0) | {"rewards": [[500, 1]]}}}, "'r', 1: rewards: .* outside"),
         (

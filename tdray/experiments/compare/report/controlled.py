@@ -23,7 +23,8 @@ MEASURES = {
     "net_speed_effect": "its part in the speed",
     "map_change": "fall in map correlation",
     "crossed_effect": "new less old site",
-    "field_approach": "fields' approach (cm)",
+    "field_approach": "fields' net approach (cm)",
+    "old_site_approach": "the same to the old site",
 }
 _POLICY_ORDER = "list_position(['post', 'pre', 'random'], policy)"
 

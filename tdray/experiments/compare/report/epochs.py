@@ -81,7 +81,7 @@ def _course(recordings: Recordings) -> Iterator[Block]:
         "course",
         figure,
         "Each epoch's cells against those of the contrast's first (open), under that epoch's own "
-        "policy. Bars are twice the spread that noise alone gives, without drift. Only the "
+        "policy. Bars are twice the spread of the null draws, which have no drift. Only the "
         "contrast is tested.",
     )
     yield from left_out(len(names) - MAX_PANELS, "recording")

@@ -17,7 +17,7 @@ MAX_PANELS = 12
 MAX_TICKS = 10
 CORRELATIONS = (
     ("map_correlation", "maps", BLUE),
-    ("population_correlation", "population vectors", RED),
+    ("scaled_population_correlation", "z-scored populations", RED),
 )
 TUNED = f"tuning_p_value <= {ALPHA}"
 
@@ -108,11 +108,13 @@ def _changes(recordings: Recordings) -> Iterator[Block]:
         """select recording, reference, epoch, cells, common_bins as "bins in both",
             round(map_correlation, 2) as "map correlation",
             round(population_correlation, 2) as "population vector correlation",
+            round(scaled_population_correlation, 2) as "the same of z-scores",
             fields as "fields in both", round(field_shift, 1) as "their shift (cm)"
         from epoch_changes""",
         "Each epoch against the one before it, and against the first of the contrast. Maps are "
         "correlated over bins and averaged over cells, and population vectors the other way round. "
-        "Noise lowers both: the cells' split-half reliabilities say by about how much.",
+        "One fast cell can hold the vectors' correlation near 1, but not that of their z-scores. "
+        "Noise lowers all: the cells' split-half reliabilities say by about how much.",
         f"{BY_EPOCH}, reference",
     )
     many = {name: own for name, own in epochs_of(recordings).items() if len(own) > 2}
@@ -170,10 +172,12 @@ def _approaches(recordings: Recordings) -> Iterator[Block]:
     yield from recordings.grid(
         """select recording, reference, epoch, rewards_of, cells, fields,
             round(approach, 1) as "mean (cm)", round(median_approach, 1) as "median (cm)",
+            round(net_approach, 1) as "net (cm)",
             round(p_value, 4) as p, round(exchange_p_value, 4) as "p against exchanges alone"
         from approaches""",
         "The one-sided p also needs the rewards to draw fields more than sham sites do, since "
-        "cells may drift together. It is not corrected for the number of rows.",
+        "cells may drift together, and on a track it leaves out the shift that all fields share. "
+        "So does the net approach. No p is corrected for the number of rows.",
         order,
     )
 

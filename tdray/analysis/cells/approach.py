@@ -47,7 +47,10 @@ class Moves(NamedTuple):
             ones, others = (np.flatnonzero(each.cell == cell) for each in (earlier, later))
             ways = geometry.distance(earlier.centre[ones], later.centre[others])
             if (facing := geometry.directions) is not None:
-                alike = facing[earlier.bin[ones], None] == facing[later.bin[others]]
+                # Not by the directions' names, which change where two edges meet head on.
+                ruler, bins = geometry.ruler(earlier.bin[ones]), later.bin[others]
+                centres = geometry.centres[bins]
+                alike = ruler.to(centres, facing[bins]) <= ruler.to(centres) + TIE
                 ways = np.where(alike, ways, np.inf)
             for one, other in enumerate(ways.argmin(axis=1)):
                 whole = not (earlier.cut_off[ones[one]] or later.cut_off[others[other]])

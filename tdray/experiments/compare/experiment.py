@@ -93,6 +93,8 @@ class CompareExperiment(Experiment):
             case = Case(pair, job.td, job.compare)
             try:
                 rows = gathered(case, (yield self._calls(session, settings, case)))
+                empty = self._loaded[settings.name].empty
+                rows["course"] += [{"epoch": e, "reason": why} for e, why in empty.items()]
             except CallError as error:
                 outcome = {"status": "failed", "reason": str(error)}
             outcome["seconds"] = checkpoint.seconds
@@ -111,7 +113,7 @@ class CompareExperiment(Experiment):
         shared = share(case)
         calls: list[Call] = [(function, shared, *arguments) for function, arguments in items]
         epochs, (first, last) = self._loaded[settings.name].epochs, settings.compared
-        if len(epochs) > 2 and "controlled" in job.protocol:
+        if len(settings.named_epochs) > 2 and "controlled" in job.protocol:
             reference = share(epochs[first])
             for name in (name for name in epochs if name != first):
                 sets = settings.reward_sets(last, name)

@@ -67,8 +67,8 @@ def _from_the_same_files(epochs: list[_Epoch]) -> Iterator[tuple[_Epoch, _Epoch]
 def _with_the_same_spikes(epochs: list[_Epoch]) -> Iterator[tuple[_Epoch, _Epoch]]:
     """Finds a copy too, in another format, on another clock or with other names for its cells."""
     marks = [epoch.marks for epoch in epochs]
-    owners = np.repeat(np.arange(len(epochs)), [len(each) for each in marks])
-    numbers = np.unique(np.concatenate(marks), return_inverse=True)[1]
+    owners = np.repeat(np.arange(len(epochs)), np.array([len(each) for each in marks], int))
+    numbers = np.unique(np.concatenate([np.zeros(0, np.uint64), *marks]), return_inverse=True)[1]
     shape = len(epochs), len(numbers)
     held = sparse.csr_array((np.ones(len(numbers)), (owners, numbers)), shape=shape)
     in_both = sparse.triu(held @ held.T, 1) >= SHARED_RUNS

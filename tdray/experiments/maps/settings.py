@@ -17,7 +17,7 @@ from tdray.recordings.frames import Frames
 from tdray.recordings.misuse import refuse_track
 from tdray.recordings.rate_maps import valid_bins
 from tdray.recordings.readers.epoch import EpochSettings
-from tdray.recordings.recording import Recording
+from tdray.recordings.recording import EmptyEpochError, Recording
 from tdray.recordings.selection.registration import Registration
 from tdray.recordings.selection.roster import Roster, roster_of
 from tdray.recordings.selection.rules import chosen_frames
@@ -154,6 +154,7 @@ class Loaded(NamedTuple):
     epochs: dict[str, Frames]  # with their cells in one order; compared epochs have the same
     marks: dict[str, Ints]  # of the compared epochs' cells, to find repeats by
     roster: Roster
+    empty: dict[str, str]  # why each epoch outside a comparison's contrast has no maps
 
 
 def load(
@@ -169,6 +170,7 @@ def load(
     """
     where, files = "", settings.named_epochs
     compared = settings.compared if for_comparison else ()
+    epochs, empty, visited = dict[str, Frames](), {}, np.zeros_like(arena.geometry.inside)
 
     def read_epoch(epoch: str) -> Recording:
         nonlocal where
@@ -183,6 +185,7 @@ def load(
         where = f", {epoch}"
         recording = read_epoch(epoch) if epoch in put_off else read[epoch]
         frames = roster.frames(epoch, recording, arena.geometry, maps)
+        visited[valid_bins(frames)] = True
         where = ""
         return frames
 
@@ -198,15 +201,18 @@ def load(
                 put_off.add(epoch)
         where = ""
         roster = roster_of(read, files, settings.registration)
-        epochs = chosen_frames(roster, frames_of, compared)
-        marks, visited = {}, np.zeros_like(arena.geometry.inside)
-        for epoch, frames in epochs.items():
-            where = f", {epoch}"
-            if epoch in compared:
-                trains = trains_of(read[epoch], roster.ids[epoch].values())
-                marks[epoch] = spike_marks(trains, frames)
-            visited |= valid_bins(frames)
-        where = ""
+        while not epochs:
+            try:
+                epochs = chosen_frames(roster, frames_of, compared)
+            except EmptyEpochError as error:
+                if not compared or (epoch := where.removeprefix(", ")) in ("", *compared):
+                    raise
+                empty[epoch], where = str(error), ""
+                del roster.ids[epoch]
+        marks = {
+            epoch: spike_marks(trains_of(read[epoch], roster.ids[epoch].values()), epochs[epoch])
+            for epoch in compared
+        }
         if not arena.open:
             refuse_track(list(epochs.values()))
         for epoch, rewards in settings.reward_sets(*files).items():
@@ -216,4 +222,4 @@ def load(
     except InputError as error:
         where = "" if called and len(files) == 1 else where
         raise type(error)(f"{called or f'recording {settings.name!r}'}{where}: {error}") from error
-    return Loaded(settings, epochs, marks, roster)
+    return Loaded(settings, epochs, marks, roster, empty)

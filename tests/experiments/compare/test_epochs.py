@@ -28,6 +28,8 @@ def epoch(name, window, **keys):
 EPOCHS = {
     "early": epoch("pre", [0, 240], rewards=OLD),
     "before": epoch("pre", [240, 480], rewards=OLD),
+    "asleep": epoch("post", [0, 240])
+    | {"position": {"time": np.arange(9e3) / 40, "x": np.full(9000, 5.0)}},
     "after": epoch("post", [0, 240]),
     "mute": epoch("post", [240, 480]) | {"spikes": {"other": np.arange(250, 470, 0.37)}},
 }
@@ -73,6 +75,7 @@ def test_the_course_holds_the_contrast_and_names_what_it_cannot_score(results):
     draws = results.sql("select stddev(effect) from null_draws where policy = 'post'")[0][0].as_py()
     assert course["after"]["null_spread"] == pytest.approx(draws)
     assert abs(course["early"]["net_effect"]) < 3 * course["early"]["null_spread"]
+    assert "no frame is left" in by("epoch", results.table("course"))["asleep"]["reason"]
     assert "no cell fires in both" in course["mute"]["reason"]
     assert results.sql("select epoch from course where rewards_of != 'after'")[0].to_pylist() == [
         "early"
@@ -100,3 +103,9 @@ def test_rewards_that_are_only_listed_again_have_not_moved():
         ).crossed
         == {}
     )
+
+
+def test_a_job_whose_every_recording_is_empty_is_refused():
+    recording = {"name": "r", "rewards": NEW, "pre": EPOCHS["before"], "post": EPOCHS["asleep"]}
+    with pytest.raises(tdray.InputError, match="no recording can be compared"):
+        tdray.load_job({"kind": "compare", "recording": [recording]} | SECTIONS).plan()

@@ -22,7 +22,7 @@ def sections(recordings: Recordings) -> Iterator[Section]:
     """Yield the sections for which there are rows."""
     if len(recordings.table("from crossed")):
         yield Section("The crossed design: old and new reward sites", _crossed(recordings))
-    if len(recordings.table("from course")):
+    if len(recordings.table("from course where cells >= 0")):  # an empty epoch has no count
         yield Section("The course over the epochs", _course(recordings))
 
 
@@ -56,7 +56,7 @@ def _crossed(recordings: Recordings) -> Iterator[Block]:
 
 def _course(recordings: Recordings) -> Iterator[Block]:
     query = "from course natural join (select recording, pre_epoch, post_epoch from comparisons)"
-    rows, epochs = recordings.arrays(query, BY_EPOCH), epochs_of(recordings)
+    rows, epochs = recordings.arrays(f"{query} where cells >= 0", BY_EPOCH), epochs_of(recordings)
     names = list(dict.fromkeys(rows["recording"]))
     figure, axes = panels(min(len(names), MAX_PANELS), size=(3.0, 2.0))
     declared = rows["rewards_of"] == rows["post_epoch"]

@@ -138,6 +138,10 @@ class Geometry(ABC):
         A frame is `linked` if the animal really went from it to the next.
         """
 
+    def leaps(self, places: Floats, linked: Bools, subset: Bools) -> Ints:
+        """Return [(from, to), leap]: the bins between which the animal was regularly carried."""
+        return np.zeros((2, 0), np.intp)
+
     @abstractmethod
     def smooth_moves(self, counts: Floats, sigma: float) -> Floats:
         """Return `counts` [bin, move], shared with the bins nearby. `sigma` is in bins."""

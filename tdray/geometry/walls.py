@@ -15,8 +15,9 @@ MAX_WALLS = 50
 MAX_BINS_BY_WALLS = 5_000_000
 CLEARANCE = 0.01  # cm: a shortest way passes a wall's end so closely, and a point so near is in it
 ENCLOSED = 0.1  # of the largest room: a smaller one, walled in all round, is a block's inside
-THROUGH = 5.0  # cm either side of a wall, and from its ends: a pass that no leaning head makes
-MAX_PASSES = 10
+# A pass through a wall is this far from its ends, and a second before or after it as far from it.
+THROUGH, BEYOND = 5.0, 2.0  # cm; and at the other time at least BEYOND on its far side
+MAX_PASSES = 100  # times maps.max_outside
 
 
 def _side(start: Any, end: Any, points: Any) -> Any:
@@ -124,11 +125,14 @@ class Walled(OpenField):
                 max=len(time) - 1
             )
             before, after = _side(wall[0], wall[1], points[around]) / length
-            passes = (before * after < 0) & (np.minimum(abs(before), abs(after)) > THROUGH)
-            if passes.sum() > MAX_PASSES:
+            passes = (before * after < 0) & (
+                np.sort(np.abs([before, after]).T) > [BEYOND, THROUGH]
+            ).all(axis=1)
+            if passes.sum() > MAX_PASSES * max_outside:
                 return (
                     f"the path runs through the wall {wall.tolist()} {passes.sum():,} times; check "
-                    "arena.walls, and that the positions' y points the same way"
+                    "arena.walls, and that the positions' y points the same way. If the head only "
+                    "leans over it, raise maps.max_outside"
                 )
         return None
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy import sparse
 
-from tdray.core.arrays import Bools, Floats, Sparse
+from tdray.core.arrays import Bools, Floats, Ints, Sparse
 from tdray.geometry import kernel
 from tdray.geometry.open_field import MOVES, OpenField
 from tdray.recordings.frames import Frames
@@ -14,6 +14,7 @@ from tdray.tasks.states import States
 
 UNSEEN_MOVE = 0.02  # of the mean weight of a move: what any move gets, so that none is impossible
 BALANCING_ROUNDS = 200
+TURNING = 30.0  # cm: how much further a state may be, for facing the right way
 
 
 def move_weights(frames: Frames, subset: Bools | None = None) -> Floats:
@@ -27,6 +28,12 @@ def crossings(frames: Frames, subset: Bools | None = None) -> Floats:
     """Return [bin, move]: how often the animal left each bin for each neighbour."""
     subset = np.ones_like(frames.linked) if subset is None else subset
     return frames.geometry.count_moves(frames.place, frames.linked, frames.kept, subset)
+
+
+def leaps_of(frames: Frames, subset: Bools | None = None) -> Ints:
+    """Return [(from, to), leap]: the bins of each return to a track's start, and the like."""
+    subset = np.ones_like(frames.linked) if subset is None else subset
+    return frames.geometry.leaps(frames.place, frames.linked, subset)
 
 
 def _triweight(frames: Frames, subset: Bools | None) -> Floats:
@@ -67,14 +74,44 @@ def move_chances(weights: Floats, states: States) -> Floats:
     return np.asarray(evidence / np.where(total > 0, total, 1))
 
 
-def behaviour_chain(weights: Floats, states: States) -> Sparse:
-    """Return the transition matrix. Only a state without any neighbour stays put."""
-    chances = move_chances(weights, states)
-    barred = 1.0 * (states.neighbours() < 0)
-    return walk(states, np.where(chances.any(axis=1, keepdims=True), chances, barred))
+def behaviour_chain(weights: Floats, states: States, leaps: Ints | None = None) -> Sparse:
+    """Return the transition matrix. Only a state without any neighbour or leap stays put."""
+    chances, barred = move_chances(weights, states), states.neighbours() < 0
+    stuck: Bools = chances.sum(axis=1) == 0
+    chain = walk(states, np.where(stuck[:, None], barred, chances))
+    if leaps is None or not leaps.size:
+        return chain
+    made = _leap_counts(leaps, states, stuck)
+    others = (weights[states.bins] * ~barred).sum(axis=1)
+    others = np.where(made.sum(axis=1) > 0, others, 1)
+    total = others + made.sum(axis=1)
+    return sparse.csr_array(
+        sparse.diags_array(1 / total) @ (sparse.diags_array(others) @ chain + made)
+    )
 
 
-def balanced_chain(weights: Floats, states: States) -> Sparse:
+def recorded_chain(frames: Frames, states: States) -> Sparse:
+    """Return the `behaviour_chain` of a whole epoch."""
+    return behaviour_chain(move_weights(frames), states, leaps_of(frames))
+
+
+def _leap_counts(leaps: Ints, states: States, stuck: Bools) -> Sparse:
+    """[state, state]. A leap joins the states nearest to its ends, if it can in their directions.
+
+    A state that is `stuck` without one of its own takes them all.
+    """
+    geometry, bins = states.in_arena, leaps.ravel()
+    assert geometry.directions is not None
+    ruler, points = geometry.ruler(states.bins), geometry.centres[bins]
+    ways = np.minimum(ruler.to(points, geometry.directions[bins]), ruler.to(points) + TURNING)
+    source, target = ways.argmin(axis=0).reshape(2, -1)
+    lacking = np.setdiff1d(np.flatnonzero(stuck), source)
+    ends = np.r_[source, lacking.repeat(len(target))], np.tile(target, 1 + len(lacking))
+    counts = np.r_[np.ones(len(source)), np.full(len(lacking) * len(target), 1 / len(target))]
+    return sparse.csr_array((counts, ends), shape=(len(states),) * 2)
+
+
+def balanced_chain(weights: Floats, states: States, leaps: Ints | None = None) -> Sparse:
     """Return `behaviour_chain`, adjusted to go where the animal went, and as often.
 
     A path leaves each bin as often as it enters it. A chain from little data does not: it has
@@ -84,8 +121,10 @@ def balanced_chain(weights: Floats, states: States) -> Sparse:
     own = weights[states.bins] * ((prior > 0) | (states.neighbours() >= 0))
     weights[states.bins] = own = own + UNSEEN_MOVE * (own[prior > 0].mean() or 1) * prior
     passes = own.sum(axis=1)
-    flows = sparse.coo_array(behaviour_chain(weights, states))
+    if leaps is not None and leaps.size:
+        passes += _leap_counts(leaps, states, np.zeros(len(states), bool)).sum(axis=1)
+    flows = sparse.coo_array(behaviour_chain(weights, states, leaps))
     for ends in (flows.row, flows.col) * BALANCING_ROUNDS:
-        flows.data *= (passes / np.bincount(ends, flows.data, len(passes)))[ends]
+        flows.data *= passes[ends] / np.bincount(ends, flows.data)[ends]
     flows.data /= np.bincount(flows.row, flows.data)[flows.row]
     return sparse.csr_array(flows)

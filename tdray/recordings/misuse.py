@@ -17,11 +17,12 @@ WIDE = 5  # squares: where the beaten path holds a block as wide, it is no corri
 MAX_WIDE, MIN_ALIGNMENT, MIN_PASSES = 0.1, 0.57, 4.0
 
 
-def corridor_measures(frames: Frames) -> tuple[float, float, float]:
-    """Return three measures of the squares in which the animal ran BEATEN of its distance.
+def corridor_measures(frames: Frames) -> tuple[float, float, float, float]:
+    """Return four measures of the squares in which the animal ran BEATEN of its distance.
 
     They are the share of those squares that lie in wide ground, how well the runs through each keep
-    to one axis (from 0 to 1), and the number of runs through the median one.
+    to one axis (from 0 to 1), the number of runs through the median one, and how open the rest is:
+    the share of all the squares run through that lie in ground twice as wide.
     """
     field, movement = frames.geometry, Movement.of(frames)
     squares = field.rebinned(max(SQUARE, (field.high - field.low).max() / MAX_SQUARES))
@@ -33,15 +34,17 @@ def corridor_measures(frames: Frames) -> tuple[float, float, float]:
     wide = ndimage.binary_opening(beaten.reshape(squares.shape), np.ones((WIDE, WIDE)))
     axes = (np.bincount(square, steps * f(2 * movement.heading), count) for f in (np.cos, np.sin))
     alignment = np.hypot(*axes)[beaten].sum() / max(run[beaten].sum(), 1e-9)
-    return wide.sum() / beaten.sum(), alignment, float(np.median(run[beaten])) / squares.bin
+    passed = ndimage.binary_closing(np.pad(run.reshape(squares.shape) > 0, 1))
+    roomy = ndimage.binary_opening(passed, np.ones((2 * WIDE, 2 * WIDE))).sum() / passed.sum()
+    return wide.sum() / beaten.sum(), alignment, float(np.median(run[beaten])) / squares.bin, roomy
 
 
 def refuse_track(epochs: Sequence[Frames]) -> None:
     """Refuse an open field in which every epoch's path runs to and fro in narrow corridors."""
-    if not isinstance(epochs[0].geometry, OpenField) or not epochs[0].geometry.euclidean:
+    if not isinstance(epochs[0].geometry, OpenField):
         return
-    for wide, alignment, passes in map(corridor_measures, epochs):
-        if wide > MAX_WIDE or alignment < MIN_ALIGNMENT or passes < MIN_PASSES:
+    for wide, alignment, passes, roomy in map(corridor_measures, epochs):
+        if max(wide, roomy) > MAX_WIDE or alignment < MIN_ALIGNMENT or passes < MIN_PASSES:
             return
     raise InputError(
         "the path keeps to narrow corridors, as on a track or in a maze, but the arena is an open "

@@ -10,7 +10,7 @@ from pydantic import Field, PrivateAttr, ValidationError, model_validator
 from tdray.core.arrays import Floats
 from tdray.core.errors import InputError
 from tdray.features.base import FeatureSettings
-from tdray.recordings.behaviour import behaviour_chain, move_weights
+from tdray.recordings.behaviour import recorded_chain
 from tdray.recordings.frames import clean
 from tdray.recordings.misuse import refuse_track
 from tdray.recordings.peaks import peak_scaled, peak_states
@@ -59,7 +59,7 @@ class RecordingTask(EpochSettings, TaskSettings):
             refuse_track([frames])
         states = arena.states(valid_bins(frames), self.rewards)
         if self.policy == "recorded":
-            transitions = behaviour_chain(move_weights(frames), states)
+            transitions = recorded_chain(frames, states)
         else:
             transitions = POLICIES[self.policy](states)
         visits = Chain.in_arena(states, transitions).process(self.default_episode_length).visits

@@ -42,6 +42,7 @@ def epoch_of(recording):
         (gridworld(TRACK | {"edges": [[0, 1]]}), r"in 2 pieces.* nodes \[2\]"),
         (gridworld(TRACK | {"edges": [[0, 1], [1, 0], [1, 2]]}), "given twice"),
         (gridworld(TRACK | {"edges": [[0, 1], [1, 1], [1, 2]]}), "has no length"),
+        (gridworld(TRACK | {"nodes": [[0, 0], [9, 0], [9, 9], [0, 0]]}), "with loop = true"),
         (gridworld(TRACK | {"length": 100}), "either `length`"),
         (gridworld({"shape": "track"}), "either `length`"),
         (gridworld({"shape": "track", "length": 1e9}), "more than 4,000 bins"),

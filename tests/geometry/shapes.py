@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tdray.recordings.behaviour import behaviour_chain, move_weights
+from tdray.recordings.behaviour import recorded_chain
 from tdray.recordings.frames import clean
 from tdray.recordings.rate_maps import map_sums, valid_bins
 from tdray.recordings.settings import MapSettings
@@ -40,4 +40,4 @@ def maps_of(frames):
 
 def chain_of(frames):
     states = States.of(frames.geometry, valid_bins(frames))
-    return states, behaviour_chain(move_weights(frames), states)
+    return states, recorded_chain(frames, states)

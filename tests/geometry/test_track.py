@@ -1,4 +1,5 @@
 import pickle
+from types import SimpleNamespace
 
 import jax
 import networkx as nx
@@ -7,10 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tdray.analysis.cells.approach import Moves
 from tdray.analysis.remapping.shams import sham_sites
 from tdray.core.errors import InputError
 from tdray.features.place import Place
-from tdray.recordings.behaviour import balanced_chain, crossings, move_weights
+from tdray.recordings.behaviour import balanced_chain, crossings, leaps_of, move_weights
 from tdray.recordings.movement import Movement, with_matched_occupancy
 from tdray.tasks.arena import Arena
 from tdray.tasks.gridworld import Gridworld
@@ -109,8 +111,50 @@ def test_a_corridors_leap_is_a_move_that_nothing_is_smoothed_across(way, pause):
     assert frames.tally["frames_jump"] == frames.tally["frames_slow"] == 0
     assert np.nanmax(maps_of(frames)[:90]) == 0
     states, chain = chain_of(frames)
-    for each in (chain, balanced_chain(move_weights(frames), states)):
+    for each in (chain, balanced_chain(move_weights(frames), states, leaps_of(frames))):
         np.testing.assert_allclose(each.toarray(), np.roll(np.eye(len(states)), way, 1), atol=0.01)
+
+
+def test_an_animal_that_is_carried_back_to_the_start_leaps_there():
+    maze = Arena(
+        shape="track", nodes=[[0, 0], [0, 90], [-45, 90], [45, 90]], edges=[[0, 1], [1, 2], [1, 3]]
+    )
+    trials = [through([[0, 0], [0, 90], [side, 90]])[1] for side in (-45, 45, 45) * 3]
+    points = np.vstack([part for trial in trials for part in (trial, np.full((50, 2), np.nan))])
+    frames = cleaned(maze, 0.04 * np.arange(len(points)), points)
+    states, chain = chain_of(frames)
+    start, left, right = states.nearest(np.array([[0, 0], [-45, 90], [45, 90]]))
+    for each in (chain, balanced_chain(move_weights(frames), states, leaps_of(frames))):
+        assert nx.is_strongly_connected(nx.DiGraph(each))
+        np.testing.assert_allclose(each.toarray()[[left, right], start], 1)
+
+
+def test_a_corridor_that_is_declared_too_long_keeps_its_leap():
+    frames = cleaned(Arena(shape="track", length=400), LAPS[0], LAPS[1] % 180)
+    assert frames.linked[:-1].all()
+    assert nx.is_strongly_connected(nx.DiGraph(chain_of(frames)[1]))
+
+
+def test_a_belt_that_was_resampled_across_its_seam_is_taken():
+    time, run = LAPS
+    frames = cleaned(BELT, time, np.interp(time + 0.02, time, run[:, 0] % 180)[:, None])
+    assert len(chain_of(frames)[0]) == 60
+
+
+@pytest.mark.parametrize("second_edge", [[1, 2], [2, 1]])
+def test_fields_are_matched_however_the_edges_are_written(second_edge):
+    track = Arena(shape="track", nodes=[[0, 0], [90, 0], [180, 0]], edges=[[0, 1], second_edge])
+
+    def field(x, rightward):
+        centre = np.array([[x, 0.0]])
+        backward = (x > 90 and second_edge == [2, 1]) == rightward
+        bins = track.geometry.bins_under(centre)[:, int(backward)]
+        return SimpleNamespace(cell=np.zeros(1), centre=centre, bin=bins, cut_off=[False])
+
+    assert Moves.of(track.geometry, field(84, True), field(96, True)).distance == pytest.approx(
+        [12]
+    )
+    assert not len(Moves.of(track.geometry, field(60, True), field(120, False)).distance)
 
 
 def test_a_glitch_and_an_untracked_run_are_no_leaps():
@@ -236,13 +280,18 @@ def test_a_track_pickles_small_and_draws_every_bin():
     [
         (W_MAZE, ALTERNATION[1][:1800] / 0.3, r"100% of the frames lie more than arena.margin"),
         (W_MAZE, LAPS[1], "has x alone"),
+        (Arena(shape="track", nodes=W_NODES), ALTERNATION[1], "6 times where no edge leads"),
+        (W_MAZE, ALTERNATION[1] * [1, -1] + [0, 167], "times where no edge leads"),
+        (Arena(shape="track", length=165), TO_AND_FRO[1], "past an end of the track, by up to 15"),
+        (LINE, LAPS[1], "set arena.loop = true"),
+        (BELT, LAPS[1] * 10, "the belt runs at 250 cm/s"),
         (LINE, ALTERNATION[1][:1800], "give arena.nodes"),
         (LINE, LAPS[1] % 180 * 10, "x = 1\\d to 17\\d\\d, and the track x = 0 to 180"),
         (LINE, LAPS[1] % 180 / 100, "look like metres"),
         (BELT, LAPS[1] % 150, "starts again after 149 cm"),
-        (BELT, LAPS[1] % 180 * 10, "starts again after 1790 cm"),
+        (BELT, LAPS[1] % 180 * 10, "starts again after 179. cm"),
     ],
 )
 def test_a_path_that_is_not_on_the_track_is_refused(arena, points, message):
     with pytest.raises(InputError, match=message):
-        cleaned(arena, LAPS[0][: len(points)], points)
+        cleaned(arena, 0.04 * np.arange(len(points)), points)

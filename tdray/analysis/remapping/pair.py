@@ -8,7 +8,7 @@ import numpy as np
 from tdray.analysis.remapping.settings import EPOCHS, Controls, PolicyName
 from tdray.core.arrays import Bools, Ints, Sparse
 from tdray.geometry import kernel
-from tdray.recordings.behaviour import balanced_chain, move_weights
+from tdray.recordings.behaviour import balanced_chain, leaps_of, move_weights
 from tdray.recordings.frames import Frames
 from tdray.recordings.imaging.background import without_background
 from tdray.recordings.imaging.decay import measured_decays
@@ -120,8 +120,8 @@ class Pair:
         if policy == "random":
             return random_policy(self.states)
         epoch = EPOCHS.index(policy)
-        weights = move_weights(self.frames[epoch], self.blocks[epoch] % 2 != fold)
-        return balanced_chain(weights, self.states)
+        frames, other = self.frames[epoch], self.blocks[epoch] % 2 != fold
+        return balanced_chain(move_weights(frames, other), self.states, leaps_of(frames, other))
 
 
 def rewarded_states(rewards: Sequence[Point], valid: Bools, frames: Frames) -> tuple[States, float]:

@@ -15,7 +15,7 @@ from tdray.analysis.remapping.pair import Pair, rewarded_states
 from tdray.analysis.remapping.settings import EPOCHS, POLICIES, PolicyName
 from tdray.core.arrays import Bools, Floats, Ints
 from tdray.core.power import power
-from tdray.recordings.behaviour import behaviour_chain, move_weights
+from tdray.recordings.behaviour import recorded_chain
 from tdray.recordings.frames import Frames
 from tdray.recordings.peaks import peak_scaled, peak_states
 from tdray.recordings.rate_maps import (
@@ -51,7 +51,7 @@ def chain_on_pre(pair: Pair, policy: PolicyName) -> Chain:
     if policy == "random":
         transitions = random_policy(states)
     else:
-        transitions = behaviour_chain(move_weights(pair.frames[EPOCHS.index(policy)]), states)
+        transitions = recorded_chain(pair.frames[EPOCHS.index(policy)], states)
     embed = sparse.eye_array(len(valid), format="csr")[states.bins]
     whole = embed.T @ transitions @ embed + sparse.diags_array(1.0 * ~valid)
     lattice = replace(

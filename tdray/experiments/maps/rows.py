@@ -15,7 +15,7 @@ from tdray.experiments.maps.measures import Columns, cell_columns, change_column
 from tdray.experiments.maps.settings import Loaded
 from tdray.experiments.maps.tables import LEDGER, RATE_MAPS
 from tdray.geometry.base import Geometry
-from tdray.recordings.behaviour import behaviour_chain, move_weights
+from tdray.recordings.behaviour import recorded_chain
 from tdray.recordings.connectivity import connectivity
 from tdray.recordings.frames import Frames
 from tdray.recordings.movement import speeds_by_rewards
@@ -96,7 +96,7 @@ def _epoch_columns(
     geometry = frames.geometry
     valid, dwell = maps.valid, maps.dwell[maps.valid]
     states = States.of(geometry, valid)
-    chain = Chain.in_arena(states, behaviour_chain(move_weights(frames), states))
+    chain = Chain.in_arena(states, recorded_chain(frames, states))
 
     sites = np.array(rewards, float).reshape(-1, 2)
     reward_bins = geometry.bin_at_site(sites, valid)

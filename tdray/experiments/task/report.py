@@ -12,9 +12,11 @@ from tdray.core.arrays import Floats, Ints
 from tdray.core.errors import InputError
 from tdray.geometry.base import DIRECTIONS, Geometry
 from tdray.report.images import CENTIMETRES, colour_bar
-from tdray.report.style import GREY, INK
+from tdray.report.style import INK, ORANGE
 from tdray.results.reader import Results
 from tdray.tasks.arena import SHAPES, Arena
+
+MAX_ARROWS = 8
 
 
 def geometry_of(results: Results) -> Geometry:
@@ -37,7 +39,7 @@ def legend_of(geometry: Geometry) -> str:
         return " Black lines are walls." if len(geometry.outline) else ""
     if geometry.axes == 1:
         return " The upper band is the forward direction, and the lower one the backward."
-    return " Each direction of travel is drawn on its own left of the track."
+    return " Each direction of travel is drawn on its own left of the track, as any arrows show."
 
 
 def walls_of(geometry: Geometry) -> Floats:
@@ -48,7 +50,7 @@ def walls_of(geometry: Geometry) -> Floats:
 def frame_arena(ax: Axes, geometry: Geometry) -> None:
     """Give a panel the arena's extent and axes, and draw its walls or its track."""
     left, right, bottom, top = geometry.extent
-    colour, width = (INK, 1.5) if geometry.directions is None else (GREY, 0.6)
+    colour, width = (INK, 1.5) if geometry.directions is None else (ORANGE, 0.6)
     ax.add_collection(LineCollection(list(geometry.outline), colors=colour, lw=width, zorder=4))
     ax.set(xlim=(left, right), ylim=(bottom, top), xlabel=CENTIMETRES[0])
     ax.spines[:].set_visible(True)
@@ -74,6 +76,19 @@ def arena_map(
     whole[bins] = values
     image = ax.imshow(geometry.draw(whole), origin="lower", extent=geometry.extent, **options)
     frame_arena(ax, geometry)
+    if geometry.dimensions < geometry.axes:
+        _arrows(ax, geometry)
     if label is not None:
         colour_bar(ax, image, label)
     return image
+
+
+def _arrows(ax: Axes, geometry: Geometry) -> None:
+    """One in each direction's lane, on the longest edges."""
+    start, way = geometry.outline[:, 0], np.diff(geometry.outline, axis=1)[:, 0]
+    lane = (geometry.outline.min(axis=(0, 1)) - geometry.low)[0]
+    for edge in np.argsort(-np.hypot(*way.T))[:MAX_ARROWS]:
+        for x, y in lane * np.outer([1, -1], way[edge]) / np.hypot(*way[edge]):
+            middle = start[edge] + way[edge] / 2 + 0.55 * np.array([-y, x])
+            style = {"arrowstyle": "->", "color": "white", "lw": 0.8, "mutation_scale": 6}
+            ax.annotate("", np.add(middle, (x, y)), np.subtract(middle, (x, y)), arrowprops=style)

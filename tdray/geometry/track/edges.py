@@ -110,6 +110,12 @@ def checked_ends(nodes: Floats, edges: Sequence[tuple[int, int]]) -> Ints:
         if graph.has_edge(*edge):
             raise ValueError(f"the edge {edge} is given twice; one edge serves both directions")
         graph.add_edge(*edge)
+    for node, point in enumerate(nodes):
+        if (first := (nodes == point).all(axis=1).argmax()) < node:
+            raise ValueError(
+                f"the nodes {first} and {node} lie at one point, but are not joined; give it once, "
+                "with `edges` that meet there or with loop = true"
+            )
     if len(pieces := sorted(map(sorted, nx.connected_components(graph)))) > 1:
         raise ValueError(
             f"the track is in {len(pieces)} pieces: no edges lead from node 0 to the nodes "

@@ -6,7 +6,7 @@ A place is [edge, cm from its first node, direction], and NaN in a frame that is
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -23,6 +23,19 @@ TURN = 0  # the move that turns round on the spot; the next go ahead, and as man
 TURN_PRIOR = 0.1  # beside 1 for going ahead
 MAX_STEP = 60.0  # cm along the track from one frame to the next; more is a leap across a gap
 MAX_PIXELS = 300
+MAX_GAP_CROSSINGS = 4  # by a tracked path; more mean that an edge is missing
+STRAYED = 1.25  # margins from its own edge, while within the margin of another
+OVERSHOOT, MAX_OVERSHOOT = 5.0, 0.02  # cm past a dead end, and the share of the way run there
+
+
+class _Walk(NamedTuple):
+    """A path without its sway: legs from each advance to the next, and their hops between bins."""
+
+    frames: Ints  # [leg + 1]
+    seen: Bools  # [leg]: the animal was tracked all the way
+    leg: Ints  # [hop]
+    leaving: Ints  # [hop]: a bin, in the hop's direction
+    arriving: Ints  # [hop]
 
 
 class Track(Geometry):
@@ -87,7 +100,8 @@ class Track(Geometry):
     def misfit(self, time: Floats, points: Floats, max_outside: float) -> str | None:
         share = self.outside(points).sum() / max(1, len(points))
         if share <= max_outside:
-            return None
+            near = ~self.outside(points)
+            return self._misdrawn(time[near], points[near, : self.axes]) if near.sum() > 1 else None
         seen, declared = (
             " and ".join(f"{a} = {low:.4g} to {high:.4g}" for a, low, high in spans[: self.axes])
             for spans in (
@@ -100,6 +114,45 @@ class Track(Geometry):
             f"track: they span {seen}, and the track {declared}. Check the [arena] and "
             "position_scale, set `window` to the time on the track, or raise maps.max_outside"
         )
+
+    def _misdrawn(self, time: Floats, points: Floats) -> str | None:
+        """A path may lie within the margin of a track that is not the one it ran on."""
+        edge = edges_taken(self.edges, time, points)
+        along, squared = self.edges.projected(points, edge)
+        steps = np.linalg.norm(np.diff(points, axis=0), axis=1)
+        steps[(steps > MAX_STEP / 2) | (np.diff(time) > 3 * np.median(np.diff(time)))] = 0
+        ways = self.edges.apart(edge[:-1], along[:-1], edge[1:], along[1:])
+        # To spare a leap, `edges_taken` may also keep to an edge that the animal has left.
+        left = np.diff((squared > (STRAYED * self.margin) ** 2).astype(int)) > 0
+        crossed = np.flatnonzero(((ways > MAX_STEP) | left) & (steps > 0))
+        if (
+            len(crossings := crossed[np.diff(time[crossed], prepend=-np.inf) > 1])
+            > MAX_GAP_CROSSINGS
+        ):
+            pairs = np.sort(np.column_stack([edge[crossings], edge[crossings + 1]]))
+            _, first, count = np.unique(pairs, axis=0, return_index=True, return_counts=True)
+            at = crossings[first[count.argmax()]]
+            return (
+                f"the path goes {len(crossings):,} times where no edge leads, as near "
+                f"{np.rint(points[at]).tolist()}; check arena.nodes, edges and loop, and that the "
+                "positions' y points the same way"
+            )
+        beyond = (
+            np.vecdot(
+                points - self.edges.start[edge, : self.axes], self.edges.heading[edge, : self.axes]
+            )
+            - along
+        )
+        dead_end = (self.edges.follows.sum(axis=1) == 0)[2 * edge + (beyond < 0)]
+        past = dead_end & (np.abs(beyond) > OVERSHOOT)
+        if steps[past[1:]].sum() > MAX_OVERSHOOT * steps.sum():
+            at = np.where(past, np.abs(beyond), 0).argmax()
+            return (
+                f"the path runs on past an end of the track, by up to {abs(beyond[at]):.0f} cm, to "
+                f"{np.rint(points[at]).tolist()}; make the track reach there, or set "
+                f"arena.margin = {OVERSHOOT:g} to drop those frames"
+            )
+        return None
 
     def bins_under(self, points: Floats) -> Ints:
         edge, along, away = self._nearest(points)
@@ -214,15 +267,20 @@ class Track(Geometry):
         return np.asarray((self._ahead[2 * here + 1] // 2 == there[:, None]).any(axis=1), np.intp)
 
     def _advances(self, stretches: Ints) -> Iterator[tuple[slice, Ints, Ints]]:
-        """The `advances` of each piece of a path, which is cut where it leaps half the track."""
-        leaps = self._routes.steps[stretches[:-1], stretches[1:]] > self.shape[0] / 2
+        """The `advances` of each piece of a path, which is cut where it leaps."""
+        leaps = self._routes.steps[stretches[:-1], stretches[1:]] > min(
+            self.shape[0] / 2, MAX_STEP / self.bin
+        )
         for first, last in pairwise([0, *np.flatnonzero(leaps) + 1, len(stretches)]):
             yield slice(first, last), *advances(self._routes, stretches[first:last])
 
     def count_moves(self, places: Floats, linked: Bools, running: Bools, subset: Bools) -> Floats:
         """Moves ahead and turns count at any speed, since an animal slows down to turn."""
         counts = np.zeros(self.move_prior(np.arange(len(self.centres))).shape)
-        self._count_advances(counts, places, linked, subset)
+        frames, seen, leg, leaving, arriving = self._walk(places, linked)
+        counted = (seen & subset[frames[1:]])[leg]
+        np.add.at(counts, (leaving, self._move_ahead(leaving, arriving)), counted)
+        np.add.at(counts[:, TURN], arriving[:-1], (arriving[:-1] != leaving[1:]) & counted[1:])
         # A step back that is no turn is made good later, with no advance.
         steps = np.flatnonzero(subset & linked & running & np.roll(running, -1))
         here, there = self.bin_of(places[steps]), self.bin_of(places[steps + 1])
@@ -235,24 +293,35 @@ class Track(Geometry):
     def _move_ahead(self, here: Ints, there: Ints) -> Ints:
         return np.asarray(1 + (self._ahead[here] == there[:, None]).argmax(axis=1))
 
-    def _count_advances(self, counts: Floats, places: Floats, linked: Bools, subset: Bools) -> None:
-        """Add the moves of the shortest way from each of the path's `advances` to the next."""
+    def leaps(self, places: Floats, linked: Bools, subset: Bools) -> Ints:
+        """A way that is mostly run in view, and now and then missed, is no leap."""
+        frames, seen, leg, leaving, _ = self._walk(places, linked)
+        made, missed = (
+            np.bincount(leaving, each[leg], len(self.centres)) for each in (seen, ~seen)
+        )
+        unseen_ground = (missed > np.maximum(made, 1))[leaving]
+        regular = 2 * np.bincount(leg, unseen_ground, len(seen)) > np.bincount(leg, None, len(seen))
+        legs = np.flatnonzero(regular & ~seen & subset[frames[1:]])
+        return self.bin_of(places[frames[np.array([legs, legs + 1])]])
+
+    def _walk(self, places: Floats, linked: Bools) -> _Walk:
         usable = np.flatnonzero(~np.isnan(places[:, 1]))
         places = places[usable]
         edge, along = places[:, 0].astype(np.intp), places[:, 1]
         steps = self.edges.apart(edge[:-1], along[:-1], edge[1:], along[1:])
         # Where the path is lost and found at one spot, as in a long rest, no move was missed.
-        breaks = np.r_[0, np.cumsum(steps > np.where(linked[usable[:-1]], MAX_STEP, self.turn / 2))]
-        stretches = self.bin_of(places) // 2
+        broken = np.r_[False, steps > np.where(linked[usable[:-1]], MAX_STEP, self.turn / 2)]
+        stops = []
         for piece, frames, _ in self._fine._advances(self._fine.bin_of(places) // 2):
-            frames = piece.start + np.r_[0, frames]
-            counted = (np.diff(breaks[frames]) == 0) & subset[usable[frames[1:]]]
-            here, there, leg = self._hops(stretches[frames])
-            leaving = 2 * here + self._facing(here, there)
-            arriving = 2 * there + 1 - self._facing(there, here)
-            np.add.at(counts, (leaving, self._move_ahead(leaving, arriving)), counted[leg])
-            turned = (arriving[:-1] != leaving[1:]) & counted[leg[1:]]
-            np.add.at(counts, (arriving[:-1][turned], TURN), 1)
+            broken[piece.start] = True
+            stops.append(piece.start + np.r_[0, frames])
+        frames = np.concatenate(stops)
+        here, there, leg = self._hops(self.bin_of(places[frames]) // 2)
+        leaving = 2 * here + self._facing(here, there)
+        arriving = 2 * there + 1 - self._facing(there, here)
+        return _Walk(
+            usable[frames], np.diff(np.cumsum(broken)[frames]) == 0, leg, leaving, arriving
+        )
 
     def _hops(self, stops: Ints) -> Ints:
         """[from, to, leg; hop]: the moves of the shortest way through the stretches `stops`."""

@@ -129,6 +129,15 @@ def test_an_animal_that_is_carried_back_to_the_start_leaps_there():
         np.testing.assert_allclose(each.toarray()[[left, right], start], 1)
 
 
+def test_a_stretch_that_is_always_hidden_is_leapt_in_each_direction():
+    time, x = TO_AND_FRO
+    states, chain = chain_of(cleaned(LINE, time, np.where(np.abs(x - 90) < 20, np.nan, x)))
+    assert nx.is_strongly_connected(nx.DiGraph(chain))
+    here, there = chain.nonzero()
+    leap = np.abs(states.coordinates[here, 0] - states.coordinates[there, 0]) > 3
+    assert (states.bins[here[leap]] % 2 == states.bins[there[leap]] % 2).all()
+
+
 def test_a_corridor_that_is_declared_too_long_keeps_its_leap():
     frames = cleaned(Arena(shape="track", length=400), LAPS[0], LAPS[1] % 180)
     assert frames.linked[:-1].all()

@@ -17,7 +17,6 @@ from tdray.tasks.states import Point, check_sites, written
 
 MAX_TRIALS = 1_000_000_000
 MAX_PHASES = 100
-REWARD_REACH = 3  # widths: further off, a reward is 1% of its peak
 
 Starts = Annotated[list[Point], Field(min_length=1, max_length=10_000)]
 Rewards = Annotated[list[Point], Field(min_length=1, max_length=20)]
@@ -73,7 +72,7 @@ class Navigation(Settings):
             for site, way in zip(sites, nearest, strict=True):
                 if np.isinf(way):
                     raise InputError(f"{fault.format(written(site))}: walls are in the way")
-                if way > furthest + REWARD_REACH * self.reward_width:
+                if way > furthest + self.reward_width:
                     raise InputError(
                         f"{fault.format(written(site))}: the way is {way:.4g} cm, and time_limit = "
                         f"{self.time_limit} steps of step = {self.step:g} go {furthest:.4g} cm"

@@ -93,6 +93,11 @@ class PlaceFields(FirstFields):
             centres = frame.middle + frame.sides / 2 * spots
         else:
             centres = self._given(len(frame.sides))
+            beyond = (abs(centres - frame.middle) - frame.sides / 2).max(axis=1)
+            if np.median(beyond) > 3 * self.width[0]:
+                raise InputError(
+                    "features.centres: most lie far outside the arena; are they in cm?"
+                )
         widths, peaks = (self._factors(key, len(centres)) for key in ("width", "peak"))
         return Population(centres, self.width[0] * widths, peaks)
 

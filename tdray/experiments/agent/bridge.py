@@ -12,6 +12,7 @@ from tdray.agents.navigation import Setup
 from tdray.core.arrays import Floats, Matrix
 from tdray.core.errors import InputError
 from tdray.experiments.agent.stored import (
+    FromResults,
     ResultsFolder,
     Where,
     check_same_arena,
@@ -22,6 +23,8 @@ from tdray.experiments.agent.stored import (
     stored_setups,
 )
 from tdray.features.base import FeatureSettings, check_size
+from tdray.geometry.base import Geometry
+from tdray.geometry.track.line import Line
 from tdray.tasks.arena import Arena
 from tdray.tasks.base import Episodes, Process, Task, TaskSettings
 from tdray.tasks.catalogue import CatalogueProcess
@@ -36,6 +39,7 @@ class Stored(NamedTuple):
     agent: Frozen
     setup: Setup
     discount: float
+    identity: tuple[str, int]  # its id, and the trial
 
 
 def _read(folder: ResultsFolder, where: Where, trial: int | None, section: str) -> Stored:
@@ -44,21 +48,23 @@ def _read(folder: ResultsFolder, where: Where, trial: int | None, section: str) 
     [row] = one_condition(rows, {}, ["seed"], f"{folder.name}: its agents")
     trial, setups = check_stored(results, row, trial, f"{section}.trial"), stored_setups(results)
     [[snapshot]] = read_snapshots(results, Frame.of(setups[0].arena), [row["agent_id"]], [trial])
-    return Stored(snapshot.agent, setups[snapshot.phase], row["discount"])
+    return Stored(snapshot.agent, setups[snapshot.phase], row["discount"], (row["agent_id"], trial))
 
 
-class AgentPolicy(TaskSettings):
+class AgentPolicy(FromResults, TaskSettings):
     """The `[task]` section of an agent's trials under the policy that it had after `trial`."""
 
     type: Literal["agent"] = "agent"
     results: ResultsFolder
-    where: Where = {}
     trial: NonNegativeInt | None = None  # None: the last
     episodes: int = Field(default=1000, ge=1, le=1_000_000)
 
     @cached_property
     def _stored(self) -> Stored:
         return _read(self.results, self.where, self.trial, "task")
+
+    def identity_of_part(self) -> object:
+        return self._stored.identity
 
     @property
     def default_discount(self) -> float:  # type: ignore[override]
@@ -71,7 +77,7 @@ class AgentPolicy(TaskSettings):
         return self._stored.setup.task.time_limit
 
     def build(self, arena: Arena | None) -> Task:
-        agent, setup, _ = self._stored
+        agent, setup, *_ = self._stored
         if arena is None:
             raise InputError(f"an agent's task needs the [arena] section of {self.results.name}")
         check_same_arena(arena, setup.arena, self.results.name)
@@ -85,6 +91,8 @@ class AgentTask(Task):
     """A fixed sample of trials, on the arena's bins.
 
     The agent has momentum, so its bins are not Markov, and no chain would give its episodes.
+    A trial that has collected enough ends in the terminal state. The agent itself bootstraps there,
+    but from places that trials seldom leave, whose values no sample of them would settle.
     """
 
     def __init__(self, settings: AgentPolicy, states: States, agent: Frozen, setup: Setup) -> None:
@@ -112,31 +120,44 @@ class AgentTask(Task):
         numbers[self.states.bins] = np.arange(len(self.states))
         for missing in np.unique(bins[numbers[bins] < 0]):  # a sliver of the arena at its rim
             numbers[missing] = self.states.nearest(points[[(bins == missing).argmax()]])[0]
-        episodes = Episodes(numbers[bins].reshape(count, -1), rewards.astype(np.float32), live)
+        ended = np.pad(rewards.cumsum(axis=1) >= world.enough, ((0, 0), (1, 0)))
+        states = np.where(ended, len(self.states), numbers[bins].reshape(count, -1))
+        episodes = Episodes(states, rewards.astype(np.float32), live)
         return CatalogueProcess(self.states, episodes, np.full(count, 1 / count))
 
 
-class AgentFeatures(FeatureSettings):
-    """An agent's fields after `trial`. Without `results` it is the task's agent."""
+class AgentFeatures(FromResults, FeatureSettings):
+    """An agent's fields after `trial`. Without `results`, what is not set is as in the task."""
 
     type: Literal["agent"] = "agent"
     results: ResultsFolder | None = None
-    where: Where = {}
     trial: NonNegativeInt | None = None  # None: the last
+
+    def _stored(self) -> Stored:
+        if self.results is None:
+            raise InputError('features: set `results`, or use task.type = "agent"')
+        return _read(self.results, self.where, self.trial, "features")
+
+    def identity_of_part(self) -> object:
+        return self._stored().identity
 
     def build(self, task: Task, whole: bool = True) -> Matrix:
         if self.results is not None or not isinstance(task, AgentTask):
             return self.matrix(task.states)
-        own = {"results": task.settings.results, "where": task.settings.where | self.where}
+        theirs = task.settings
+        trial = theirs.trial if self.trial is None else self.trial
+        own = {"results": theirs.results, "where": theirs.where | self.where, "trial": trial}
         return self.model_copy(update=own).matrix(task.states)
 
     def matrix(self, states: States) -> Floats:
-        if self.results is None:
-            raise InputError('features: set `results`, or use task.type = "agent"')
-        agent, setup, _ = _read(self.results, self.where, self.trial, "features")
-        ours, theirs = states.geometry, setup.arena.geometry
-        same = ours and ours.axes == theirs.axes and ours.dimensions == theirs.dimensions
-        if not (ours and same and np.allclose([ours.low, ours.high], [theirs.low, theirs.high])):
-            raise InputError(f"features: the task does not lie in the arena of {self.results.name}")
+        agent, setup, *_ = self._stored()
+        if states.geometry is None or _span(states.geometry) != _span(setup.arena.geometry):
+            raise InputError("features: the task does not lie in the arena of their agent")
         check_size(len(states), len(agent.critic), "features")
         return agent.activity(states.coordinates)
+
+
+def _span(geometry: Geometry) -> list[object]:
+    """What two arenas share if a field means the same in both."""
+    loop = isinstance(geometry, Line) and geometry.loop
+    return [geometry.axes, geometry.dimensions, loop, *geometry.low, *geometry.high]

@@ -2,7 +2,7 @@
 
 import math
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,7 +10,14 @@ from tdray.agents.frame import Frame, Population
 from tdray.agents.place import FirstFields
 from tdray.core.arrays import Floats
 from tdray.core.errors import InputError
-from tdray.experiments.agent.stored import ResultsFolder, Where, check_same_arena, one_condition
+from tdray.core.power import power
+from tdray.experiments.agent.stored import (
+    FromResults,
+    ResultsFolder,
+    Row,
+    check_same_arena,
+    one_condition,
+)
 from tdray.experiments.evolve.tables import CONDITION
 from tdray.geometry.track.graph import Track
 from tdray.report.queries import arrays, records
@@ -20,15 +27,18 @@ from tdray.tasks.arena import Arena
 LENGTH_SLACK = 0.02  # of a track's length: how far its edges' sum may differ from it
 
 
-class _FromResults(FirstFields):
+class _FoundFields(FromResults, FirstFields):
     results: ResultsFolder
-    where: Where = {}
 
     def _placed(self, arena: Arena, source: Results, points: Floats) -> Floats:
         """The `points` [field, xy] of the `source`'s arena, as [field, axis] of the agent's."""
         if not source.job.get("arena"):
             raise InputError(f"{self.results.name}: its fields lie in no [arena]")
         theirs = Arena.model_validate(source.job["arena"])
+        if theirs.walls:
+            raise InputError(
+                f"{self.results.name}: its fields stop at walls, and an agent's reach through them"
+            )
         track = theirs.geometry
         if not (arena.length and theirs.nodes and isinstance(track, Track)):
             check_same_arena(arena, theirs, self.results.name)
@@ -44,21 +54,19 @@ class _FromResults(FirstFields):
         return np.asarray(track.unrolled(points)[:, None] * arena.length / length)
 
 
-class EvolvedFields(_FromResults):
-    """An agent takes the evolution of its own seed, or else the only one that `where` leaves."""
+class EvolvedFields(_FoundFields):
+    """An agent takes the evolution of its own seed, or of the seed that `where` names."""
 
     type: Literal["evolved"] = "evolved"
     stage: Literal["initial", "final"] = "final"
 
     @cached_property
-    def _found(self) -> tuple[Results, dict[int, dict[str, Floats]]]:
-        """The source, and by seed the columns of its fields."""
+    def _found(self) -> tuple[Results, dict[int, Row], dict[str, Any]]:
+        """The source, its evolutions by seed, and the columns of their fields."""
         source, name = self.results.open("evolve"), self.results.name
         rows = records(source, "from evolutions where status = 'ok' order by seed")
-        keys, where = (
-            sorted(CONDITION, key="condition_id".__eq__),
-            {"control": "none", **self.where},
-        )
+        keys = sorted(CONDITION, key="condition_id".__eq__)  # a message should name a setting
+        where = {"control": "none", **self.where}
         rows = one_condition(rows, where, keys, f"{name}: its evolutions")
         section = source.manifest.conditions[f"features.{rows[0]['feature_set']}"]
         plain = not (section.get("directional") or section.get("stretch"))
@@ -68,28 +76,44 @@ class EvolvedFields(_FromResults):
                 f"direction, and those of {rows[0]['feature_set']!r} are not"
             )
         query = """
-            select seed, x, y, width, amplitude from fields
-            where stage = $stage and list_contains($ids, evolution_id) order by seed, field
+            select f.seed, x, y, width, amplitude, power
+            from fields f join solutions using (evolution_id, stage)
+            where stage = $stage and list_contains($ids, evolution_id) order by f.seed, field
         """
         found = arrays(source, query, stage=self.stage, ids=[row["evolution_id"] for row in rows])
-        return source, {
-            row["seed"]: {key: own[found["seed"] == row["seed"]] for key, own in found.items()}
-            for row in rows
-        }
+        return source, {row["seed"]: row for row in rows}, found
+
+    @cached_property
+    def _visits(self) -> tuple[Floats, Floats]:
+        """The states [state, xy] of the evolutions' task, and their shares of its steps."""
+        source, evolutions, _ = self._found
+        query = "select x, y, visit_share from states where episode_length = $length"
+        found = arrays(source, query, length=next(iter(evolutions.values()))["episode_length"])
+        return np.column_stack([found["x"], found["y"]]), found["visit_share"]
+
+    def identity_of_part(self) -> object:
+        return next(iter(self._found[1].values()))["condition_id"]
 
     def population(self, arena: Arena, seed: int) -> Population:
-        source, by_seed = self._found
-        if seed not in by_seed and len(by_seed) > 1:
+        source, evolutions, found = self._found
+        seed = min(evolutions) if "seed" in self.where else seed
+        if seed not in evolutions:
             raise InputError(
                 f"{self.results.name} has no finished evolution of seed {seed}; run that seed, or "
-                f"give every agent the same fields with where = {{ seed = {min(by_seed)} }}"
+                f"give every agent the same fields with where = {{ seed = {min(evolutions)} }}"
             )
-        own = by_seed.get(seed) or next(iter(by_seed.values()))
-        centres = self._placed(arena, source, np.column_stack([own["x"], own["y"]]))
-        return Population(centres, own["width"], own["amplitude"])
+        own = {key: column[found["seed"] == seed] for key, column in found.items()}
+        points, peaks = np.column_stack([own["x"], own["y"]]), own["amplitude"]
+        centres = self._placed(arena, source, points)
+        if evolutions[seed]["match_power"]:  # the amplitudes are stored from before that rescaling
+            states, visits = self._visits
+            ways = Arena.model_validate(source.job["arena"]).geometry.distance(states, points)
+            unmatched = power(peaks * np.exp(-0.5 * (ways / own["width"]) ** 2), visits)
+            peaks = peaks * np.sqrt(own["power"] / unmatched)
+        return Population(centres, own["width"], peaks)
 
 
-class RecordedFields(_FromResults):
+class RecordedFields(_FoundFields):
     """A Gaussian for each firing field that a job of maps found in one epoch."""
 
     type: Literal["recorded"] = "recorded"
@@ -108,6 +132,10 @@ class RecordedFields(_FromResults):
         if not len(found["x"]):
             raise InputError(f"{name}: no cell has a field in {row['recording']}, {row['epoch']}")
         return source, found
+
+    def identity_of_part(self) -> object:
+        source, found = self._found
+        return source.job["arena"], source.job["measures"], [c.tolist() for c in found.values()]
 
     def population(self, arena: Arena, seed: int) -> Population:
         source, found = self._found

@@ -1,19 +1,22 @@
 """Earlier results as the input of a job, and agents as their tables have them."""
 
+import copy
 import hashlib
-from collections.abc import Mapping
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
+from pydantic import model_validator
 
 from tdray.agents.frame import Frame, Population
 from tdray.agents.frozen import Frozen
 from tdray.agents.navigation import Navigation, Phase, Setup, setups
 from tdray.core.errors import InputError
 from tdray.core.inputs import Input
-from tdray.core.settings import suggest
+from tdray.core.settings import Settings, suggest
 from tdray.experiments.agent.tables import CONDITION
 from tdray.experiments.catalogue import KINDS
 from tdray.report.parts import plain
@@ -24,11 +27,14 @@ from tdray.tasks.arena import Arena
 
 Where: TypeAlias = dict[str, str | int | float | list[str]]  # values by column
 Row: TypeAlias = dict[str, Any]
-_READ = ("agents", "agent_fields", "evolutions", "fields", "recordings", "epochs", "cell_fields")
+_READ: tuple[str, ...] = ("agents", "agent_fields", "evolutions", "fields", "solutions", "states")
+_READ += ("recordings", "epochs", "cell_fields")
 
 
 class ResultsFolder(Input):
-    """A local results folder. The tables of fields in it are hashed and shipped."""
+    """A local results folder. Its tables of fields are shipped with a job."""
+
+    taken: Callable[[], object]  # returns what identifies the part that its section takes
 
     def __init__(self, given: Any, folder: Path, key: str) -> None:
         given = given.location if isinstance(given, Results) else given
@@ -45,12 +51,8 @@ class ResultsFolder(Input):
 
     @cached_property
     def digest(self) -> str:
-        """Without the manifest, which changes with every run, even one that finds nothing to do."""
-        digest = hashlib.sha256()
-        for file in self.files():
-            if file.suffix == ".parquet":
-                digest.update(Input(file, Path(), "").digest.encode())
-        return digest.hexdigest()
+        """Of what is `taken` alone, so that the folder may gain seeds and conditions."""
+        return hashlib.sha256(repr(self.taken()).encode()).hexdigest()
 
     def open(self, *kinds: str) -> Results:
         """Return the results, if they are of one of these `kinds`."""
@@ -60,6 +62,24 @@ class ResultsFolder(Input):
             wanted = " or ".join(map(repr, kinds))
             raise InputError(f"{self.name} holds a job of kind {kind!r}, and not {wanted}")
         return results
+
+
+class FromResults(Settings):
+    """A section with the key `results`, of which it takes the part that `where` chooses."""
+
+    where: Where = {}
+
+    @abstractmethod
+    def identity_of_part(self) -> object:
+        """Return plain values that change whenever the rows that it takes do."""
+
+    @model_validator(mode="after")
+    def _own_the_folder(self) -> Self:
+        if (given := vars(self)["results"]) is not None:
+            vars(self)["results"] = own = copy.copy(given)  # another section may hold it too
+            vars(own).pop("digest", None)
+            own.taken = self.identity_of_part
+        return self
 
 
 def one_condition(rows: list[Row], where: Where, keys: list[str], what: str) -> list[Row]:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from tdray.core.statistics import half_width
+from tdray.experiments.agent.stored import stored_setups
 from tdray.experiments.agent.tables import CONDITION
 from tdray.report.conditions import Conditions, describe
 from tdray.results.reader import Results
@@ -16,8 +17,9 @@ _CONDITIONS = f"""
         where phase = (select max(phase) from trials) group by agent_id
     ), ends as (
         select agent_id, weighted_avg(steps, at_end) as last_steps,
-            weighted_avg(summed_return, at_end) as late,
-            weighted_avg(summed_return, block) as throughout
+            weighted_avg(reward, at_end) as last_reward,
+            weighted_avg(summed_return, at_end) as last_return,
+            weighted_avg(steps, block) as all_steps
         from (
             select *, if(10 * (last - trial) < last - first, block, 0) as at_end
             from trials join spans using (agent_id) where trial > first
@@ -33,8 +35,9 @@ _CONDITIONS = f"""
     )
     select condition_id, {_KEYS}, count(last_steps) as seeds,
         count(*) filter (status = 'diverged') as diverged,
-        avg(columns('^(last_steps|late|throughout|.*_width)$') order by seed) as "\\0",
-        stddev(columns('^(last_steps|late|throughout)$') order by seed) as "\\0_sd"
+        count(*) filter (last_steps = $time_limit) as timed_out,
+        avg(columns('^(first|last|all)_.*') order by seed) as "\\0",
+        stddev(columns('^(last|all)_.*') order by seed) as "\\0_sd"
     from agents left join ok using (agent_id) where status != 'failed'
     group by all order by {_KEYS}
 """
@@ -42,7 +45,8 @@ _CONDITIONS = f"""
 
 def read_conditions(results: Results) -> Conditions:
     """Return a row for each condition, with the means over the seeds that did not diverge."""
-    return Conditions(results.sql(_CONDITIONS), list(CONDITION))
+    limit = {"time_limit": stored_setups(results)[-1].task.time_limit}
+    return Conditions(results.sql(_CONDITIONS, limit), list(CONDITION))
 
 
 def with_margin(row: dict[str, Any], column: str) -> str | None:
@@ -67,10 +71,15 @@ def summary(results: Results) -> str:
             lines.append("  every agent diverged")
             continue
         lines += [
-            f"  in the last tenth: {with_margin(row, 'last_steps')} steps a trial, summed return "
-            f"{with_margin(row, 'late')}",
+            f"  in the last tenth: {with_margin(row, 'last_steps')} steps a trial, and a reward of "
+            f"{with_margin(row, 'last_reward')}",
             f"  mean width: {row['first_width']:.4g} -> {row['last_width']:.4g} cm",
         ]
+        if row["timed_out"]:
+            lines.append(
+                f"  {row['timed_out']:,} of them did not learn the task: in the last tenth, every "
+                "trial ran to `time_limit`"
+            )
     if len(conditions) > MAX_CONDITIONS:
         lines.append(f"The report has the other {len(conditions) - MAX_CONDITIONS:,} conditions.")
     return "\n".join(lines)

@@ -68,12 +68,21 @@ def test_a_sweep_learns_an_agents_policy_from_its_fields(trained, tmp_path):
     wanted = peak * np.exp(-0.5 * ((task.states.coordinates[:, :1] - centre) / width) ** 2)
     np.testing.assert_allclose(job.features[1].build(task), wanted, atol=1e-12)
 
-    (states, rewards, live), _ = task.process(100).reference()
-    x, backward = task.states.coordinates[states, 0], task.states.bins[states] % 2
-    assert (x[:, 0] == 27.5).all()
-    assert (np.diff(x)[live] * (1 - 2 * backward[:, 1:][live]) >= 0).all()
-    assert (abs(x[:, 1:][rewards > 0.5] - 150) < 10).all()
-    assert np.median(rewards.sum(axis=1)) >= 5
+    inherited = job.features[1].model_copy(update={"trial": None})  # the last is 3,100
+    np.testing.assert_array_equal(inherited.build(task), job.features[1].build(task))
+
+    process = task.process(100)
+    (states, rewards, live), _ = process.reference()
+    going = states < len(task.states)
+    np.testing.assert_array_equal(going[:, :-1], live)
+    np.testing.assert_array_equal(going[:, -1], rewards.sum(axis=1) < 5)
+    x, backward = task.states.coordinates[states * going, 0], task.states.bins[states * going] % 2
+    assert (np.diff(x) * (1 - 2 * backward[:, 1:]) >= 0)[going[:, 1:]].all()
+    assert (abs(x[:, 1:][(rewards > 0.5) & going[:, 1:]] - 150) < 10).all()
+    returns = rewards @ 0.9 ** np.arange(100)
+    assert process.true_value(0.9)[states[0, 0]] == pytest.approx(returns.mean(), rel=0.2)
+    fewer = job.task.model_copy(update={"episodes": 200}).build(job.arena).process(100)
+    assert fewer.scales(0.9).value_power == pytest.approx(process.scales(0.9).value_power, rel=0.1)
 
     results = run(tmp_path, {"theory": {}}, sweep_of(trained))
     assert set(results.rows("select discount, episode_length, status from learners")[1]) == {
@@ -106,6 +115,7 @@ def test_a_submitted_job_takes_its_agent_along(trained, tmp_path):
         ({"task.trial": 2999}, r"task.trial: .* not stored after trial 2,999; .*\[3000, "),
         ({"arena.length": 180}, "arena.length is 180.0, but in .* it is 200"),
         ({"task.results": "nowhere"}, "nowhere: no such folder"),
+        ({"features.0.trial": 2}, "features.trial: .* not stored"),
         ({"task.episodes": 10**6}, "the limit is 20,000,000"),
         ({"task": {"type": "gridworld", "rewards": [50]}}, "features: set `results`"),
     ],
@@ -133,13 +143,17 @@ def test_agents_start_from_evolved_fields(tmp_path, trained):
     search = run(tmp_path / "search", job=job)
     source = {"features": {"type": "evolved", "results": search, "peak": 2}}
     agents = run(tmp_path / "agents", source)
-    ours = "select [x, f.width, f.peak] from agent_fields f join agents using (agent_id)"
-    ours += " where trial = 0"
-    theirs = "select [x + y, width, 2 * amplitude] from fields where stage = 'final'"
-    found = [
-        column(r, f"{q} order by seed, feature") for r, q in ((agents, ours), (search, theirs))
-    ]
-    np.testing.assert_allclose(*found, atol=1e-4)
+    query = "select [x, f.width, f.peak] from agent_fields f join agents using (agent_id)"
+    x, width, peak = np.transpose(column(agents, f"{query} where trial = 0 and seed = 1"))
+    query = "select [x + y, amplitude] from fields where stage = 'final' and seed = 1"
+    along, amplitude = np.transpose(column(search, f"{query} order by feature"))
+    np.testing.assert_allclose(x, along, atol=1e-4)
+    assert np.ptp(peak / amplitude) < 1e-5 < abs(peak / amplitude - 2).min() / 100
+    # They are the features that were scored, whose power was matched to the first ones'.
+    states, visits = np.transpose(column(search, "select [x + y, visit_share] from states"))
+    phi = peak / 2 * np.exp(-0.5 * ((states[:, None] - x) / width) ** 2)
+    [power] = column(search, "select power from solutions where stage = 'initial' and seed = 1")
+    assert visits @ (phi**2).sum(axis=1) == pytest.approx(power, rel=1e-4)
     for changes, message in (
         ({"seeds": 3}, "no finished evolution of seed 2"),
         ({"arena.length": 160}, "has length = 200 and loop = false"),
@@ -147,6 +161,12 @@ def test_agents_start_from_evolved_fields(tmp_path, trained):
     ):
         with pytest.raises(InputError, match=message):
             run(tmp_path / "refused", source | changes)
+
+    run(tmp_path / "search", {"seeds": 3}, job)
+    assert len(run(tmp_path / "agents", source | {"seeds": 3}).table("agents")) == 3
+    other = run(tmp_path / "other", {"seeds": 1, "td.learning_rate": 0.2}, job)
+    with pytest.raises(InputError, match=r"the contents of .*other .* have changed"):
+        run(tmp_path / "agents", source | {"features.results": other, "seeds": 1})
 
 
 def test_an_agents_recordings_are_ordinary_and_another_agent_starts_from_their_fields(

@@ -114,6 +114,11 @@ def test_the_rows_are_the_same_on_actors(tmp_path):
     assert rows[0] == rows[1]
 
 
+def test_the_summary_names_agents_that_never_finish(tmp_path):
+    assert "2 of them did not learn" in run(tmp_path, {"task.enough": 500}).summary
+    assert "did not learn" not in run(tmp_path / "near", {"task.enough": 1e-9}).summary
+
+
 def test_divergence_is_a_row(tmp_path):
     grid = {"learning_rate": [0.01, 1e3, 1e30], "field_rate": [1e-4, 1e30], "trials": 50}
     results = run(tmp_path, {"agent": grid, "seeds": 1, "task.starts": [140]})
@@ -153,6 +158,8 @@ SHUT = [[[50, 0], [50, 80]]]
         (OPEN | {"features.count": 17}, "17 fields make no even lattice"),
         (OPEN | {"features.width": 50}, "at most 35.4 cm wide"),
         ({"task.time_limit": 10}, "the way is 125 cm, .* go 64.29 cm"),
+        ({"task.step": 1.15}, "cannot be reached from any start: the way is 125 cm"),
+        ({"features.centres": list(range(1000, 1016))}, "are they in cm"),
         ({"task.starts": [201]}, "task.starts: 201 lies beyond the track"),
         ({"task.step": 1000}, "task.step: 1000 cm is more"),
         ({"phase": [{"trials": 1, "walls": SHUT}]}, "phase.0.walls: a track takes no 'walls'"),

@@ -24,10 +24,10 @@ def sections(results: Results) -> Iterator[Section]:
     if len(rows) > IN_FULL:
         note = (
             f"The tables hold all {len(conditions):,} conditions. Three follow in full: those with "
-            "the highest, the middle and the lowest summed return at the end."
+            "the highest, the middle and the lowest reward a step at the end."
         )
         yield Section("Single conditions", [note])
-        rows.sort(key=lambda row: -row["late"])
+        rows.sort(key=lambda row: -row["last_reward"] / row["last_steps"])
     for row in spread(rows, IN_FULL):
         cohort = Cohort(results, row)
         blocks = chain(behaviour.blocks(cohort), fields.blocks(cohort))

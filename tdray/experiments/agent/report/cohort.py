@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 
 from tdray.agents.frame import Frame
 from tdray.agents.frozen import Frozen
@@ -71,6 +72,8 @@ class Cohort:
         """Draw an open field as it was in a trial: its walls, starts and rewards."""
         arena, task, _ = self.setups[np.searchsorted(self.phase_ends, trial)]
         frame_arena(ax, arena.geometry)
+        halo = LineCollection(list(arena.geometry.outline), colors="white", lw=3, zorder=3.9)
+        ax.add_collection(halo)  # so that walls show on a dark map
         if arena.shape == "circle":
             turn = np.linspace(0, 2 * np.pi, 100)
             rim = self.frame.middle + self.frame.sides / 2 * np.c_[np.cos(turn), np.sin(turn)]

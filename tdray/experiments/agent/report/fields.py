@@ -165,9 +165,10 @@ def _drift(cohort: Cohort) -> Iterator[Plot]:
     curve(steps, cohort.results, cohort.condition_id, "steps", BLUE, after=trials[0])
     drift.set(xlabel="trial", ylabel=f"correlation with trial {trials[0]:,}")
     drift.set_ylim(min(0.9, drift.get_ylim()[0]), 1.005)
-    steps.set(
-        xlabel="trial", ylabel=LABELS["steps"], ylim=(0, 1.2 * steps.lines[0].get_ydata().max())
-    )
+    limit = cohort.setups[-1].task.time_limit
+    steps.axhline(limit, color=GREY, lw=0.8, ls="--", label="time limit")
+    steps.set(xlabel="trial", ylabel=LABELS["steps"], ylim=(0, 1.1 * limit))
+    legend(steps)
     drift.locator_params("x", nbins=5)
     caption = (
         "Drift beside behaviour, in the second half of the last phase. The correlation is between "

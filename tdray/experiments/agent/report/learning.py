@@ -7,6 +7,7 @@ import pyarrow as pa
 from matplotlib.axes import Axes
 
 from tdray.core.statistics import half_width
+from tdray.experiments.agent.stored import stored_setups
 from tdray.experiments.agent.summary import with_margin
 from tdray.report.conditions import Conditions, spread
 from tdray.report.parts import Block, DataTable, Notice, Plot, counted, left_out
@@ -15,7 +16,7 @@ from tdray.report.style import GREY, band, colours, legend, new_figure
 from tdray.results.reader import Results
 
 MAX_CURVES, MAX_POINTS = 10, 400
-LABELS = {"steps": "steps a trial", "summed_return": "summed return"}
+LABELS = {"steps": "steps a trial", "reward": "reward a trial", "summed_return": "summed return"}
 
 
 def curve(
@@ -56,7 +57,7 @@ def blocks(results: Results, conditions: Conditions) -> Iterator[Block]:
     if diverged := sum(row["diverged"] for row in rows):
         yield Notice(f"{counted(diverged, 'agent')} diverged, and no mean includes them.")
     if drawn := spread(sound := [row for row in rows if row["seeds"]], MAX_CURVES):
-        figure, (axes,) = new_figure(1, 2)
+        figure, (axes,) = new_figure(1, 3, size=(2.4, 2.3))
         query = "select max(trial) as trial from trials group by agent_id, phase"
         ends = np.unique(arrays(results, f"select distinct trial from ({query})")["trial"])
         for ax, (column, label) in zip(axes, LABELS.items(), strict=True):
@@ -67,11 +68,14 @@ def blocks(results: Results, conditions: Conditions) -> Iterator[Block]:
             for end in ends[:-1] if "trials" not in conditions.varied and not diverged else ():
                 ax.axvline(end, color=GREY, lw=0.6, ls=":")
             ax.set(xlabel="trial", ylabel=label, xlim=(0, None), ylim=(0, 1.15 * highest or 1))
-            ax.locator_params("x", nbins=5)
-        legend(axes[1])
+            ax.locator_params("x", nbins=3)
+        limit = stored_setups(results)[-1].task.time_limit
+        axes[0].axhline(limit, color=GREY, lw=0.8, ls="--")
+        legend(axes[-1])
         caption = (
-            "Means over seeds, with 95% bands. The summed return is the discounted return from "
-            "each step, summed over the trial."
+            "Means over seeds, with 95% bands. The dashed line is the last phase's time limit. "
+            "The summed return is the discounted return from "
+            "each step, summed over the trial; of two agents that finish, the slower scores more."
         )
         yield Plot(
             "learning-curves",
@@ -80,10 +84,12 @@ def blocks(results: Results, conditions: Conditions) -> Iterator[Block]:
         )
         yield from left_out(len(sound) - len(drawn), "curve")
     columns = {key: conditions.table[key] for key in (*conditions.varied, "seeds", "diverged")}
+    columns["always out of time at the end"] = conditions.table["timed_out"]
     for name, column in (
         ("steps a trial at the end", "last_steps"),
-        ("summed return at the end", "late"),
-        ("summed return throughout", "throughout"),
+        ("steps a trial throughout", "all_steps"),
+        ("reward at the end", "last_reward"),
+        ("summed return at the end", "last_return"),
     ):
         columns[name] = pa.array([with_margin(row, column) for row in rows], pa.string())
     columns["last mean width (cm)"] = conditions.table["last_width"]

@@ -27,6 +27,7 @@ from tdray.analysis.remapping.pair import IncomparableError, Pair
 from tdray.analysis.remapping.settings import EPOCHS, Controls
 from tdray.analysis.samples import ALPHA, over_animals
 from tdray.cluster.pool import Work, open_pool
+from tdray.experiments.compare.animals import IMAGED_MARGIN
 from tdray.recordings.frames import clean
 from tdray.recordings.movement import speeds_by_rewards
 from tdray.recordings.rate_maps import valid_bins
@@ -132,7 +133,7 @@ def examine(epochs, rewards, seed):
         # p_value is never the smaller, so further draws could bring neither down to ALPHA.
         if round(row["unchanged_p_value"] * (1 + draws.stop)) > ALPHA * (1 + DRAWS):
             break
-    return case, row
+    return case, row | {"imaged": case.pair.imaged}
 
 
 def synthetic(rats, seed, goal_runs_first=False, with_thesis=False):
@@ -285,12 +286,12 @@ def run(chosen, log, first_seed, workers=None):
     return {name: [rows[name, seed] for seed in seeds[name]] for name in chosen}
 
 
-def verdicts(effects, animals, recordings):
+def verdicts(effects, animals, recordings, margin=0.0):
     """The share of each verdict, over cohorts that are dealt at random from the net `effects`."""
     random, found = np.random.default_rng(0), Counter()
     for _ in range(COHORTS):
         cohort = random.choice(effects, (animals, recordings), replace=False)
-        found[over_animals(cohort.mean(axis=1))["verdict"]] += 1 / COHORTS
+        found[over_animals(cohort.mean(axis=1), margin)["verdict"]] += 1 / COHORTS
     return found
 
 
@@ -306,8 +307,9 @@ def describe(name, everything):
             parts.append(f"{key} {np.nanmean(values):+.4f} +- {error:.4f}")
         elif key.startswith("thesis"):
             parts.append(f"{key} {values.mean():.0%}")
+    margin = IMAGED_MARGIN if any(row.get("imaged") for row in rows) else 0.0
     for animals in (6, 4) if len(rows) >= 18 else ():
-        found = verdicts([row["net_effect"] for row in rows], animals, 3)
+        found = verdicts([row["net_effect"] for row in rows], animals, 3, margin)
         shares = ", ".join(f"{k} {v:.1%}" for k, v in sorted(found.items()) if k != "Not shown")
         parts.append(f"{animals} animals x 3: {shares}")
     return "; ".join(parts)

@@ -42,15 +42,17 @@ def sign_p_value(agreeing: int, count: int) -> float:
     return float(special.bdtrc(agreeing - 1, count, 0.5))
 
 
-def over_animals(means: Sequence[float]) -> dict[str, Any]:
+def over_animals(means: Sequence[float], margin: float = 0.0) -> dict[str, Any]:
     """Return the mean, its t interval, a one-sided sign test, and the verdict on "is it above 0?".
 
     Yes and No each need both the interval and a sign test. The interval alone gives a Probably.
+    It has to lie beyond `margin`, a systematic error that all the animals may share.
     """
     count, found = len(means), t_test(means)
     positive, agreeing = (sum(sign * each > 0 for each in means) for sign in (1, found.sign))
     sure = sign_p_value(agreeing, count) <= ALPHA
     verdicts = {1: "Yes", -1: "No"} if sure else {1: "Probably", -1: "Probably not"}
+    clear = min(abs(found.low or 0), abs(found.high or 0)) > margin
     return {
         "animals": count,
         "mean": found.mean,
@@ -58,5 +60,5 @@ def over_animals(means: Sequence[float]) -> dict[str, Any]:
         "high": found.high,
         "positive": int(positive),
         "sign_p_value": sign_p_value(positive, count),
-        "verdict": verdicts.get(found.sign, "Not shown"),
+        "verdict": verdicts.get(found.sign * clear, "Not shown"),
     }

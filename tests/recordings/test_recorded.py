@@ -166,3 +166,15 @@ def test_spikes_take_the_place_of_the_tasks_activity_and_its_keys():
     keys = imaged_files() | {"activity_unit": "dF/F"}
     states = RecordingTask.model_validate(keys).build(BOX).states
     np.testing.assert_allclose(features(states, spikes=SPIKES), features(task(WHOLE).states))
+
+
+def test_an_evolution_runs_on_the_path_of_an_imaged_epoch(tmp_path):
+    job = sweep_job(BOX.model_dump() | {"bin": 10}, imaged_files()) | {
+        "kind": "evolve",
+        "features": {"type": "place", "count": 4, "width": 20},
+        "search": {"generations": 1, "population": 4, "elites": 2},
+    }
+    job["td"]["updates"] = 10
+    results = tdray.run(job, out=tmp_path, workers=0, quiet=True, report=False)
+    assert results.table("evolutions")["status"].to_pylist() == ["ok"]
+    assert len(results.table("states")) == 15 * 15

@@ -68,7 +68,13 @@ def paragraphs(found: Findings) -> Iterator[str]:
 def _verdict(net: Row) -> str:
     if net["animals"] == 1:
         return f"Not shown: {ONE_ANIMAL}"
-    return f"{net['verdict']}: {OPENINGS[net['verdict']].format(net['animals'])}"
+    opening = f"{net['verdict']}: {OPENINGS[net['verdict']].format(net['animals'])}"
+    if not net["margin"]:
+        return opening
+    return (
+        f"{opening} Behaviour can bias the net effect of imaged cells by {net['margin']:g}, so a "
+        "verdict needs an interval that lies further than that from 0."
+    )
 
 
 def _bounds(row: Row, recordings: Records) -> tuple[float, float]:
@@ -140,8 +146,9 @@ def _agreement(net: Row, without: Records) -> str:
         text += f" (sign test, one-sided p = {sign_p_value(agreeing, count):.3g})."
     if net["verdict"] != "Not shown" and count > 2:
         needed = [row["left_out"] for row in without if row["verdict"] == "Not shown"]
+        reaches = "comes within the margin of" if net["margin"] else "includes"
         text += (
-            f" The interval includes 0 without {' or '.join(needed)}."
+            f" The interval {reaches} 0 without {' or '.join(needed)}."
             if needed
             else f" The interval stays {side} 0 with any one animal left out."
         )

@@ -132,10 +132,11 @@ def _sum_up(store: Store, ids: list[str]) -> str:
         return list(results.sql(query, {"ids": ids}).to_pylist())
 
     animals = results.sql(ANIMAL_MEANS, {"ids": ids})
-    cohort = list(cohort_rows(animals.to_pylist()))
+    comparisons = own("comparisons")
+    imaged = any(row["pre_decay"] is not None for row in comparisons)
+    cohort = list(cohort_rows(animals.to_pylist(), imaged))
     store.replace(ANIMALS, animals)
     store.replace(COHORT, COHORT.build(cohort))
-    comparisons = own("comparisons")
     if failed := [row for row in comparisons if row["status"] == "failed"]:
         reasons = "; ".join(f"{row['recording']}: {row['reason']}" for row in failed)
         raise WorkError(f"the other recordings are stored; run again to retry {reasons}")

@@ -201,4 +201,5 @@ COHORT = table(
     positive=WHOLE,  # animals above 0
     sign_p_value=REAL,  # one-sided, for a mean above 0
     verdict=TEXT,  # is it above 0? Yes, Probably, Not shown, Probably not or No
+    margin=(REAL, 0.0),  # how far from 0 the interval has to lie for a verdict
 )

@@ -113,3 +113,16 @@ def test_only_an_effect_beyond_the_shams_is_put_down_to_the_rewards():
 )
 def test_the_answer_says_what_else_was_found(changes, words):
     assert words in answer(AGREEING, **changes)
+
+
+@pytest.mark.parametrize(("sign", "verdict"), [(1, "Yes"), (-1, "No")])
+def test_the_effect_of_imaged_cells_has_to_clear_the_margin(sign, verdict):
+    def judged(least, imaged):
+        means = [sign * (least + 0.001 * number) for number in range(6)]
+        animals = [
+            {"animal": str(m), "policy": "post", "net_effect": m, "map_change": m} for m in means
+        ]
+        return [row["verdict"] for row in cohort_rows(animals, imaged) if row["left_out"] is None]
+
+    assert judged(0.009, False) == judged(0.0096, True) == [verdict, verdict]
+    assert judged(0.009, True) == ["Not shown", verdict]  # its interval starts at 0.0095

@@ -90,6 +90,9 @@ def test_a_simulated_cohort_is_compared_as_the_call_compares_it(tmp_path):
     ).to_pylist()
     [whole] = results.table("recordings").to_pylist()
     assert results.summary.startswith("SYNTHETIC")
+    assert set(results.sql("from cohort where measure = 'net_effect'")["margin"].to_pylist()) == {
+        0.01
+    }
     assert 0 < whole["cells_missing"] == 8 - whole["cells"] - whole["cells_unregistered"]
     assert f"{whole['cells_missing']} missing from an epoch" in results.summary
     assert row["pre_decay"] == pytest.approx(0.8, abs=0.3)

@@ -138,3 +138,15 @@ def test_matlabs_version_73_as_hdf5storage_writes_it(tmp_path):
     storage.savemat(str(tmp_path / "session.mat"), variables, store_python_metadata=False)
     assert_clean(found := read(tmp_path / "session.mat"))
     assert found.labels == LABELS
+
+
+def test_a_saved_frame_that_marks_non_cells_is_refused_until_the_cells_are_named(tmp_path):
+    nap = pytest.importorskip("pynapple")
+    values = np.random.default_rng(0).random((len(TIME), 3))
+    traces = nap.TsdFrame(TIME, values, metadata={"iscell": [1, 0, 1]})
+    frames, file = np.column_stack([TIME, POSITION]), tmp_path / "traces.npz"
+    assert read(frames, activity=traces).labels == {"0": "good", "1": "noise", "2": "good"}
+    traces.save(file)
+    with pytest.raises(tdray.InputError, match=r"iscell.*`cells`"):
+        read(frames, activity=file)
+    assert read(frames, activity=file, cells=[0, 2]).activity.cells == ("0", "2")

@@ -15,6 +15,11 @@ CHANGED = "over these {} animals, the cells changed in a way that"
 SEEM_CHANGED = "in these {} animals, the cells seem to have changed in a way that"
 ONE_ANIMAL = "one animal cannot show whether cells change, in general, to help TD learning."
 GAINS = "Yes", "Probably"
+LOW_POWER = (
+    'On a track this test has little power, so "Not shown" is weak evidence that nothing changed: '
+    "six synthetic animals showed a true pull toward the reward about one time in ten. The table "
+    "`approaches` tests the fields' movement itself."
+)
 OPENINGS = {
     "Yes": f"{CHANGED} helps TD learning.",
     "No": f"{CHANGED} hinders TD learning.",
@@ -31,6 +36,7 @@ class Findings(NamedTuple):
     effects: Records
     cohort: Records
     crossed: Records = ()
+    on_track: bool = False
 
 
 def paragraphs(found: Findings) -> Iterator[str]:
@@ -41,6 +47,8 @@ def paragraphs(found: Findings) -> Iterator[str]:
         without = [r for r in found.cohort if r["measure"] == "net_effect" and r["left_out"]]
         compared = [row for row in found.comparisons if row["status"] == "ok"]
         yield f"{_verdict(net)} {_size(net, effects)} {_floor_or_speed(whole)}".strip()
+        if found.on_track and (net["animals"] == 1 or net["verdict"] == "Not shown"):
+            yield LOW_POWER
         yield f"{_agreement(net, without)} {_recordings(effects)}".strip()
         yield f"{_map_change(whole, compared)} {_shams(whole.get('beyond_sham'), net)}"
         if found.crossed:

@@ -143,9 +143,9 @@ def _sum_up(store: Store, ids: list[str]) -> str:
     effects, cohort = (
         [r for r in rows if r["policy"] == POLICIES[0]] for rows in (own("effects"), cohort)
     )
-    paragraphs = list(
-        answer.paragraphs(answer.Findings(comparisons, effects, cohort, own("crossed")))
-    )
+    on_track = results.job["arena"]["shape"] == "track"
+    found = answer.Findings(comparisons, effects, cohort, own("crossed"), on_track)
+    paragraphs = list(answer.paragraphs(found))
     listed = {row["recording"] for row in comparisons}
     paragraphs += cell_lines(
         [r for r in results.table("recordings").to_pylist() if r["recording"] in listed]

@@ -30,7 +30,7 @@ def cohort(means, **measures):
     return list(cohort_rows(animals))
 
 
-def answer(means, recording=None, **measures):
+def answer(means, recording=None, on_track=False, **measures):
     row = {
         "protocol": "controlled",
         "status": "ok",
@@ -44,7 +44,7 @@ def answer(means, recording=None, **measures):
     }
     rows = [row | {"recording": f"r{n}"} for n in range(len(means))]
     rows[0] |= recording or {}
-    return " ".join(paragraphs(Findings(rows, rows, cohort(means, **measures))))
+    return " ".join(paragraphs(Findings(rows, rows, cohort(means, **measures), (), on_track)))
 
 
 @given(st.lists(st.floats(-0.1, 1), min_size=1, max_size=9))
@@ -126,3 +126,11 @@ def test_the_effect_of_imaged_cells_has_to_clear_the_margin(sign, verdict):
 
     assert judged(0.009, False) == judged(0.0096, True) == [verdict, verdict]
     assert judged(0.009, True) == ["Not shown", verdict]  # its interval starts at 0.0095
+
+
+def test_not_shown_on_a_track_says_that_the_power_is_low():
+    unclear, clear = [0.1, -0.1, 0.2], [0.1, 0.11, 0.12, 0.13, 0.14, 0.15]
+    for means in (unclear, unclear[:1]):
+        assert "little power" in answer(means, on_track=True)
+        assert "`approaches`" in answer(means, on_track=True)
+    assert "little power" not in answer(unclear) + answer(clear, on_track=True)

@@ -1,5 +1,7 @@
 """The measures of one epoch's cells, and of their change between two epochs."""
 
+from functools import cached_property
+
 import numpy as np
 
 from tdray.analysis.cells.approach import Moves
@@ -26,20 +28,22 @@ class Measured:
         self.test: ShiftTest = shift_test(frames, settings.shifts)
         self.tuned: Bools = self.test.p_value <= ALPHA
         # Imaged activity has no zero of its own, so it counts from its map's floor.
-        floor = floors(self.maps.rates, self.maps.well_sampled)
-        self._zero = floor if frames.imaged else 0.0
-        least = np.maximum(settings.field_rate, settings.field_contrast * floor)
-        self.has_fields: Bools = self.tuned & (frames.imaged | (self.maps.peak_rate >= least))
-        self.binned, self.sigma = binned_rates(frames, self._zero), frames.settings.sigma
+        self._zero = floors(self.maps.rates, self.maps.well_sampled) if frames.imaged else 0.0
+        valid = self.maps.valid
+        self.information = spatial_information(self.rates(valid), self.maps.dwell[valid])
+        clear = self.information >= settings.field_information
+        clear &= self.maps.peak_rate >= settings.field_rate
+        self.has_fields: Bools = self.tuned & (clear | frames.imaged)
+        self._frames, self.sigma = frames, frames.settings.sigma
+
+    @cached_property
+    def binned(self) -> Floats:
+        """The `binned_rates`, which only a change between epochs needs."""
+        return binned_rates(self._frames, self._zero)
 
     def rates(self, bins: Bools) -> Floats:
         """Return the rates [bin of `bins`, cell], none below 0. The bins have to be valid."""
         return np.asarray((self.maps.rates[bins[self.maps.valid]] - self._zero).clip(0))
-
-    def information(self) -> Floats:
-        """Return [cell]: its map's bits per spike, or per unit of activity."""
-        valid = self.maps.valid
-        return spatial_information(self.rates(valid), self.maps.dwell[valid])
 
     def grid_scores(self, fields: Fields) -> Floats:
         """Return [cell]: the grid score of a tuned cell in an open field without walls, or NaN.

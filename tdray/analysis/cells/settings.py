@@ -13,4 +13,4 @@ class MeasureSettings(Settings):
     field_width: NonNegativeFloat = 10.0  # cm: the least diameter, or on a track the least length
     # These two are of spikes only: imaged activity has no zero and no unit.
     field_rate: NonNegativeFloat = 1.0  # Hz: the least peak of a cell with fields
-    field_contrast: float = Field(default=3.0, ge=1)  # and that peak over its floor
+    field_information: NonNegativeFloat = 0.2  # and its least bits per spike

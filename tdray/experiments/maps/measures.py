@@ -18,7 +18,7 @@ def cell_columns(measured: Measured, rewards: Sequence[Point]) -> tuple[Columns,
     """Return an epoch's measures in the table `cells`, and its `cell_fields`."""
     geometry, fields = measured.geometry, measured.fields()
     cells = {
-        "information": measured.information(),
+        "information": measured.information,
         "tuning_p_value": measured.test.p_value,
         "tuning_z_score": measured.test.z_score,
         "fields": np.bincount(fields.cell, minlength=len(measured.cells)),

@@ -91,21 +91,19 @@ def walk(
     """
     count = shape[0] * shape[1]
     if tables.terminal is None:
-        words = _words(seeds, stream, first, count, 0, length + 1)
+        words = _words(seeds, stream, first, count, 0, length + 1).reshape(length + 1, -1)
 
-        def step(time: jax.Array, moves: jax.Array) -> jax.Array:
-            here = _take(tables.transitions.outcome, moves[time - 1])
-            return moves.at[time].set(_choose(tables.transitions, here, words[time + 1]))
+        def step(time: jax.Array, states: jax.Array) -> jax.Array:
+            move = _choose(tables.transitions, states[time - 1], words[time])
+            return states.at[time].set(_take(tables.transitions.outcome, move))
 
-        starts = _draw(tables.start, words[0])
-        moves = jnp.zeros((length, *starts.shape), jnp.int32)
-        moves = moves.at[0].set(_choose(tables.transitions, starts, words[1]))
-        moves = lax.fori_loop(1, length, step, moves)
+        states = jnp.zeros(words.shape, jnp.int32).at[0].set(_draw(tables.start, words[0]))
+        states = lax.fori_loop(1, length + 1, step, states)
+        moves = _choose(tables.transitions, states[:-1], words[1:])  # dropped unless it is read
     else:
         starts, moves = _until_all_end(seeds, stream, first, tables, count, length)
-    moves = jnp.moveaxis(moves, 0, -1).reshape(-1, *shape, length)
-    later = _take(tables.transitions.outcome, moves)
-    states = jnp.concatenate([starts.reshape(-1, *shape, 1), later], axis=-1)
+        states = jnp.concatenate([starts[None], _take(tables.transitions.outcome, moves)])
+    states, moves = (x.reshape(len(x), -1).T.reshape(-1, *shape, len(x)) for x in (states, moves))
     if tables.move_rewards is None:
         rewards = _take(tables.rewards, states[..., :-1])
     else:

@@ -69,10 +69,9 @@ def _online(structure: Structure, points: Sequence[TDSetting], for_gpu: bool) ->
     if not structure.dense:
         form = UpdateForm.DIAGONAL if structure.columns is None else UpdateForm.SPARSE
         entries = entries if traced else structure.entries[0].size
-    whole = structure.width * (structure.dense or traced)
-    costs = {
-        form: 30 + 0.25 * entries * learners + 200 * (form is UpdateForm.SPARSE),
-        UpdateForm.BLOCKS: 150 + learners * (8 + 0.03 * whole) + 1.2 * whole * structure.dense,
-    }
-    form = form if for_gpu or not whole else min(costs, key=costs.__getitem__)
+    costs = {form: 30 + 0.1 * entries * learners + 200 * (form is UpdateForm.SPARSE)}
+    if traced and not structure.dense and not for_gpu:
+        overlaps = 0.2 * structure.width * (form is UpdateForm.SPARSE)
+        costs[UpdateForm.BLOCKS] = 150 + learners * (3 + 0.005 * structure.width) + overlaps
+    form = min(costs, key=costs.__getitem__)
     return Choice(form, 1e-9 * points[0].steps * costs[form])

@@ -10,12 +10,14 @@ from typing import NamedTuple, TypeAlias
 import jax.numpy as jnp
 from jax import Array, lax
 
+from tdray.td.loops import as_one_kernel
 from tdray.td.paths import Paths
 from tdray.td.rules import Rates
 from tdray.td.structure import UpdateForm
 from tdray.td.update import Basis, add_rows, contract, row, rows, set_row
 
 BLOCK = 32  # steps
+SMALL_STEP = 2048  # numbers, up to which a step costs less than calling its parts one by one
 
 _Carried: TypeAlias = tuple[Array, Array | None]  # weights or TD errors, and their trace if any
 
@@ -39,12 +41,13 @@ class _Episode:
     """The one episode of `paths`. Its steps after the end are never run."""
 
     def __init__(self, paths: Paths, rates: Rates) -> None:
-        self._states, self._rewards, self._rates = paths.states[0], paths.rewards[0], rates
-        self._moves = None if paths.moves is None else paths.moves[0]
+        states, rewards, self._leak = paths.states[0], paths.rewards[0], rates.leak
+        goes_on = None if paths.moves is None else paths.moves[0]
         ends = paths.steps is not None
-        self.length = paths.steps.sum().astype(jnp.int32) if ends else len(self._rewards)
+        self.length = paths.steps.sum().astype(jnp.int32) if ends else len(rewards)
+        self._parts: tuple[Array | None, ...] = states[:-1], states[1:], rewards, goes_on, None
         if rates.span is not None:  # these learners share their discount
-            rewards, discount = self._rewards, 1 - rates.leak[0]
+            times, discount = jnp.arange(len(rewards)), 1 - rates.leak[0]
 
             def add(done: Array, carried: tuple[Array, Array]) -> tuple[Array, Array]:
                 at = self.length - 1 - done
@@ -52,22 +55,31 @@ class _Episode:
                 return set_row(carried[0], at, total), total
 
             empty = jnp.zeros(len(rewards) + 1, rewards.dtype)
-            self._rewards = lax.fori_loop(0, self.length, add, (empty, empty[0]))[0]
+            returns = lax.fori_loop(0, self.length, add, (empty, empty[0]))[0]
+            until = jnp.minimum(times + rates.span, jnp.maximum(self.length, times + 1))
+            leaks = -jnp.expm1((until - times) * jnp.log1p(-rates.leak[0]))
+            summed = returns[:-1] - (1 - leaks) * rows(returns, until)
+            goes_on = None if goes_on is None else rows(goes_on, until - 1)
+            self._parts = states[:-1], rows(states, until), summed, goes_on, leaks
 
     def at(self, time: Array) -> _Step:
-        """The steps at `time`, with a last axis for the learners."""
+        """The steps at `time`. Their numbers have a last axis for the learners."""
         pick = rows if time.ndim else row
-        reward, leak, until = pick(self._rewards, time)[..., None], self._rates.leak, time + 1
-        if self._rates.span is not None:
-            until = jnp.minimum(time + self._rates.span, self.length)
-            leak = -jnp.expm1((until - time)[..., None] * jnp.log1p(-leak))
-            reward -= (1 - leak) * pick(self._rewards, until)[..., None]
-        goes_on = jnp.ones(()) if self._moves is None else pick(self._moves, until - 1)[..., None]
-        return _Step(pick(self._states, time), pick(self._states, until), reward, goes_on, leak)
+        source, target, *numbers = (None if p is None else pick(p, time) for p in self._parts)
+        reward, goes_on, leak = (None if each is None else each[..., None] for each in numbers)
+        return _Step._make(
+            (
+                source,
+                target,
+                reward,
+                1 if goes_on is None else goes_on,
+                self._leak if leak is None else leak,
+            )
+        )
 
 
 class _Features(NamedTuple):
-    """Reads and changes tables [feature, learner] at some states."""
+    """A table, or sparse rows. Reads and changes arrays [feature, learner] at some states."""
 
     entries: Array
     columns: Array | None
@@ -77,29 +89,20 @@ class _Features(NamedTuple):
 
     def read(self, table: Array, states: Array) -> Array:
         """The values [state, learner]."""
-        if self.entries.ndim < 2:
-            return rows(table, states)
         if self.columns is None:
-            return contract("sn,nl->sl", rows(self.entries, states), table)
-        return (
-            rows(self.entries, states)[..., None] * rows(table, rows(self.columns, states))
-        ).sum(1)
+            return rows(table, states)
+        return (self._gain(states) * rows(table, rows(self.columns, states))).sum(axis=1)
 
     def add(self, table: Array, states: Array, amounts: Array) -> Array:
         """`table` with each state's features added, times its `amounts` [state, learner]."""
-        if self.entries.ndim < 2:
-            return add_rows(table, states, self._gain(states) * amounts)
         if self.columns is None:
-            return table + contract("sn,sl->nl", rows(self.entries, states), amounts)
-        scaled = rows(self.entries, states)[..., None] * amounts[:, None]
-        return add_rows(table, rows(self.columns, states), scaled)
+            return add_rows(table, states, self._gain(states) * amounts)
+        return add_rows(table, rows(self.columns, states), self._gain(states) * amounts[:, None])
 
     def overlaps(self, width: int, sources: Array, states: Array) -> Array:
         """[source, state]: psi . psi'"""
-        if self.entries.ndim < 2:
-            return self._gain(sources) * (sources[:, None] == states)
         if self.columns is None:
-            return contract("jn,sn->js", rows(self.entries, sources), rows(self.entries, states))
+            return self._gain(sources) * (sources[:, None] == states)
         identity = jnp.eye(len(sources), dtype=self.entries.dtype)
         spread = self.add(jnp.zeros((width, len(sources)), identity.dtype), sources, identity)
         return self.read(spread, states).T
@@ -109,14 +112,11 @@ def online_update(
     form: UpdateForm, basis: Basis, weights: Array, paths: Paths, rates: Rates
 ) -> Array:
     """Return the weights, in the layout of `update`, after an episode of online updates."""
-    episode, features = _Episode(paths, rates), _Features(*basis)
-    by_rows = basis.entries.ndim < 2 or basis.columns is not None
-    if form is UpdateForm.BLOCKS:
-        learned = _in_blocks(features, weights if by_rows else weights.T, episode, rates)
-        return learned if by_rows else learned.T
-    if by_rows:
-        return _by_rows(features, weights, episode, rates)
-    return _dense(basis.entries, weights, episode, rates)
+    episode = _Episode(paths, rates)
+    if form is UpdateForm.STEPS:
+        return _dense(basis.entries, weights, episode, rates)
+    learn = _in_blocks if form is UpdateForm.BLOCKS else _by_rows
+    return learn(_Features(*basis), weights, episode, rates)
 
 
 def _by_rows(features: _Features, weights: Array, episode: _Episode, rates: Rates) -> Array:
@@ -141,14 +141,16 @@ def _by_rows(features: _Features, weights: Array, episode: _Episode, rates: Rate
         trace = add(rates.trace * trace, step.source, jnp.ones_like(rates.trace))
         return weights + change * trace, trace
 
-    return jnp.asarray(_run(learn, episode.length, weights, _no_trace(len(weights), rates)))
+    entries = weights.shape[1] if rates.trace is None else weights.size
+    small = features.columns is None and entries <= SMALL_STEP
+    return _run(learn, episode.length, weights, _no_trace(len(weights), rates), small)
 
 
 def _dense(features: Array, weights: Array, episode: _Episode, rates: Rates) -> Array:
     """Step by step. A population's `features` are [state, learner, feature]."""
     # The longer axis goes last, where it fills the CPU's vectors.
     learners_last = features.ndim == 2 and len(weights) > weights.shape[1]
-    axis = 0 if learners_last else 1
+    axis, small = 0 if learners_last else 1, weights.size <= SMALL_STEP
 
     def psi(state: Array) -> Array:
         found = row(features, state)
@@ -160,32 +162,37 @@ def _dense(features: Array, weights: Array, episode: _Episode, rates: Rates) -> 
     def learn(time: Array, carried: _Carried) -> _Carried:
         (weights, trace), step = carried, episode.at(time)
         here, future = psi(step.source), step.goes_on * psi(step.target)
-        error = step.reward + ((future - here - each(step.leak) * future) * weights).sum(axis)
+        difference = future - here - each(step.leak) * future
+        if small or difference.shape[1 - axis] > 1:
+            error = step.reward + (difference * weights).sum(axis)
+        else:  # as a matrix-vector product it is faster
+            subscripts = "n,nl->l" if learners_last else "n,ln->l"
+            error = step.reward + contract(subscripts, difference.ravel(), weights)
         if trace is not None and rates.trace is not None:
             here = trace = each(rates.trace) * trace + here
         return weights + each(rates.step * error) * here, trace
 
     if learners_last:
-        return jnp.asarray(
-            _run(learn, episode.length, weights.T, _no_trace(weights.shape[1], rates)).T
-        )
+        return _run(learn, episode.length, weights.T, _no_trace(weights.shape[1], rates), small).T
     trace = None
     if rates.trace is not None:
         trace = jnp.zeros_like(each(rates.trace) * psi(jnp.zeros((), jnp.int32)))
-    return jnp.asarray(_run(learn, episode.length, weights, trace))
+    return _run(learn, episode.length, weights, trace, small)
 
 
 def _in_blocks(features: _Features, weights: Array, episode: _Episode, rates: Rates) -> Array:
-    """A block of steps at a time, so that the weights are read and written once for all of them.
+    """TD(lambda) a block of steps at a time, so that the whole trace is read once for all of them.
 
     Within a block an update changes the later TD errors through the overlaps of the features.
     """
-    order, decay = jnp.arange(BLOCK), jnp.zeros(1) if rates.trace is None else rates.trace
+    assert rates.trace is not None
+    order, decay = jnp.arange(BLOCK), rates.trace
     lags = (order - order[:, None])[..., None]
     reach = jnp.where(lags >= 0, decay ** jnp.maximum(lags, 0), 0)  # [step, later step, learner]
 
     def learn(number: Array, carried: _Carried) -> _Carried:
         (weights, trace), times = carried, number * BLOCK + order
+        assert trace is not None
         steps = episode.at(jnp.minimum(times, episode.length - 1))
         live, both = (times < episode.length)[:, None], jnp.append(steps.source, steps.target)
 
@@ -195,18 +202,17 @@ def _in_blocks(features: _Features, weights: Array, episode: _Episode, rates: Ra
         errors = live * steps.reward + differences(features.read(weights, both))
         # [step, later step, learner]: what the step's features, as weights, add to each error.
         effects = differences(features.overlaps(len(weights), steps.source, both)[..., None])
-        traced = None if trace is None else differences(features.read(trace, both))
 
         def spread(at: Array, inner: _Carried) -> _Carried:
-            (errors, traced), effect = inner, row(effects, at)
-            if traced is not None:
-                effect = traced = decay * traced + effect
-            change = rates.step * row(errors, at) * effect
-            return errors + jnp.where((order > at)[:, None], change, 0), traced
+            errors, traced = inner
+            assert traced is not None
+            traced = decay * traced + row(effects, at)
+            change = rates.step * row(errors, at) * traced
+            later = jnp.broadcast_to((order > at)[:, None], change.shape)
+            return lax.select(later, errors + change, errors), traced
 
-        errors = _run(spread, BLOCK - 1, errors, traced)
-        if trace is None:
-            return features.add(weights, steps.source, rates.step * errors), None
+        traced = differences(features.read(trace, both))
+        errors = _run(spread, BLOCK - 1, errors, traced, errors.size <= SMALL_STEP)
         credit = rates.step * (reach * errors).sum(axis=1)
         weights = features.add(weights + decay * credit[0] * trace, steps.source, credit)
         return weights, features.add(decay * reach[0, -1] * trace, steps.source, reach[:, -1])
@@ -225,6 +231,10 @@ def _run(
     count: Array | int,
     first: Array,
     trace: Array | None,
+    small: bool = False,
 ) -> Array:
-    last: Array = lax.fori_loop(jnp.int32(0), jnp.int32(count), step, (first, trace))[0]
-    return last
+    def loop(count: Array, carried: _Carried) -> Array:
+        last: Array = lax.fori_loop(jnp.int32(0), count, step, carried)[0]
+        return last
+
+    return (as_one_kernel(loop) if small else loop)(jnp.int32(count), (first, trace))

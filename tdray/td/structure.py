@@ -23,7 +23,7 @@ class UpdateForm(Enum):
     SUPPORT = "support"  # a row for each distinct state of the batch
     ALL_STATES = "all states"  # the whole of Psi: a large batch visits most of it anyway
     MOMENTS = "moments"  # the batch's N x N matrices, made once for many learners
-    BLOCKS = "blocks"  # online updates, worked out for a block of steps from the features' overlaps
+    BLOCKS = "blocks"  # online TD(lambda) on a large table or sparse rows, 32 steps at a time
 
 
 class Structure(NamedTuple):

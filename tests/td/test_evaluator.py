@@ -89,7 +89,7 @@ def test_every_feature_family_gives_algorithm_1(family, batch_size):
 
 
 @pytest.mark.parametrize("source", ["chain", "catalogue", "stepped"])
-@pytest.mark.parametrize("method", UpdateForm)
+@pytest.mark.parametrize("method", [form for form in UpdateForm if form is not UpdateForm.BLOCKS])
 def test_every_method_gives_algorithm_1_on_every_source(method, source, monkeypatch):
     process = {"chain": GRIDWORLD, "catalogue": ending_episodes()}.get(source)
     process = process or Stepped(ending_episodes())

@@ -39,8 +39,8 @@ RULES = {
 }
 ROWS = [(UpdateForm.DIAGONAL, "table"), (UpdateForm.SPARSE, "sparse"), (UpdateForm.STEPS, "dense")]
 BY_EPISODE = ROWS + [(UpdateForm[name], "dense") for name in ("SUPPORT", "ALL_STATES", "MOMENTS")]
-ONLINE = ROWS + [(UpdateForm.BLOCKS, kind) for kind in FEATURES]
-CASES = [(rule, *form) for rule in RULES for form in (ONLINE if "online" in rule else BY_EPISODE)]
+CASES = [(rule, *form) for rule in RULES for form in (ROWS if "online" in rule else BY_EPISODE)]
+CASES += [("online lambda", UpdateForm.BLOCKS, kind) for kind in ("table", "sparse")]
 
 
 def check(source, rule, form, kind, monkeypatch):
@@ -58,7 +58,7 @@ def check(source, rule, form, kind, monkeypatch):
         np.testing.assert_allclose(curves.value_error[learner], errors, 1e-4)
 
 
-@pytest.mark.parametrize(("number", "case"), list(enumerate(CASES))[::4], ids=str)
+@pytest.mark.parametrize(("number", "case"), list(enumerate(CASES))[::-4], ids=str)
 def test_some_rules_in_some_forms(number, case, monkeypatch):
     """The slow test has every combination."""
     check(list(SOURCES)[number // 4 % 4], *case, monkeypatch)
@@ -84,7 +84,8 @@ def test_every_rule_in_every_form_on_every_source(source, case, monkeypatch):
 def test_learners_of_one_call_may_differ_in_rule_and_discount(keys, form, monkeypatch):
     if form:
         monkeypatch.setattr(plan, "choose", lambda *_: Choice(form, 1e-6))
-    features, start = FEATURES["dense"], RANDOM.normal(size=5)
+    features = FEATURES["table" if form else "dense"]
+    start = RANDOM.normal(size=features.shape[1])
     shared = {"discount": [0, 0.6, 1], "updates": 8, "episode_length": 40, "weights": start}
     learned = tdray.learn(ENDING, features, seeds=[7, 3], **keys, **shared)
     episodes = ENDING.process(40).sample(3, 0, 8)
@@ -103,6 +104,16 @@ def test_a_population_follows_the_rule(rule):
     for values, features in zip(curves.values, FEATURES["dense"] * gains[:, None], strict=True):
         expected = features @ any_rule(process.sample(3, 0, 12), features, point)[-1]
         np.testing.assert_allclose(values, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(("width", "count"), [(2048, 1), (32, 64), (100, 30), (30, 100)])
+def test_online_steps_on_either_side_of_the_size_that_is_compiled_whole(width, count):
+    features, rates = RANDOM.normal(size=(12, width)) / width**0.5, np.linspace(0.1, 0.01, count)
+    features[0] = features[1]  # or many features would pass for a table
+    point = TDSetting(0.1, 0, 1, 0.9, 40, 3, trace_decay=0.5, online=True)
+    learned = tdray.learn(ENDING, features, **point._asdict() | {"learning_rate": rates})
+    expected = any_rule(ENDING.process(40).sample(0, 0, 3), features, point)[-1]
+    np.testing.assert_allclose(learned.weights[0, 0], expected, atol=1e-5)
 
 
 def test_online_learners_keep_their_accuracy_under_a_large_constant_reward():

@@ -58,14 +58,13 @@ def plateau(run):
 def fields(run):
     """jobs/evolve.toml in 6 cm bins. The gradient is the theory's; cross-entropy simulates."""
     job = Path(__file__).parents[1] / "evolve.toml"
-    for matched in (False, True):
-        for method in ("gradient", "cross_entropy"):
-            changes = {"arena.bin": 6, "td.trace_decay": TRACE_DECAYS, "search.method": method}
-            changes |= {"search.match_power": matched, "search.controls": ["random_scores"]}
-            results = run(job, f"{method}-{'matched' if matched else 'free'}", changes)
-            rows = results.sql("from shifts where baseline = 'random_scores' order by trace_decay")
-            shifts = ("{shift:.1f} ({low:.1f} to {high:.1f})".format(**r) for r in rows.to_pylist())
-            print(f"{method}, match_power = {matched}: {' | '.join(shifts)}", flush=True)
+    for method in ("gradient", "cross_entropy"):
+        changes = {"arena.bin": 6, "td.trace_decay": TRACE_DECAYS, "search.method": method}
+        changes |= {"search.match_power": False, "search.controls": ["random_scores"]}
+        query = "from shifts where baseline = 'random_scores' order by trace_decay"
+        rows = run(job, method, changes).sql(query).to_pylist()
+        shifts = ("{shift:.1f} ({low:.1f} to {high:.1f})".format(**row) for row in rows)
+        print(f"{method}: {' | '.join(shifts)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from tdray.core.errors import InputError
 from tdray.core.inputs import Input
 from tdray.core.settings import Settings, as_list
 from tdray.tasks.base import Task
+from tdray.tasks.phases import tasks_of
 from tdray.tasks.states import States
 
 MAX_ENTRIES = 500_000_000
@@ -115,7 +116,8 @@ class FeatureSettings(Settings):
 
     def build(self, task: Task, whole: bool = True) -> Matrix:
         """Return `matrix`, or unless `whole` then `factor`. Override it to read the task."""
-        return self.matrix(task.states) if whole else self.factor(task.states)
+        states = tasks_of(task)[0].states
+        return self.matrix(states) if whole else self.factor(states)
 
     def start(self, count: int) -> Floats:
         """Return the first weights of `count` features."""

@@ -15,7 +15,7 @@ from tdray.core.arrays import Floats, Ints, Matrix, Sparse
 from tdray.features.base import FeatureSettings, check_size
 from tdray.features.fields import bounds
 from tdray.tasks.base import Task
-from tdray.tasks.chain import Chain
+from tdray.tasks.phases import ever_live
 from tdray.tasks.states import States
 
 
@@ -31,10 +31,10 @@ class _OverBox(FeatureSettings):
         return self._of((states.coordinates - low) / (high - low))
 
     def build(self, task: Task, whole: bool = True) -> Matrix:
-        """Terminal states lie outside the box, and have no features."""
-        if not isinstance(task, Chain) or task.terminal is None:
-            return self.matrix(task.states)
-        states, live = task.states, task.live
+        """States that are terminal throughout lie outside the box, and have no features."""
+        states, live = task.states, ever_live(task)
+        if live.all():
+            return self.matrix(states)
         inner = replace(states, bins=states.bins[live], coordinates=states.coordinates[live])
         return sparse.eye_array(len(states), format="csr")[:, live] @ self.matrix(inner)
 

@@ -12,6 +12,7 @@ from tdray.core.errors import InputError
 from tdray.features.base import FeatureSettings, check_size
 from tdray.tasks.base import Task
 from tdray.tasks.chain import Chain
+from tdray.tasks.phases import ever_live, tasks_of
 from tdray.tasks.states import States
 
 _NEEDS = "features.type: successor features need a chain, a gridworld or a recording as the task"
@@ -32,9 +33,9 @@ class Successor(FeatureSettings):
         raise InputError(_NEEDS)
 
     def build(self, task: Task, whole: bool = True) -> Floats:
-        if not isinstance(task, Chain):
+        if not isinstance(first := tasks_of(task)[0], Chain):
             raise InputError(_NEEDS)
-        goals, size = np.flatnonzero(task.live), len(task.states)
+        goals, size = np.flatnonzero(ever_live(task)), len(task.states)
         if self.count is not None:
             if self.count > len(goals):
                 raise InputError(f"features.count: the task has only {len(goals):,} states")
@@ -42,5 +43,5 @@ class Successor(FeatureSettings):
         check_size(size, len(goals), "features.count")
         visited = np.zeros((size, len(goals)))
         visited[goals, np.arange(len(goals))] = 1
-        operator = sparse.csc_array(sparse.eye_array(size) - self.discount * task.continuing)
+        operator = sparse.csc_array(sparse.eye_array(size) - self.discount * first.continuing)
         return np.ascontiguousarray(splu(operator).solve(visited))

@@ -5,8 +5,10 @@ from copy import copy
 
 import numpy as np
 
+from tdray.core.arrays import Bools
 from tdray.core.errors import InputError
 from tdray.tasks.base import Process, Task
+from tdray.tasks.chain import Chain
 
 
 class PhasedTask(Task):
@@ -51,3 +53,10 @@ def tasks_of(task: Task) -> list[Task]:
     if isinstance(task, PhasedTask):
         return [task.first, *(each for each, _ in task.later)]
     return [task]
+
+
+def ever_live(task: Task) -> Bools:
+    """Return [state]: whether it is not terminal in some phase."""
+    everywhere = np.ones(len(task.states), bool)
+    masks = [each.live if isinstance(each, Chain) else everywhere for each in tasks_of(task)]
+    return np.asarray(np.any(masks, axis=0))

@@ -45,6 +45,9 @@ class Solver:
         if len(processes) > 1:  # weights pass from phase to phase in one basis
             visited = np.sum([each.flow.occupancy for each in processes], axis=0)
             self._linked = [Dynamics(each, *settings, visited) for each in processes]
+            for phase, (own, linked) in enumerate(zip(self.phases, self._linked, strict=True)):
+                if phase and own.size < linked.size and _remembers(own, linked, features):
+                    self.floors[phase] = np.nan
         self._noise, self._small_rate = cache(noise_of), cache(plateau.small_rate_covariance)
 
     def phase_at(self, updates: int, record: Ints) -> Ints:
@@ -86,7 +89,9 @@ class Solver:
         limit, mean_limit = np.nan, np.nan
         if method != "floor":
             mean_limit = plateau.mean_stable_rate(dynamics)
-        if (stable := (rates < mean_limit) & np.isfinite(floor)).any():
+        # Rates that decay faster than 1 / n have a finite sum, so the weights stop short.
+        stable = (rates < mean_limit) & np.isfinite(floor) & (column(points, "decay") <= 1)
+        if stable.any():
             unit = dynamics.spread(self._small_rate(dynamics)) if dynamics.size else 0.0
             small[stable] = unit * (rates / column(points, "batch_size"))[stable]
         if method != "exact" or (noise := self._noise(dynamics, "exact")) is None:
@@ -99,3 +104,15 @@ class Solver:
                 )
         best = dynamics.best_fit_error
         return Plateaus(floor + extra, floor, best, floor + small, limit, mean_limit)
+
+
+def _remembers(own: Dynamics, linked: Dynamics, features: Matrix) -> bool:
+    """Whether a phase's floor depends on weights that only other phases can change.
+
+    It does where episodes are cut off in a state that this phase never leaves.
+    """
+    moved = linked.features @ np.random.default_rng(0).standard_normal(linked.size)
+    size = np.sqrt(own.initial_error) or 1.0
+    base = own.base + size * moved / np.abs(moved).max()
+    other = Dynamics(own.process, features, own.discount, own.trace, base).floor_error
+    return other is None or not abs(other - (own.floor_error or 0)) <= 1e-9 * size**2

@@ -63,6 +63,9 @@ def test_episodes_that_are_cut_off_are_remarked_on():
     task = RandomWalk().build(None)
     assert task.process(50).remark.startswith("68% of the episodes are cut off")
     assert task.process(1000).remark is None
+    with pytest.warns(UserWarning, match="cut off"):
+        learned = tdray.learn(task, np.eye(21), episode_length=50, weights=1, **KEYS)
+    assert learned.values[0, 0, [0, 20]].tolist() == [0, 0]
 
 
 def test_a_closed_class_that_no_episode_reaches_does_not_forbid_a_discount_of_1():

@@ -13,6 +13,7 @@ from tdray.td.structure import UpdateForm
 from tests.oracles import any_rule
 from tests.td.test_evaluator import Stepped, ending_episodes, scaled
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*cut off")
 RANDOM = np.random.default_rng(0)
 TRANSITIONS, REWARDS = RANDOM.dirichlet(np.ones(12), 12), RANDOM.normal(size=(12, 12))
 ENDING = tdray.Chain(TRANSITIONS, REWARDS, terminal=np.arange(12) == 4, reward_sd=0.5)

@@ -9,6 +9,7 @@ from tdray.theory import noise
 from tdray.theory.solver import Solver
 from tests.theory.oracles import AWKWARD, Enumeration, episodic, random_chain
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*cut off")
 RULES = [{"trace_decay": 0.5}, {"trace_decay": 1.0}, {"n_step": 2}, {"n_step": 3}]
 MATRIX = np.random.default_rng(0).random((4, 2))
 CASES = AWKWARD | {

@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike
 
 from tdray.app.calls.problem import Chain, Problem, Section
 from tdray.core.arrays import Floats, Ints, Matrix
+from tdray.tasks import chain
+from tdray.tasks.phases import tasks_of
 from tdray.td.evaluator import on_gpu
 from tdray.td.grid import column
 from tdray.td.learn import Checkpoint, learn_segment
@@ -98,6 +100,8 @@ def learn(
                 final[at], values[at], diverged_at[at] = learned, curves.values, curves.diverged_at
                 td_errors[at] = process.td_errors(curves.values, column(group.points, "discount"))
                 truths[at[1]] = [truth[point.discount] for point in group.points]
+    if isinstance(last_task := tasks_of(problem.task)[-1], chain.Chain):
+        values *= last_task.live  # a terminal state is worth 0, whatever its features
     return Learned(
         record,
         errors[0],

@@ -1,5 +1,6 @@
 """The arguments that `learn` and `predict` share, checked as a job's keys are."""
 
+import warnings
 from collections.abc import Mapping
 from itertools import pairwise
 from pathlib import Path
@@ -132,12 +133,11 @@ class Problem(NamedTuple):
             )
         tasks: list[Any] = [checked.task or task, *(phase.task for phase in checked.phases)]
         first, *others = tasks if own else (each.build(checked.arena) for each in tasks)
-        matrix = checked.features.build(first)
-
         learners = checked.size() * len(checked.seeds)
-        _check_answer(caller, learners, sum(matrix.shape))
+        _check_answer(caller, learners, 2 * len(first.states))
         later = [(each, phase.updates) for each, phase in zip(others, checked.phases, strict=True)]
         whole, points = over_phases(first, later, checked.points(checked.task or TaskSettings))
+        matrix = checked.features.build(whole)
         last = max(point.updates for point in points)
         if checked.record is None:
             ends = last - np.cumsum([0, *(updates for _, updates in reversed(later))])
@@ -145,7 +145,7 @@ class Problem(NamedTuple):
             record = np.unique(np.concatenate([a + recorded_updates(b - a) for a, b in spans]))
         else:
             record = np.array(recorded(checked.record, last))
-        _check_answer(caller, learners, 2 * len(record))
+        _check_answer(caller, learners, 2 * len(record) + sum(matrix.shape))
         start = checked.features.start(matrix.shape[1])
         return cls(whole, matrix, start, points, checked.seeds, record)
 
@@ -158,7 +158,10 @@ class Problem(NamedTuple):
     def processes(self) -> list[Process]:
         """Return the task at each episode length."""
         lengths = sorted({point.episode_length for point in self.points})
-        return [self.task.process(length) for length in lengths]
+        processes = [self.task.process(length) for length in lengths]
+        for remark in filter(None, (process.remark for process in processes)):
+            warnings.warn(remark, stacklevel=3)
+        return processes
 
     def starts(self, caller: str, weights: ArrayLike | None, shape: tuple[int, ...]) -> Floats:
         """Return the first weights, whose axes before that of the features have the `shape`."""

@@ -172,4 +172,5 @@ class EvolveExperiment(Experiment):
                 f"{len(failures):,} of {len(missing):,} evolutions failed, and will be tried again "
                 f"by the next run. The first: {failures[0]}"
             )
-        return summary(store.results())
+        remarks = (process.remark for process, _ in processes.values())
+        return "\n".join([summary(store.results()), *filter(None, remarks)])

@@ -2,13 +2,14 @@
 
 from typing import Any
 
+from tdray.experiments.evolve.tables import EVOLVED_AXES
 from tdray.experiments.task.counted import counted_value_note
 from tdray.report.conditions import Conditions, describe
 from tdray.results.reader import Results
 from tdray.td.grid import TDSetting
 
 MAX_CONDITIONS = 12
-_SETTINGS = ("feature_set", "width", *TDSetting._fields)
+_SETTINGS = ("feature_set", *EVOLVED_AXES, *TDSetting._fields)
 _BASELINES = {
     "start": "from the start",
     "random_scores": "beyond drift",

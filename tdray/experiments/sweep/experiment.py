@@ -92,7 +92,10 @@ class Sweep(Experiment):
             # The theory's units are few and long, so they go first, and learners fill in around.
             failures = run_units(session, "Learning", LEARNER_LEDGER, [*theory.units(), *learners])
             notes, failures = theory.finish(), failures + sorted(theory.failures)
-            notes = [*filter(None, (each.remark for each in job.features)), *notes]
+            remarks = [each.remark for each in processes.values()] + [
+                f.remark for f in job.features
+            ]
+            notes = [*filter(None, remarks), *notes]
             if not failures:
                 row = {"sweep_id": sweep_id, "learners": len(ids) * len(job.seeds), "notes": notes}
                 store.add(SWEEP_LEDGER, {SWEEPS.name: SWEEPS.build([row])})

@@ -39,10 +39,10 @@ class SweepJob(SweepSettings):
 
         factors, weighted = {}, {}
         for name, features in variants.items():
-            factors[name] = matrix = features.build(first, whole=False)
+            factors[name] = matrix = features.build(task, whole=False)
             if self.weights or features.initial_weights is not None:
                 if type(features).factor is not FeatureSettings.factor:
-                    matrix = features.build(first)
+                    matrix = features.build(task)
                 weighted[name] = Weighted(matrix, features.start(matrix.shape[1]))
                 _check_rows(
                     learners, self.weights * matrix.shape[1], "weights", "set weights = false"

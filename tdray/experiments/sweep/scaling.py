@@ -72,8 +72,10 @@ def _along(results: Results, axis: str) -> Iterator[dict[str, Any]]:
 
 
 def _fit_line(line: dict[str, Any], axis: str) -> dict[str, Any]:
-    if line["floor_error"] is None:
-        return {"axis": axis, "points": 0, "learners": 0, "note": "no fit: the floor is not known"}
+    if line["floor_error"] is None or line["decay"] > 1:
+        why = "the floor is not known"
+        why = "with a decay above 1 learning stops short of the floor" if line["decay"] > 1 else why
+        return {"axis": axis, "points": 0, "learners": 0, "note": f"no fit: {why}"}
     values, column = np.unique(line["axis"], return_inverse=True)
     seeds, row = np.unique(line["seeds"], return_inverse=True)
     excess = np.full((len(seeds), len(values)), np.nan)

@@ -104,6 +104,7 @@ def test_each_axis_of_the_features_is_a_column_and_a_figure(results):
             ("place", count, width) for count in (3, 4) for width in (6, 9)
         ]
     page = results.saved("report.html").decode()
+    assert "The task changes 2 times" in page
     assert all(f"Learning curves by {key}" in page for key in ("count", "width", "trace_decay"))
 
 
@@ -124,6 +125,7 @@ def test_the_first_phase_may_be_a_section_too_and_a_stored_job_reads_back():
     assert tdray.load_job(job.model_dump(mode="json")) == job
 
 
+@pytest.mark.slow
 def test_weights_are_those_of_the_whole_fourier_basis(tmp_path):
     start = np.random.default_rng(0).normal(size=32) / 10
     features = {"type": "fourier", "initial_weights": start}
@@ -178,6 +180,7 @@ def test_phases_must_share_their_states():
         )
 
 
+@pytest.mark.slow
 def test_an_environment_is_stepped_anew_in_each_phase():
     task = {"type": "gymnasium", "id": "FrozenLake-v1", "policy": "random"}
     later = {"options": {"is_slippery": False}}
@@ -189,3 +192,41 @@ def test_an_environment_is_stepped_anew_in_each_phase():
         episodes = built.process(20).sample(0, 2 * begin, 2 * (end - begin))
         weights = any_rule(episodes, np.eye(16), point, weights)[-1]
     np.testing.assert_allclose(learned.weights[0, 0], weights, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "features",
+    [{"type": "tiles", "tiles": 5}, {"type": "cosine", "order": 4}, {"type": "successor"}],
+)
+def test_a_goal_that_moves_away_can_be_learned(features):
+    ring = (np.roll(np.eye(5), 1, 1) + np.roll(np.eye(5), -1, 1)) / 2
+    first, second = (tdray.Chain(ring, np.eye(5)[[g] * 5], terminal=np.eye(5)[g]) for g in (4, 1))
+    phases = [{"updates": 1, "task": second}]
+    found = tdray.predict(first, features, phases=phases, learning_rate=1, updates=1, model="mean")
+    assert found.floor_error[0] < 1e-20
+
+
+@pytest.mark.filterwarnings("ignore:.*cut off")
+@pytest.mark.parametrize(("length", "known"), [(2, False), (5, True)])
+def test_a_floor_that_depends_on_the_earlier_phases_is_not_given(length, known):
+    """The second phase starts further along a line. Cut off, it leans on what the first learned."""
+    line, rewards = np.eye(6)[[1, 2, 3, 4, 5, 5]], np.eye(6)[4]
+    phases = [{"updates": 5, "task": tdray.Chain(line, rewards, start=np.eye(6)[1])}]
+    keys = {"learning_rate": 1, "updates": 5, "episode_length": length, "discount": 1}
+    found = tdray.predict(tdray.Chain(line, rewards), np.eye(6), phases=phases, **keys)
+    assert found.floor_error[0] < 1e-20 if known else np.isnan(found.floor_error[0])
+
+
+def test_a_rate_with_a_finite_sum_has_no_plateau_and_cut_off_episodes_are_named(tmp_path):
+    job = {
+        "kind": "sweep",
+        "task": {"type": "random_walk", "states": 5},
+        "features": {"type": "tabular"},
+        "td": {"learning_rate": [1, 2], "decay": [1, 2], "episode_length": 10, "updates": 20},
+        "theory": {"models": []},
+    }
+    results = tdray.run(job, tmp_path, workers=0, quiet=True, report=False)
+    known = results.sql("select distinct decay from plateaus where predicted_error is not null")
+    assert known[0].to_pylist() == [1]
+    assert "stops short of the floor" in results.summary
+    assert "of the episodes are cut off at episode_length = 10" in results.summary

@@ -34,6 +34,8 @@ def scores(results: Results, conditions: Conditions) -> Iterator[Block]:
         "gather where the animal goes raise the features' power, which acts as a higher learning "
         "rate. Only a gain that remains at each one's own best rate shows a better code."
     )
+    if results.job.get("phase"):
+        yield "It is the mean over the job's phases. Distances are to the last phase's rewards."
     troubles = results.sql(
         "select status, reason, count(*) as n from evolutions where status != 'ok' group by all"
     )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from tdray.experiments.sweep.conditions import read_conditions
 from tdray.experiments.sweep.report.curves import curve_blocks
 from tdray.experiments.sweep.report.learners import learner_blocks
+from tdray.experiments.sweep.report.phases import phase_blocks
 from tdray.experiments.sweep.report.scaling import scaling_blocks
 from tdray.experiments.sweep.report.theory.parts import part_blocks, plateau_blocks
 from tdray.experiments.sweep.report.theory.spectrum import spectrum_blocks
@@ -19,6 +20,8 @@ def sections(results: Results) -> Iterator[Section]:
         yield Section("Learners", ["No learner has finished yet."])
         return
     yield Section("Learners", learner_blocks(results, conditions))
+    if phases := list(phase_blocks(results, conditions)):
+        yield Section("Phases", phases)
     yield Section("Learning curves", curve_blocks(results, conditions))
     yield Section("Scaling of the plateau", scaling_blocks(results, conditions))
     yield Section("Value functions", value_blocks(results, conditions))

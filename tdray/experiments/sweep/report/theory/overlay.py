@@ -16,8 +16,8 @@ from tdray.results.reader import Results
 
 OVERLAY_KEY = (
     "Where the theory ran, black dashes are the exact expected error, dash-dots the Gaussian "
-    "theory's, and dots the error of the mean weights, which leaves out the noise. A black arrow "
-    "head at the end of a curve marks its predicted plateau."
+    "theory's, and dots the error of the mean weights, which leaves out the noise. An arrow "
+    "head in a curve's colour marks its predicted plateau."
 )
 DASHES: dict[str, Any] = {"mean": ":", "gaussian": "-.", "exact": "--"}
 PARTS = ("update", "value_error", "floor_error", "transient_error", "noise_error")
@@ -48,5 +48,5 @@ def overlay(ax: Axes, row: Mapping[str, Any], predicted: Predicted, colour: str)
         ax.add_artist(line)
     plateau, (low, high) = row["predicted_error"], ax.get_ylim()
     if plateau is not None and low <= plateau <= high:
-        mark = Line2D([row["updates"]], [plateau], color=BLACK, marker=4, markersize=5, zorder=4)
+        mark = Line2D([row["updates"]], [plateau], color=colour, marker=4, markersize=5, zorder=4)
         ax.add_artist(mark).set_clip_on(False)

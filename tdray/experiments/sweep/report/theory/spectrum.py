@@ -32,13 +32,13 @@ def spectrum_blocks(results: Results) -> Iterator[Block]:
     if len(table["feature_set"].unique()) < len(
         {(r["feature_set"], r["variant"]) for r in spectra}
     ):
-        spectra = [r | {"feature_set": f"{r['feature_set']} {r['variant']}"} for r in spectra]
+        spectra = [r | {"feature_set": f"{r['feature_set']} ({r['variant']})"} for r in spectra]
     settings = spread(list(dict.fromkeys(titles)), MAX_ROWS)
     names = spread(sorted({row["feature_set"] for row in spectra}), MAX_SETS)
     palette = dict(zip(names, colours(len(names)), strict=True))
     figure, axes = new_figure(len(settings), 2, size=(3.4, 2.4))
     for (plane, steps), title in zip(axes, settings, strict=True):
-        plane.set(title=title, xlabel="real part of λ", ylabel="imaginary part of λ")
+        plane.set(title=title, xlabel="eigenvalue, real part", ylabel="imaginary part")
         steps.set(xlabel="k, fastest mode first", ylabel="C(k)", ylim=(-0.03, 1.03))
         steps.xaxis.get_major_locator().set_params(integer=True)
         plane.axhline(0, color=GREY, linewidth=0.6, zorder=0)
@@ -65,7 +65,7 @@ def spectrum_blocks(results: Results) -> Iterator[Block]:
         legend(steps, "feature_set")
     yield (
         "Each update shrinks the mean weights' distance from the fixed point, along an eigenvector "
-        "of A, by the factor |1 \N{MINUS SIGN} learning_rate λ|. C(k) is the share of the fixed "
+        "of A, by the factor |1 \N{MINUS SIGN} learning_rate x eigenvalue|. C(k) is the share of the fixed "
         "point in the k fastest modes: the sooner it rises, the better the features suit the task."
     )
     poor = [r["feature_set"] for r in spectra if r["eigenvector_condition"] > ILL_CONDITIONED]

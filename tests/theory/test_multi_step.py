@@ -116,3 +116,19 @@ def test_no_curve_is_predicted_for_online_updates():
         tdray.predict(
             random_chain(0), MATRIX, learning_rate=0.1, updates=5, online=True, model="mean"
         )
+
+
+@pytest.mark.slow
+def test_the_gaussian_theory_runs_on_289_features_of_a_17_by_17_arena():
+    keys = {
+        "task": {"type": "gridworld", "rewards": [[8.5, 8.5]]},
+        "arena": {"x": [0, 17], "y": [0, 17], "bin": 1},
+        "features": {
+            "type": "place",
+            "width": 1,
+            "centres": np.indices((17, 17)).reshape(2, -1).T + 0.5,
+        },
+    }
+    found = tdray.predict(**keys, learning_rate=1, episode_length=50, updates=30, model="gaussian")
+    assert (found.noise_error[0, 1:] > 0).all()
+    assert found.value_error[0, -1] < found.value_error[0, 0]

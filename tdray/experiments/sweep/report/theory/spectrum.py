@@ -65,8 +65,9 @@ def spectrum_blocks(results: Results) -> Iterator[Block]:
         legend(steps, "feature_set")
     yield (
         "Each update shrinks the mean weights' distance from the fixed point, along an eigenvector "
-        "of A, by the factor |1 \N{MINUS SIGN} learning_rate x eigenvalue|. C(k) is the share of the fixed "
-        "point in the k fastest modes: the sooner it rises, the better the features suit the task."
+        "of A, by the factor |1 \N{MINUS SIGN} learning_rate x eigenvalue|. C(k) is the "
+        "share of the fixed point in the k fastest modes: the sooner it rises, the better the "
+        "features suit the task."
     )
     poor = [r["feature_set"] for r in spectra if r["eigenvector_condition"] > ILL_CONDITIONED]
     if poor := sorted(set(poor)):

@@ -9,8 +9,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import psutil
-
 from tdray.cluster.internals import raylet_pid
 
 # `read` returns when the driver's end of the pipe closes, as it does however the driver dies.
@@ -20,6 +18,8 @@ _SCRIPT = 'read _; folder=$1; shift; kill -9 "$@"; sleep 1; rm -rf -- "$folder"'
 @contextmanager
 def sweeper(folder: Path) -> Iterator[None]:
     """Keep a process that ends Ray's agents and removes `folder` if this one is killed."""
+    import psutil  # which reading results need not wait for
+
     raylet = psutil.Process(raylet_pid())
     agents = [str(child.pid) for child in raylet.children() if _is_agent(child.cmdline())]
     with subprocess.Popen(

@@ -5,6 +5,8 @@ import tomllib
 
 import numpy as np
 
+from tests.results import tiny_jobs
+
 
 def write(folder, name, job):
     folder.mkdir(parents=True, exist_ok=True)
@@ -46,6 +48,10 @@ def evolve(folder, seeds=2, generations=3, updates=20):
     path = write(folder, "evolve", job)
     np.save(folder / "centres.npy", np.random.default_rng(0).uniform(3, 27, (5, 2)))
     return path
+
+
+def agent(folder):
+    return write(folder, "agent", tiny_jobs.agent())
 
 
 def _cohort(folder, kind, extra):

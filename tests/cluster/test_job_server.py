@@ -54,7 +54,7 @@ def wait_for(server, submission):
 
 
 @pytest.mark.parametrize(
-    "kind", [pytest.param(k, marks=[pytest.mark.slow] * (k in ("evolve", "maps"))) for k in KINDS]
+    "kind", [pytest.param(k, marks=[pytest.mark.slow] * (k != "sweep")) for k in KINDS]
 )
 def test_a_job_goes_to_s3_and_equals_a_local_run(server, s3_uri, tmp_path, kind):
     job = getattr(small_jobs, kind)(tmp_path / "inputs")

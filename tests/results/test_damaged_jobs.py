@@ -26,12 +26,22 @@ def mountain_car():
     }
 
 
-JOBS = {name: cache(job) for name, job in (tiny_jobs.JOBS | {"car": mountain_car}).items()}
+def phased():
+    features = {"type": "place", "count": 4, "width": 40}
+    td = {"learning_rate": 0.5, "discount": 0.5, "episode_length": 10, "updates": 20}
+    phase = [{"updates": 20, "rewards": [[75, 75]]}]
+    return tiny_jobs.sweep() | {"features": features, "td": td, "phase": phase, "weights": True}
+
+
+MORE_JOBS = {"car": mountain_car, "phased": phased}
+ONLY_IN = dict.fromkeys(["phases", "phase_values", "phase_plateaus", "weights"], "phased")
+ONLY_IN["q_values"] = "car"
+JOBS = {name: cache(job) for name, job in (tiny_jobs.JOBS | MORE_JOBS).items()}
 TABLES = [
-    ("car" if table == "q_values" else kind, table)
+    (ONLY_IN.get(table, kind), table)
     for kind in tiny_jobs.JOBS
     for table in declared_tables(KINDS, kind)
-    if (kind, table) != ("evolve", "q_values")
+    if kind == "sweep" or table not in ONLY_IN
 ]
 
 pytestmark = pytest.mark.usefixtures("quick_store")

@@ -19,7 +19,7 @@ from tests.results.harm import harm
 from tests.results.tiny_jobs import JOBS
 
 ARCHIVE = Path(__file__).parent / "released" / "0.1.0.tar.xz"
-FOLDERS = [*JOBS, "interrupted"]
+FOLDERS = ["sweep", "evolve", "maps", "compare", "interrupted"]
 
 
 @pytest.fixture

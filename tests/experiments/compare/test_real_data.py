@@ -39,7 +39,11 @@ def test_the_w_mazes_fast_unit_has_no_say(shared_data, tmp_path):
         epoch: files | {"position_scale": 0.3, "window": window}
         for epoch, window in (("pre", [100, 1180]), ("post", [2220, 3410]))
     }
-    arena = {"x": [50, 170], "y": [25, 145]}
+    arena = {
+        "shape": "track",
+        "nodes": [[75, 120], [75, 47], [109, 47], [109, 120], [142, 47], [143, 120]],
+        "edges": [[0, 1], [1, 2], [2, 3], [2, 4], [4, 5]],
+    }
     results, (everything,) = compared(tmp_path / "all", arena, recording)
     recording["pre"]["cells"] = sorted(set(results.table("cells")["cell"].to_pylist()) - {"T9C14"})
     _, (without,) = compared(tmp_path / "without", arena, recording)

@@ -54,6 +54,7 @@ def test_a_cluster_with_no_fitting_node_is_waited_for_aloud_and_not_for_ever(emp
     assert f"Waiting up to 1 s for a node with a {kind} to join" in notes
 
 
+@pytest.mark.slow
 def test_nodes_that_join_later_are_used(empty):
     def where():
         import ray

@@ -96,6 +96,7 @@ def test_the_log_is_followed_and_the_jobs_exit_status_returned(server, tmp_path)
     assert "holds results that this job cannot add to" in refused.stdout
 
 
+@pytest.mark.slow
 def test_a_module_beside_the_job_goes_with_it(server, tmp_path):
     job, out = lab.write(tmp_path / "lab"), tmp_path / "out"
     sent = submit(server, job, out, "--detach")
@@ -113,6 +114,7 @@ def test_credentials_are_not_sent_unasked(server, s3_uri, tmp_path):
     assert "--send-credentials" in sent.stderr
 
 
+@pytest.mark.slow
 def test_a_plain_ray_job_uses_the_cluster_and_can_be_stopped(server, tmp_path):
     job = small_jobs.sweep(tmp_path / "inputs", updates=10_000_000)
     ray_job = ["--address", server.url, "--submission-id", "plain", "--working-dir", job.parent]

@@ -82,10 +82,11 @@ def test_an_eigenspace_enters_whole_however_the_features_are_rotated(case):
     process = replace(task, rewards=random.normal(size=len(task.states))).process(4)
     count = len(task.states)
     plain = Dynamics(process, np.eye(count), 0.9)
-    values = np.linalg.eigvals(plain.A)
+    A = plain.A.toarray()
+    values = np.linalg.eigvals(A)
     distinct = values[np.unique(values.round(9), return_index=True)[1]]
     assert len(distinct) < count
-    spaces = [linalg.null_space(plain.A - each * np.eye(count), 1e-9) for each in distinct]
+    spaces = [linalg.null_space(A - each * np.eye(count), 1e-9) for each in distinct]
     amplitudes = np.linalg.solve(np.hstack(spaces), plain.fixed_point)
     owners = np.repeat(distinct, [space.shape[1] for space in spaces])
     power, contraction = np.abs(amplitudes) ** 2, np.abs(1 - 0.1 * owners)

@@ -20,6 +20,7 @@ def main():
         ["interfaces", "--seed", options.seed],
         ["environments"],
         ["theory"],
+        ["agents"],
         ["compare", "cohort"],
         ["compare", "large"],
         ["maps", "--only", "scale"],

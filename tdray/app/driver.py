@@ -155,5 +155,5 @@ def _exit_on_sigterm() -> Iterator[None]:
     try:
         yield
     finally:
-        if ours:
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        if ours and signal.signal(signal.SIGTERM, signal.SIG_DFL) == signal.SIG_IGN:
+            raise SystemExit(128 + signal.SIGTERM)  # within some calls, Ray turns it into status 1

@@ -77,6 +77,7 @@ def test_nodes_that_join_later_are_used(empty):
     assert used == {node.node_id for node in empty.workers}
 
 
+@pytest.mark.slow
 def test_an_actor_then_a_node_killed_mid_run(one_node, tmp_path):
     cluster = one_node
     job = small_jobs.sweep(tmp_path, seeds=4, updates=3000)
@@ -119,6 +120,7 @@ def test_an_item_that_always_crashes_its_actor_fails_alone(one_node, tmp_path):
     assert Counter((tmp_path / "tries").read_text()) == {"0": 1, "1": ATTEMPTS, "2": 1}
 
 
+@pytest.mark.slow
 def test_a_learner_that_crashes_is_failed_and_a_later_run_tries_it_again(
     one_node, tmp_path, monkeypatch
 ):

@@ -128,7 +128,7 @@ JOBS = {
 }
 
 
-@pytest.mark.parametrize("kind", JOBS)
+@pytest.mark.parametrize("kind", [pytest.param("sweep", marks=pytest.mark.slow), "evolve"])
 def test_a_killed_driver_run_again_gives_the_rows_of_an_undisturbed_run(cluster, tmp_path, kind):
     job = JOBS[kind](tmp_path / "inputs", 1)
     assert soak(cluster, tmp_path, [job], ["driver"], random.Random(0)) == {(kind, "driver"): 1}

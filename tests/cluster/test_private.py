@@ -172,6 +172,7 @@ with open_pool(%s) as pool:
 
 @pytest.mark.skipif(not shutil.which("taskset"), reason="needs taskset")
 @pytest.mark.parametrize(("workers", "actors"), [(None, 1), (2, 2)])
+@pytest.mark.slow
 def test_one_core_and_a_long_temporary_folder(tmp_path, workers, actors):
     long = tmp_path / ("x" * 120)
     long.mkdir()
@@ -181,6 +182,7 @@ def test_one_core_and_a_long_temporary_folder(tmp_path, workers, actors):
     assert int(ended.stdout) == actors
 
 
+@pytest.mark.slow
 def test_64_mb_of_shared_memory():
     mount = 'mount -t tmpfs -o size=64m tmpfs /dev/shm && exec "$@"'
     inside = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, "sh"]
@@ -198,11 +200,11 @@ def test_started_by_uv_run_from_a_subfolder(tmp_path):
     assert script(ONE_ITEM % 1, *command, cwd=tmp_path / "inner", env=variables).stdout == "1\n"
 
 
-def test_the_same_jobs_on_0_1_and_2_workers_give_the_same_rows(tmp_path, no_reports):
+@pytest.mark.parametrize("workers", [pytest.param("1", marks=pytest.mark.slow), "2"])
+def test_the_same_jobs_give_the_same_rows_on_actors(tmp_path, no_reports, workers):
     jobs = [small_jobs.sweep(tmp_path), small_jobs.evolve(tmp_path)]
     tdray.run_all(jobs, tmp_path / "0", workers=0, gpus_per_worker=0, quiet=True)
-    for workers in ("1", "2"):
-        script(f"""
+    script(f"""
 import tdray.app.driver
 tdray.app.driver._report = lambda *_: None
 tdray.run_all({list(map(str, jobs))}, {str(tmp_path / workers)!r}, workers={workers},
@@ -210,5 +212,5 @@ tdray.run_all({list(map(str, jobs))}, {str(tmp_path / workers)!r}, workers={work
 from jax._src.xla_bridge import backends_are_initialized
 assert not backends_are_initialized(), "the driver has taken a device"
 """)
-        for job in jobs:
-            assert rig.rows(tmp_path / workers / job.stem) == rig.rows(tmp_path / "0" / job.stem)
+    for job in jobs:
+        assert rig.rows(tmp_path / workers / job.stem) == rig.rows(tmp_path / "0" / job.stem)

@@ -75,6 +75,7 @@ def test_strides_follow_ten_million_updates(case):
     np.testing.assert_allclose(curves.value_error, expected, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_strides_follow_decay_and_a_slowly_damped_oscillation(monkeypatch):
     dynamics = Dynamics(loop(12, slip=0.02).process(12), np.eye(12), 0.995)
     arguments = dynamics, [0.05, 1.0, 2.0], range(0, 12_001, 500), [0, 0.4, 1], 1

@@ -50,11 +50,13 @@ def test_exact_on_real_cells(sweep, shared_data):
     assert_agrees(sweep(job, 500, models=["exact"], plateau="floor"), "exact")
 
 
+@pytest.mark.slow
 def test_gaussian_on_many_gaussian_features(sweep):
     job = gaussian_features(120, paths=1000, length=3)
     assert_agrees(sweep(job, 50, models=["gaussian"], plateau="floor"), "gaussian")
 
 
+@pytest.mark.slow
 def test_mountain_car_plateau(sweep, shared_data):
     job = {
         "task": {"type": "mountain_car", "policy": shared_data / "mountain-car/q_table.npy"},

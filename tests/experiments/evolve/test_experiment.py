@@ -178,6 +178,7 @@ def test_widths_and_amplitudes_evolve_within_bounds_at_a_fixed_power(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:os.fork")  # earlier tests have started JAX
+@pytest.mark.slow
 def test_a_users_function_gives_the_same_rows_on_any_number_of_workers(tmp_path, monkeypatch):
     """Its module is deleted first, as other machines would lack it."""
     source = tmp_path / "my_features.py"

@@ -187,6 +187,8 @@ class Evaluator:
         """How many snapshots are held at a time."""
         seeds, rows = self.feed.source.seed_count, self.error_measure.weights.shape[1]
         room = SNAPSHOT_ENTRIES * (GPU_FACTOR if self.feed.for_gpu else 1)
+        # As many bytes in float64: a larger buffer is mapped afresh at each call, which is slow.
+        room = room * 4 // self.basis.entries.dtype.itemsize
         room //= self._lanes * max(seeds * self.width, rows * (seeds if self.feed.for_gpu else 1))
         rounds = max(1, -(-stops // max(1, room))) if self._keeps_weights else 1
         return max(1, -(-stops // rounds))

@@ -34,7 +34,7 @@ class Body(NamedTuple):
     velocity: Any  # [axis]
 
 
-class Rates(NamedTuple):
+class AgentRates(NamedTuple):
     """How an agent learns."""
 
     discount: float
@@ -90,7 +90,7 @@ def _choose(actor: Any, phi: Any, draw: Any) -> tuple[Any, list[Any]]:
 
 
 def step(
-    agent: Agent, body: Body, world: World, rates: Rates, draws: Draws
+    agent: Agent, body: Body, world: World, rates: AgentRates, draws: Draws
 ) -> tuple[Agent, Body, Feedback]:
     """Return the agent and its body after one action, and the reward and TD error of that."""
     xp, fields = agent.critic.__array_namespace__(), agent.fields

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from tdray.agents.actor_critic import Agent, Rates
+from tdray.agents.actor_critic import Agent, AgentRates
 from tdray.agents.draws import key_of
 from tdray.agents.fields import Fields
 from tdray.agents.world import World
@@ -15,7 +15,7 @@ MEANS = ("steps", "reward", "summed_return", "squared_td_error")  # as in `kerne
 FAR = 1e6  # a field that has changed by so much has diverged, though it may be silent ever after
 
 
-class History(NamedTuple):
+class TrialHistory(NamedTuple):
     """What some trials leave. Histories join along the first axis of each array."""
 
     sums: Floats  # [piece of a block, 2 + MEANS]: the block, the trials of it, and their sums
@@ -29,7 +29,7 @@ class Progress(NamedTuple):
     """The outcome of `Course.run`."""
 
     agent: Agent
-    history: History
+    history: TrialHistory
     diverged_at: int  # the trial, or 0
 
 
@@ -67,7 +67,7 @@ class Course(NamedTuple):
         """Return the phase of each trial. Trial 0 is the first's."""
         return self.phase_ends.searchsorted(trials)
 
-    def run(self, agent: Agent, rates: Rates, seed: int, done: int, last: int) -> Progress:
+    def run(self, agent: Agent, rates: AgentRates, seed: int, done: int, last: int) -> Progress:
         """Return the agent after trial `last`, given that after trial `done`."""
         from tdray.agents import kernel  # planning and reading need no JAX
 
@@ -90,7 +90,7 @@ class Course(NamedTuple):
                 snapshots.append(_snapshot(agent)[None])
                 steps = np.arange(int(table[made - 1, 0]) + 1)
                 paths.append(np.column_stack([np.full(len(steps), done), steps, path[steps]]))
-        history = History(np.vstack(sums), np.vstack(snapshots), np.vstack(paths))
+        history = TrialHistory(np.vstack(sums), np.vstack(snapshots), np.vstack(paths))
         return Progress(agent, history, diverged_at)
 
     def _block_sums(self, done: int, table: Floats) -> Floats:
@@ -99,7 +99,7 @@ class Course(NamedTuple):
         counted = np.column_stack([np.ones(len(table)), table])
         return np.column_stack([blocks[firsts], np.add.reduceat(counted, firsts)])
 
-    def means(self, history: History) -> Floats:
+    def means(self, history: TrialHistory) -> Floats:
         """Return [block, MEANS]: the means over its trials, for the blocks that were finished."""
         totals = np.zeros((len(self.block_ends), 1 + len(MEANS)))
         np.add.at(totals, history.sums[:, 0].astype(int), history.sums[:, 1:])

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from tdray.agents.actor_critic import Rates
+from tdray.agents.actor_critic import AgentRates
 from tdray.agents.fields import Fields
 from tdray.agents.navigation import TrialCount
 from tdray.core.settings import Axis, Settings
@@ -27,10 +27,10 @@ class AgentSetting(NamedTuple):
     noise: float
 
     @property
-    def rates(self) -> Rates:
+    def rates(self) -> AgentRates:
         """Return the settings as `step` takes them."""
         field_rates = Fields(*(self.field_rate * (part in self.adapt) for part in Fields._fields))
-        return Rates(self.discount, self.learning_rate, field_rates, self.noise or None)
+        return AgentRates(self.discount, self.learning_rate, field_rates, self.noise or None)
 
 
 def _as_lists(given: Any) -> Any:

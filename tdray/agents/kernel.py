@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
-from tdray.agents.actor_critic import Agent, Body, Draws, Rates, step
+from tdray.agents.actor_critic import Agent, AgentRates, Body, Draws, step
 from tdray.agents.draws import gaussians, uniform, word_at
 from tdray.agents.fields import Fields
 from tdray.agents.world import World
@@ -51,7 +51,7 @@ def _draws(word: Any, like: Fields, noisy: bool) -> Draws:
     return Draws(uniform(word), Fields(*(gaussians(word, own) for own in numbers)))
 
 
-def _trial(agent: Agent, path: Any, world: World, rates: Rates, key: Any, number: Any) -> Any:
+def _trial(agent: Agent, path: Any, world: World, rates: AgentRates, key: Any, number: Any) -> Any:
     """The agent, its path and the `Trial` after the trial of this `number`."""
 
     def unfinished(carry: Any) -> Any:
@@ -88,7 +88,7 @@ def _trial(agent: Agent, path: Any, world: World, rates: Rates, key: Any, number
 
 @partial(jax.jit, static_argnames="longest")
 def _trials(
-    agent: Agent, world: World, rates: Rates, key: Any, done: Any, count: Any, longest: int
+    agent: Agent, world: World, rates: AgentRates, key: Any, done: Any, count: Any, longest: int
 ) -> Trials:
     def advance(carry: tuple[Trials, Any]) -> tuple[Trials, Any]:
         (made, agent, table, path), _ = carry
@@ -111,7 +111,9 @@ def _as_one_function(*arguments: Any, longest: int) -> Trials:
     return trials._replace(count=marked)
 
 
-def run_trials(agent: Agent, world: World, rates: Rates, key: Any, done: int, count: int) -> Trials:
+def run_trials(
+    agent: Agent, world: World, rates: AgentRates, key: Any, done: int, count: int
+) -> Trials:
     """Return, as NumPy arrays, the outcome of up to CALL_TRIALS trials after the first `done`."""
     with jax.enable_x64(False), jax.default_device(jax.devices("cpu")[0]):
         trials = _as_one_function(agent, world, rates, key, done, count, longest=world.time_limit)

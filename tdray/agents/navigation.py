@@ -79,7 +79,7 @@ class Navigation(Settings):
                     )
 
 
-class Phase(Settings):
+class NavigationPhase(Settings):
     """A `[[phase]]` section. What it changes holds until a later phase sets it."""
 
     trials: TrialCount
@@ -101,7 +101,9 @@ class Setup(NamedTuple):
     world: World
 
 
-def setups(arena: Arena, task: Navigation, phases: Sequence[Phase], own: bool) -> list[Setup]:
+def setups(
+    arena: Arena, task: Navigation, phases: Sequence[NavigationPhase], own: bool
+) -> list[Setup]:
     """Return the setups of the `phases`, after that of `task` if it has trials of its `own`."""
     Frame.of(arena)
     found = []

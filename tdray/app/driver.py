@@ -25,6 +25,8 @@ SYNTHETIC = "SYNTHETIC DATA: these recordings are simulated, and say nothing of 
 
 
 class Planned(NamedTuple):
+    """A job that has been checked, and where its results go."""
+
     name: str
     experiment: Experiment
     provenance: Provenance
@@ -32,7 +34,7 @@ class Planned(NamedTuple):
 
 
 def plan(source: JobSource, out: Location | None, overrides: Overrides) -> Planned:
-    """Everything that can refuse a job without starting any work."""
+    """The planned job, after every check that needs no work. Raises InputError."""
     job = load_job(source, overrides)
     path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
     try:
@@ -52,6 +54,7 @@ def plan(source: JobSource, out: Location | None, overrides: Overrides) -> Plann
 
 
 def plan_all(files: Iterable[Location], out: Location, overrides: Overrides) -> list[Planned]:
+    """The planned jobs of these files, each with a folder of its name in `out`."""
     by_name: dict[str, Location] = {}
     for file in files:
         name = Path(file).stem
@@ -71,6 +74,7 @@ def drive(
     quiet: bool,
     report: bool = True,
 ) -> list[Results]:
+    """The results of planned jobs, run in turn on one pool."""
     finished, failures = [], []
     with (
         _exit_on_sigterm(),

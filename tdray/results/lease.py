@@ -15,7 +15,7 @@ LEASE_SECONDS = 20.0  # how long a driver that was killed on another machine kee
 _RENEWALS = 5  # within that time
 
 
-class Record(NamedTuple):
+class LeaseRecord(NamedTuple):
     """A lease as it is stored."""
 
     body: bytes
@@ -28,7 +28,7 @@ class Slot(Protocol):
 
     faults: tuple[type[Exception], ...]  # what its storage raises
 
-    def read(self) -> Record | None:
+    def read(self) -> LeaseRecord | None:
         """The record; None if there is none."""
 
     def swap(self, version: str | None, body: bytes) -> bool:

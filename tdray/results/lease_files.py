@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from tdray.results.lease import Record, Slot
+from tdray.results.lease import LeaseRecord, Slot
 
 _RELEASED = b"released"  # the last file stays, so that no number is used twice
 
@@ -22,12 +22,12 @@ class LeaseFiles(Slot):
     def __init__(self, directory: Path) -> None:
         self._directory = directory
 
-    def read(self) -> Record | None:
+    def read(self) -> LeaseRecord | None:
         while numbers := self._numbers():
             file = self._directory / str(max(numbers))
             with suppress(FileNotFoundError):  # its holder has just renewed it
                 body, age = file.read_bytes(), time.time() - file.stat().st_mtime
-                return Record(body, file.name, math.inf if body == _RELEASED else age)
+                return LeaseRecord(body, file.name, math.inf if body == _RELEASED else age)
         return None
 
     def swap(self, version: str | None, body: bytes) -> bool:

@@ -15,7 +15,7 @@ from pyarrow import fs
 from tdray.core.errors import InputError
 from tdray.results.address import S3Address
 from tdray.results.folder import Folder, Stamp
-from tdray.results.lease import Lease, Record
+from tdray.results.lease import Lease, LeaseRecord
 
 _LEASE = ".lease"  # not the local lock's name, which comes along when a folder is uploaded
 _CONNECT_SECONDS = 5
@@ -151,7 +151,7 @@ class _LeaseObject:
     def __init__(self, client: Any, target: dict[str, str]) -> None:
         self._client, self._target = client, target
 
-    def read(self) -> Record | None:
+    def read(self) -> LeaseRecord | None:
         try:
             answer = self._client.get_object(**self._target)
         except self._client.exceptions.NoSuchKey:
@@ -159,7 +159,7 @@ class _LeaseObject:
         # Both times are the server's, so the drivers' clocks need not agree.
         now = parsedate_to_datetime(answer["ResponseMetadata"]["HTTPHeaders"]["date"])
         age = (now - answer["LastModified"]).total_seconds()
-        return Record(answer["Body"].read(), answer["ETag"], age)
+        return LeaseRecord(answer["Body"].read(), answer["ETag"], age)
 
     def swap(self, version: str | None, body: bytes) -> bool:
         condition = {"IfNoneMatch": "*"} if version is None else {"IfMatch": version}

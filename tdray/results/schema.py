@@ -30,6 +30,8 @@ def _flat(values: Any, kind: pa.DataType) -> tuple[pa.Array, tuple[int, ...]]:
 
 @dataclass(frozen=True)
 class Table:
+    """A table's name, its columns and what it holds."""
+
     name: str
     schema: pa.Schema
     description: str

@@ -122,6 +122,7 @@ class Store:
             self._flush_if_due()
 
     def flush(self) -> None:
+        """Write the rows that wait, and then delete the checkpoints that they replace."""
         with self._busy:
             for journal in self._journals.values():
                 journal.flush()
@@ -138,10 +139,12 @@ class Store:
                 self._manifest.write(self._folder)
 
     def save_checkpoint(self, key: str, arrays: Mapping[str, Any]) -> None:
+        """Write the state of unfinished work, in place of the last one of that key."""
         with self._busy:
             self._checkpoints.save(key, arrays)
 
     def load_checkpoint(self, key: str) -> dict[str, Any] | None:
+        """The arrays saved under `key`; None if there are none."""
         with self._busy:
             return self._checkpoints.load(key)
 
@@ -151,6 +154,7 @@ class Store:
             self._checkpoints.spend({key})
 
     def results(self) -> Results:
+        """The folder's results, with every row that has been added."""
         self.flush()
         return Results(self._folder, self._kinds, self._inspector)
 
@@ -185,6 +189,7 @@ class Store:
             self._end("failed" if failed else "finished")
 
     def close(self, error: BaseException | None) -> None:
+        """Write what waits, and record how the run ended."""
         self._closed.set()
         with self._busy:
             self.flush()

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from tdray.agents import draws, kernel
-from tdray.agents.actor_critic import Agent, Body, Draws, Rates, init, step
+from tdray.agents.actor_critic import Agent, AgentRates, Body, Draws, init, step
 from tdray.agents.fields import Fields, clipped
 from tdray.agents.frame import Frame
 from tdray.agents.navigation import Navigation
@@ -19,7 +19,7 @@ BOX = {"x": [0, 200], "y": [0, 150]}
 WALLS = [[[60, 30], [110, 90]], [[110, 90], [110, 120]]]
 ALONG = {"starts": [25], "rewards": [150]}
 OPEN = {"starts": [[70, 70], [130, 50]], "rewards": [[100, 55], [90, 100]], "reward_width": 10}
-RATES = Rates(0.9, 0.03, Fields(2e-3, 1e-3, 5e-3), None)
+RATES = AgentRates(0.9, 0.03, Fields(2e-3, 1e-3, 5e-3), None)
 CASES = {
     "track": (TRACK, ALONG, {"count": 16, "width": 15}, None),
     "belt with noise": (TRACK | {"loop": True}, ALONG | {"rewards": [198]}, {"count": 13}, 2e-4),

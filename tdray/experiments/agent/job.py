@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Literal
 
-from tdray.experiments.agent.settings import AgentSettings, Condition
+from tdray.experiments.agent.settings import AgentCondition, AgentSettings
 from tdray.experiments.agent.summary import summary
 from tdray.experiments.agent.tables import LEDGER
 from tdray.experiments.agent.units import agent_unit
@@ -30,7 +30,7 @@ class AgentExperiment(Experiment):
     """An agent for each condition of the `grid` and each seed."""
 
     job: AgentJob
-    grid: list[Condition]
+    grid: list[AgentCondition]
 
     def conditions(self) -> Mapping[str, object]:
         job = self.job

@@ -8,7 +8,14 @@ from pydantic import BeforeValidator, Field, SerializeAsAny
 
 from tdray.agents.course import Course, default_block
 from tdray.agents.grid import AgentGrid, AgentSetting
-from tdray.agents.navigation import MAX_PHASES, MAX_TRIALS, Navigation, Phase, Setup, setups
+from tdray.agents.navigation import (
+    MAX_PHASES,
+    MAX_TRIALS,
+    Navigation,
+    NavigationPhase,
+    Setup,
+    setups,
+)
 from tdray.agents.place import FirstFields
 from tdray.core.errors import InputError
 from tdray.core.settings import Axis, Settings, chosen_by, fingerprint
@@ -25,7 +32,7 @@ MAX_OWN_ROWS = 2_000_000  # of one agent, which are held in memory until it ends
 AnyFields: TypeAlias = Annotated[SerializeAsAny[FirstFields], chosen_by("type", FIRST_FIELDS)]
 
 
-class Condition(NamedTuple):
+class AgentCondition(NamedTuple):
     """One point of a grid of agents."""
 
     condition_id: str
@@ -53,7 +60,9 @@ class AgentSettings(Settings):
     block: int | None = Field(default=None, ge=1, le=MAX_TRIALS)
     arena: Arena
     task: Navigation
-    phase: Annotated[list[Phase], Field(max_length=MAX_PHASES), BeforeValidator(listed)] = []
+    phase: Annotated[
+        list[NavigationPhase], Field(max_length=MAX_PHASES), BeforeValidator(listed)
+    ] = []
     features: NamedSets[AnyFields]
     agent: AgentGrid = AgentGrid()
 
@@ -63,7 +72,7 @@ class AgentSettings(Settings):
             raise InputError("agent.trials: missing")
         return setups(self.arena, self.task, self.phase, own=self.agent.trials is not None)
 
-    def grid(self) -> list[Condition]:
+    def grid(self) -> list[AgentCondition]:
         """Return the conditions, with all that they need read and checked."""
         variants = sum(np.prod([len(v) for v in own.axes().values()]) for own in self.features)
         if (agents := int(variants) * self.agent.size() * len(self.seeds)) > MAX_AGENTS:
@@ -80,7 +89,7 @@ class AgentSettings(Settings):
                 _check_rows(own, MAX_OWN_ROWS, "record: an agent")
                 rows += len(self.seeds) * max(own, len(course.block_ends))
                 key = fingerprint(identity, features, setting)
-                conditions.append(Condition(key, features, setting, course))
+                conditions.append(AgentCondition(key, features, setting, course))
         _check_rows(rows, MAX_ROWS, "record, block: the grid")
         return conditions
 

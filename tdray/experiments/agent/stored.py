@@ -13,7 +13,7 @@ from pydantic import model_validator
 
 from tdray.agents.frame import Frame, Population
 from tdray.agents.frozen import Frozen
-from tdray.agents.navigation import Navigation, Phase, Setup, setups
+from tdray.agents.navigation import Navigation, NavigationPhase, Setup, setups
 from tdray.core.errors import InputError
 from tdray.core.inputs import Input
 from tdray.core.settings import Settings, suggest
@@ -117,7 +117,7 @@ def stored_setups(results: Results) -> list[Setup]:
     """Return the arena and the task of each phase of an agent job."""
     job = results.job
     arena, task = Arena.model_validate(job["arena"]), Navigation.model_validate(job["task"])
-    phases = [Phase.model_validate(phase) for phase in job["phase"]]
+    phases = [NavigationPhase.model_validate(phase) for phase in job["phase"]]
     return setups(arena, task, phases, own=job["agent"]["trials"] is not None)
 
 

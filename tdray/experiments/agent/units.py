@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from tdray.agents.actor_critic import Agent, init
-from tdray.agents.course import MEANS, Course, History, unpacked
+from tdray.agents.course import MEANS, Course, TrialHistory, unpacked
 from tdray.agents.fields import Fields
 from tdray.agents.frame import Frame, in_plane
 from tdray.core.arrays import Floats
 from tdray.core.settings import fingerprint
-from tdray.experiments.agent.settings import Condition
+from tdray.experiments.agent.settings import AgentCondition
 from tdray.experiments.agent.tables import LEDGER
 from tdray.experiments.runner import CallError, Checkpoint, NamedArrays, Rounds, Unit
 from tdray.tasks.arena import Arena
@@ -18,7 +18,7 @@ from tdray.tasks.arena import Arena
 SEGMENT = 1e9  # steps x fields in one call if every trial ran out of time: about two seconds
 
 
-def agent_unit(arena: Arena, condition: Condition, seed: int) -> Unit:
+def agent_unit(arena: Arena, condition: AgentCondition, seed: int) -> Unit:
     """Return the unit of one agent."""
     _, features, setting, course = condition
     key, total = fingerprint(condition.condition_id, seed), course.trials
@@ -39,7 +39,9 @@ def agent_unit(arena: Arena, condition: Condition, seed: int) -> Unit:
             parts = [checkpoint.history()] * bool(checkpoint.step) + (
                 [history._asdict()] if diverged_at else []
             )
-            whole = History(*(np.concatenate([p[k] for p in parts]) for k in History._fields))
+            whole = TrialHistory(
+                *(np.concatenate([p[k] for p in parts]) for k in TrialHistory._fields)
+            )
             rows = _rows(Frame.of(arena), course, fields, whole, diverged_at)
         except CallError as error:
             rows = {"agents": {"status": "failed", "reason": str(error)}}
@@ -65,7 +67,7 @@ def _xy(points: Floats) -> dict[str, Floats]:
 
 
 def _rows(
-    frame: Frame, course: Course, first: Fields, history: History, diverged_at: int
+    frame: Frame, course: Course, first: Fields, history: TrialHistory, diverged_at: int
 ) -> dict[str, dict[str, Any]]:
     """The columns of each table, as arrays that broadcast."""
     means, stored = course.means(history), course.stored[: len(history.snapshots), None]

@@ -20,7 +20,7 @@ from tdray.tasks.gymnasium.episodes import (
 )
 from tdray.tasks.gymnasium.lockstep import play_together
 from tdray.tasks.gymnasium.recipe import Recipe
-from tdray.tasks.gymnasium.table import Table
+from tdray.tasks.gymnasium.table import TransitionTable
 from tdray.tasks.mountain_car.q_learning import QLearning
 from tdray.tasks.states import States
 
@@ -188,7 +188,7 @@ class SteppedProcess(Process):
         self,
         environment: Simulator,
         policy: Policy,
-        table: Table | None,
+        table: TransitionTable | None,
         episode_length: int,
         reference_episodes: int | None,
     ) -> None:

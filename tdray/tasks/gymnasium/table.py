@@ -11,7 +11,7 @@ from tdray.tasks.gymnasium.episodes import REFERENCE_STREAM, Policy, ended_episo
 from tdray.tasks.states import States
 
 
-class Table(NamedTuple):
+class TransitionTable(NamedTuple):
     """Every outcome of every action, in order of state."""
 
     state: Ints
@@ -20,10 +20,10 @@ class Table(NamedTuple):
     target: Ints  # the number of states, where the episode terminates
     reward: Floats
 
-    def under(self, policy: Policy) -> "Table":
+    def under(self, policy: Policy) -> "TransitionTable":
         """The outcomes that the policy can meet, with its own chances folded in."""
         chance = self.chance * policy.chance(self.state, self.action)
-        return Table._make(column[chance > 0] for column in self._replace(chance=chance))
+        return TransitionTable._make(column[chance > 0] for column in self._replace(chance=chance))
 
     def chain(self, count: int) -> tuple[Sparse, Floats]:
         """Transitions among `count` states, and expected rewards, of a table `under` a policy."""
@@ -33,7 +33,7 @@ class Table(NamedTuple):
         )
 
 
-def read_table(env: Any, outcomes: Any) -> Table | None:
+def read_table(env: Any, outcomes: Any) -> TransitionTable | None:
     """The table of `outcomes[state][action]`, lists of (chance, next state, reward, terminated).
 
     None if they have another form.
@@ -47,7 +47,7 @@ def read_table(env: Any, outcomes: Any) -> Table | None:
             for action in range(actions.n)
             for chance, target, reward, over in outcomes[state + first][action + actions.start]
         ]
-        table = Table(*map(np.array, zip(*rows, strict=True)))
+        table = TransitionTable(*map(np.array, zip(*rows, strict=True)))
     except (AttributeError, LookupError, TypeError, ValueError):
         return None
     totals = np.bincount(table.state * actions.n + table.action, table.chance, count * actions.n)
@@ -63,12 +63,14 @@ def read_start(env: Any) -> Floats | None:
 
 
 class TableProcess(Process):
+    """A policy in an environment whose episodes are drawn from its table of transitions."""
+
     step_seconds = 1e-7
 
     def __init__(
         self,
         states: States,
-        table: Table,
+        table: TransitionTable,
         start: Floats,
         episode_length: int,
         steps: int,

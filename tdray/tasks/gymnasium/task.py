@@ -38,7 +38,7 @@ from tdray.tasks.gymnasium.stepping import (
     check_reference,
     trial_episodes,
 )
-from tdray.tasks.gymnasium.table import Table, TableProcess
+from tdray.tasks.gymnasium.table import TableProcess, TransitionTable
 from tdray.tasks.gymnasium.trust import Audit, is_unchanged, same_tables, table_of
 from tdray.tasks.mountain_car.q_learning import QLearning
 from tdray.tasks.q_table import PolicyTable, TableKind, read_policy_table
@@ -171,7 +171,7 @@ class GymnasiumTask(Task):
     settings: Gymnasium
     environment: Environment
     states: States
-    table: Table | None
+    table: TransitionTable | None
     start: Floats | None
     needs_audit: bool  # the user's code has a part in the steps, and may depart from the table
     policy_table: PolicyTable | None = None  # if the user gave one
@@ -201,7 +201,7 @@ class GymnasiumTask(Task):
         count = min(count or FIRST_EPISODES, MAX_REFERENCE_STEPS // episode_length)
         return TableProcess(self.states, table, start, episode_length, steps, count)
 
-    def _audited(self, episode_length: int) -> tuple[Table | None, Floats | None]:
+    def _audited(self, episode_length: int) -> tuple[TransitionTable | None, Floats | None]:
         """The table under the policy, and the start, unless real episodes contradict them."""
         table, start = self.table and self.table.under(self.policy), self.start
         if table is None or not self.needs_audit:

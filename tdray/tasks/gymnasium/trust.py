@@ -16,7 +16,7 @@ from scipy import special
 from tdray.core.arrays import Floats, Ints
 from tdray.tasks.base import Episodes
 from tdray.tasks.gymnasium.recipe import layers_of
-from tdray.tasks.gymnasium.table import Table, read_start, read_table
+from tdray.tasks.gymnasium.table import TransitionTable, read_start, read_table
 
 # By exact type, since a subclass may do anything.
 HARMLESS = (
@@ -58,7 +58,7 @@ def _overrides(inner: Any, name: str) -> bool:
     return patched or name in vars(inner) or len(owners) > 1
 
 
-def table_of(env: Any) -> tuple[Table | None, Floats | None]:
+def table_of(env: Any) -> tuple[TransitionTable | None, Floats | None]:
     """The transition table and the distribution of first states, as far as they can hold."""
     inner = env.unwrapped
     if (
@@ -83,7 +83,7 @@ def table_of(env: Any) -> tuple[Table | None, Floats | None]:
     return table, None if table is None or own_reset else read_start(env)
 
 
-def same_tables(one: Table | None, other: Table | None) -> bool:
+def same_tables(one: TransitionTable | None, other: TransitionTable | None) -> bool:
     """Whether two tables are equal, or both absent."""
     if one is None or other is None:
         return one is other
@@ -162,7 +162,7 @@ class Audit:
         last = states[np.arange(len(states)), lengths]
         self._cut_short |= bool(((lengths < self._steps) & (last < count)).any())
 
-    def allows_table(self, table: Table) -> bool:
+    def allows_table(self, table: TransitionTable) -> bool:
         """Whether each step is in `table`, `under` the policy, and about as often as it says."""
         listed: dict[tuple[int, int, float], float] = defaultdict(float)
         rows = zip(table.state, table.target, table.reward, table.chance, strict=True)

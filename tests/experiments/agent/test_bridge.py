@@ -6,7 +6,7 @@ import pytest
 
 import tdray
 from tdray import InputError
-from tdray.agents.actor_critic import Rates, init
+from tdray.agents.actor_critic import AgentRates, init
 from tdray.agents.draws import key_of
 from tdray.agents.fields import Fields
 from tdray.agents.frame import Frame
@@ -52,7 +52,7 @@ def test_a_stored_agent_acts_as_the_kernel_does_without_learning(trained, tmp_pa
 
     agent = init(frozen.fields)
     agent.critic[:16], agent.actor[:, :16] = frozen.critic, frozen.actor
-    still = Rates(0.9, 0.0, Fields(0.0, 0.0, 0.0), None)
+    still = AgentRates(0.9, 0.0, Fields(0.0, 0.0, 0.0), None)
     theirs = run_trials(agent, world, still, key_of(0), 0, 2000).sums[:2000, :2]
     runs = frozen.runs(world, 2000, np.random.default_rng(0))
     ours = np.column_stack([runs.live.sum(axis=1), runs.rewards.sum(axis=1)])

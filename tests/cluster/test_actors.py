@@ -44,6 +44,7 @@ def one_node(cluster):
 
 
 @pytest.mark.parametrize(("gpus", "kind"), [(None, "CPU"), (1, "GPU")])
+@pytest.mark.slow
 def test_a_cluster_with_no_fitting_node_is_waited_for_aloud_and_not_for_ever(empty, gpus, kind):
     notes = []
     with (
@@ -166,6 +167,7 @@ def test_the_callers_own_ray_is_used_and_left_alone(one_node, tmp_path, monkeypa
         rig.until(lambda: ray.available_resources().get("CPU") == len(one_node.workers), "cores")
 
 
+@pytest.mark.slow
 def test_a_slow_item_and_workers_without_room_are_spoken_of(one_node, monkeypatch):
     monkeypatch.setattr("tdray.cluster.actors.REVIEW_SECONDS", 0.5)
     notes = []
@@ -187,6 +189,7 @@ def test_a_wrong_token_is_named(cluster, monkeypatch):
 
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="the node's GPU must be a pretence")
+@pytest.mark.slow
 class TestWithAPretendedGpu:
     @pytest.fixture(scope="class")
     @staticmethod

@@ -83,6 +83,7 @@ def test_a_job_goes_to_s3_and_equals_a_local_run(server, s3_uri, tmp_path, kind)
         assert not any(os.environ[name].encode() in data for data in everything)
 
 
+@pytest.mark.slow
 def test_the_log_is_followed_and_the_jobs_exit_status_returned(server, tmp_path):
     job, out = small_jobs.maps(tmp_path / "inputs"), tmp_path / "it's $HOME; here"
     elsewhere = f"http://127.0.0.1:{rig.free_port()}"

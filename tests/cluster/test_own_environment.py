@@ -9,6 +9,7 @@ from tests.cluster import rig
 from tests.tasks.gymnasium import lab
 
 
+@pytest.mark.slow
 def test_actors_run_a_module_that_lies_beside_the_job(tmp_path):
     job, out = lab.write(tmp_path / "lab"), tmp_path / "out"
     command = [*rig.TDRAY, "run", job, "--out", out, "--workers", "1"]

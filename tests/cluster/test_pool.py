@@ -147,6 +147,7 @@ def test_a_dead_address_is_named():
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="this machine has a GPU")
 @pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.slow
 def test_a_gpu_asked_for_where_there_is_none(workers):
     with pytest.raises(InputError, match="asks for a GPU"), open_pool(workers, None, print, 1) as p:
         p.call(abs, 1, label="item")

@@ -107,6 +107,7 @@ with open_pool(1) as pool:
     assert {address for address in seen if not is_loopback(address)} == set()
 
 
+@pytest.mark.slow
 def test_the_process_is_left_as_it_was_found(monkeypatch):
     monkeypatch.delenv("PYTHONBREAKPOINT", raising=False)  # an earlier test's Ray may have set it
     ended = script("""

@@ -126,6 +126,7 @@ def test_a_truncated_object_is_named(new_store, s3_uri):
         tdray.open_results(s3_uri).sql("from points")
 
 
+@pytest.mark.slow
 def test_a_live_driver_keeps_its_lease_past_one_term(new_store, s3_uri, monkeypatch):
     monkeypatch.setattr(lease, "LEASE_SECONDS", 3.0)
     with new_store(s3_uri) as store:

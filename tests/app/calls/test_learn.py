@@ -64,6 +64,7 @@ def test_sections_give_the_curves_of_their_job(tmp_path):
         assert found.value_error.ravel().tolist() == results.sql(query)["value_error"].to_pylist()
 
 
+@pytest.mark.slow
 def test_many_seeds_average_to_the_prediction():
     keys = KEYS | {"learning_rate": 0.5, "updates": [10, 200], "record": [200, 10]}
     learned, predicted = (

@@ -19,6 +19,7 @@ def compared(folder, arena, *recordings):
     return results, results.sql(query).to_pylist()
 
 
+@pytest.mark.slow
 def test_place_cells_remap_between_rooms_and_not_within_one(shared_data, tmp_path):
     def epoch(name):
         folder = shared_data / "alme2014-rat19251" / name

@@ -75,6 +75,7 @@ def assert_same(found, plain, predicted_curves=True):
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3))])
+@pytest.mark.slow
 def test_units_offsets_and_neighbours_change_nothing(tmp_path, seed):
     chain, features = problem(seed)
     plain = sweep(tmp_path / "plain", chain, features)

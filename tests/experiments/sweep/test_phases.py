@@ -48,6 +48,7 @@ def results(tmp_path_factory):
         return run(tmp_path_factory.mktemp("phases"), report=True)
 
 
+@pytest.mark.slow
 def test_the_tables_are_those_of_a_plain_loop_over_the_phases(results):
     def found(what, table, order):
         query = f'select {what} from learners join "{table}" t using (learner_id)'

@@ -43,6 +43,7 @@ def distinct(results, column, table):
     return set(results.table(table)[column].to_pylist())
 
 
+@pytest.mark.slow
 def test_a_small_sweep_gets_every_model_at_every_point_and_recorded_update(run):
     sets = [{"type": "tabular"}, {"type": "matrix", "file": MATRIX}]
     grid = {"decay": [0, 0.5], "batch_size": [1, 2], "discount": [0.5, 0.8], "updates": [7, 30]}

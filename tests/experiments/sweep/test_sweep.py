@@ -145,6 +145,7 @@ def test_a_task_past_its_limits_is_refused_before_any_work(change, message):
         tdray.load_job(job(episode_length=5000) | change).plan()
 
 
+@pytest.mark.slow
 def test_the_exponent_is_that_of_the_error_above_the_floor(tmp_path):
     features = {"type": "matrix", "file": MATRIX}
     grid = job(40, features, learning_rate=0.4, batch_size=[1, 2, 4], discount=0, updates=20_000)

@@ -352,6 +352,7 @@ def test_a_module_is_imported_only_where_the_job_says_so(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["frozen-lake", "taxi", "acrobot"])
+@pytest.mark.slow
 def test_the_shipped_jobs_run_and_learn(name, repository, tmp_path, monkeypatch):
     small = {
         "seeds": 1,

@@ -141,7 +141,13 @@ def reader(command, empty_results, tmp_path, monkeypatch):
         yield reader
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+LONGEST = ("rules", "jobs", "evolution")
+
+
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(p, id=p.stem, marks=[pytest.mark.slow] * (p.stem in LONGEST)) for p in PAGES],
+)
 def test_the_examples_run(page, reader):
     for comment, language, text in BLOCK.findall(page.read_text(encoding="utf-8")):
         if comment.startswith("file: "):

@@ -85,10 +85,9 @@ def test_every_kind_has_a_job_here():
     assert tiny_jobs.JOBS.keys() == KINDS.keys()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", JOBS)
-@pytest.mark.parametrize(
-    "place", ["disk", pytest.param("s3", marks=pytest.mark.slow)], indirect=True
-)
+@pytest.mark.parametrize("place", ["disk", "s3"], indirect=True)
 def test_damage_to_any_table_is_named_and_one_run_mends_it_all(undisturbed, place, name):
     whole = undisturbed(name)
     copy(whole.location, place)

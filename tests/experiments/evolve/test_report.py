@@ -8,6 +8,8 @@ from tdray.experiments.evolve.report import sections
 from tdray.report.parts import Plot
 from tests.experiments.evolve.small import JOB, run
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def _no_report():

@@ -10,6 +10,8 @@ from tdray.td import plan
 from tdray.td.curves import Curves
 from tdray.theory.packing import TooLargeError
 
+pytestmark = pytest.mark.slow
+
 RING = (np.roll(np.eye(20), 1, axis=1) + np.roll(np.eye(20), -1, axis=1)) / 2
 GOAL = np.eye(20)[0]
 

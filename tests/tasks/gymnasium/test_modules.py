@@ -15,6 +15,8 @@ from tdray.core.settings import fingerprint
 from tests.app.test_submit import unpacked
 from tests.tasks.gymnasium import lab
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def _isolated(monkeypatch):

@@ -55,7 +55,7 @@ def draw(rates, discounts):
         gap, half = 100 * (rates["simulated"] / rates[name] - 1), 100 * rates["half"] / rates[name]
         left.errorbar(rates["x"], gap, half, fmt="o-", color=colour, label=name)
     left.axhspan(-10, 10, color=GREY, alpha=0.15, linewidth=0)
-    left.set(xscale="log", xlabel="learning_rate", ylabel="simulated over predicted plateau (%)")
+    left.set(xscale="log", xlabel="learning rate", ylabel="simulated over predicted plateau (%)")
     left.set_title("discount = 0.99")
     legend(left, "method")
     x, simulated = discounts["x"], discounts["simulated"]
@@ -63,8 +63,8 @@ def draw(rates, discounts):
     right.plot(x, discounts["exact"], color=BLUE, label="exact", zorder=0)
     fine = np.linspace(0.02, x[-1], 100)
     right.plot(fine, simulated[-1] * (fine / x[-1]) ** 2, "--", color=GREY, label="discount²")
-    right.set(yscale="log", xlabel="discount", ylabel="plateau_error (reward²)")
-    right.set_title("learning_rate = 0.002")
+    right.set(yscale="log", xlabel="discount", ylabel="plateau (reward²)")
+    right.set_title("learning rate = 0.002")
     legend(right)
     arrange(figure)
     return figure

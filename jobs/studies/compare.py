@@ -30,7 +30,7 @@ from tdray.cluster.pool import Work, open_pool
 from tdray.experiments.compare.animals import IMAGED_MARGIN
 from tdray.recordings.frames import clean
 from tdray.recordings.movement import speeds_by_rewards
-from tdray.recordings.rate_maps import valid_bins
+from tdray.recordings.rate_maps import map_sums, valid_bins
 from tdray.recordings.readers.epoch import EpochSettings
 from tdray.recordings.recording import cell_order
 from tdray.recordings.selection.roster import Roster
@@ -194,6 +194,19 @@ def real(recordings, half_width, seed, deal=None):
     return examine(epochs, rewards, seed)[1] | speeds
 
 
+def redrawn(recording, half_width, seed, deal):
+    """As `real`, with Poisson spikes from the cells' own maps, so that nothing can have changed."""
+    arena = Arena(x=(-half_width, half_width), y=(-half_width, half_width))
+    frames = clean(recording, arena.geometry, MapSettings())
+    sums, usable = map_sums(frames), frames.usable
+    maps = sums.spikes / np.maximum(sums.time[:, None], 1e-9)
+    rates = arena.geometry.interpolation(frames.place[usable]) @ maps
+    counts = np.random.default_rng([1, seed]).poisson(rates * frames.duration[usable, None])
+    trains = (np.repeat(frames.time[usable], own) for own in counts.T)
+    spikes = dict(zip(frames.cells, trains, strict=True))
+    return real([replace(recording, spikes=spikes)], half_width, seed, deal)
+
+
 def blocks_of(frames, seconds):
     return ((frames.time - frames.time[0]) // seconds).astype(int)
 
@@ -241,7 +254,8 @@ def conditions(study, count, data=None):
     def read(**files):
         return EpochSettings.model_validate(files).read()
 
-    stensola = partial(real, [read(position=data / "stensola2012-mec", position_scale=0.45)], 75)
+    entorhinal = read(position=data / "stensola2012-mec", position_scale=0.45)
+    stensola = partial(real, [entorhinal], 75)
     rooms = [data / "alme2014-rat19251" / name for name in ("familiar-1", "familiar-2")]
     alme = [read(position=room / "position.csv", spikes=room / "spikes.csv") for room in rooms]
     deals = {
@@ -252,8 +266,11 @@ def conditions(study, count, data=None):
     }
     pairs = {f"Stensola, {name}": partial(stensola, deal=deal) for name, deal in deals.items()}
     pairs["Alme, familiar-1 against familiar-2"] = partial(real, alme, 50)
+    pairs["Redrawn spikes, pre slower at the sites"] = partial(
+        redrawn, entorhinal, 75, deal=deals["pre slower at the sites"]
+    )
     return {
-        name: Condition(each, count * (2 if "slower" in name else 1), number)
+        name: Condition(each, count * (1 + ("slower" in name) + 2 * ("Redrawn" in name)), number)
         for number, (name, each) in enumerate(pairs.items())
     }
 

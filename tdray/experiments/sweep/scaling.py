@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tdray.analysis.scaling import fit_power_law
+from tdray.analysis.scaling import Fit, fit_power_law
 from tdray.core.arrays import Floats
 from tdray.experiments.sweep.predictions.tables import UNSTABLE_AT
 from tdray.experiments.sweep.tables import SCALING
@@ -52,7 +52,7 @@ def _along(results: Results, axis: str) -> Iterator[dict[str, Any]]:
                 when {UNSTABLE_AT} = 'every rate' then 'were unstable, as every rate is'
                 when {UNSTABLE_AT} = 'their rate' then 'had an unstable mean square'
                 else status end) as statuses,
-            list(coalesce(transient, 0)::double) as transients,
+            list(coalesce(transient, 'nan'::double)) as transients,
             list(case when converged then plateau_error else 'nan'::double end) as levels
         from learners
             left join plateaus using ({condition})
@@ -94,19 +94,36 @@ def _fit_line(line: dict[str, Any], axis: str) -> dict[str, Any]:
             kept[point] = False
     note = "; ".join(f"{_listed(some)} {reason}" for reason, some in left_out.items())
     values, excess = values[kept], excess[:, kept]
+    unchecked = bool(np.isnan(transients[kept[column]]).any())
     fitted = {"axis": axis, "points": len(values), "learners": int(np.isfinite(excess).sum())}
     if len(values) < 2:
         return fitted | {"note": f"no fit: {note}"}
     fit = fit_power_law(values, excess)
-    # Noise grows with the rate. Without a predicted transient, only this betrays a slow one.
-    if axis == "learning_rate" and fit.exponent < 0:
-        return fitted | {"note": "no fit: the error falls as the rate rises, which no plateau does"}
+    if doubt := _too_flat(fit, axis, unchecked):
+        return fitted | {"note": f"no fit: {doubt}"}
     fitted |= fit._asdict() | {"fitted_at": values.tolist()}
     if len(values) > SMALL_STEP_POINTS:
         some = np.argsort(values if axis == "learning_rate" else -values)[:SMALL_STEP_POINTS]
         exponent, low, high, _ = fit_power_law(values[some], excess[:, some])
         fitted |= {"small_step_exponent": exponent, "small_step_low": low, "small_step_high": high}
     return fitted | {"note": f"left out: {note}" if note else None}
+
+
+def _too_flat(fit: Fit, axis: str, unchecked: bool) -> str | None:
+    """Why the excess may be a slow transient, which `unchecked` says that no theory ruled out.
+
+    Noise grows at least in proportion to rate / batch size. A transient does not grow at all.
+    """
+    if axis == "learning_rate" and fit.exponent < 0:
+        return "the error falls as the rate rises, which no plateau does"
+    sign = 1 if axis == "learning_rate" else -1
+    steepest = max(sign * each for each in (fit.exponent, fit.low, fit.high) if each is not None)
+    if unchecked and steepest < 1 - MOST_BIAS:
+        return (
+            f"a power of {fit.exponent:.2g} is flatter than noise gives, so the learners may "
+            "still be learning too slowly to show it; try more updates"
+        )
+    return None
 
 
 def _unusable(

@@ -131,6 +131,35 @@ def test_a_slow_tail_hidden_in_the_noise_is_not_fitted(tmp_path, theory, reason)
     assert f"no fit: {reason}" in results.summary
 
 
+@pytest.mark.parametrize(
+    "td",
+    [
+        {"learning_rate": [0.0025, 0.005, 0.01], "online": True},
+        {"learning_rate": 0.2, "batch_size": [1, 2, 4]},
+    ],
+)
+def test_a_slow_transient_that_no_theory_predicts_gets_no_exponent(td, tmp_path):
+    """Wide fields overlap so much that their differences take millions of updates to learn."""
+    grid = {
+        "kind": "sweep",
+        "seeds": 5,
+        "arena": {"x": [0, 100], "y": [0, 100], "bin": 10},
+        "task": {"type": "gridworld", "rewards": [[25, 25]], "policy": "random"},
+        "features": {"type": "place", "count": 12, "width": 40},
+        "td": td | {"updates": 5000, "episode_length": 20},
+        "theory": None if "online" in td else {"models": []},
+    }
+    [fit] = run(grid, tmp_path).table("scaling").to_pylist()
+    assert (fit["exponent"], fit["points"]) == (None, 3)
+    assert "flatter than noise gives" in fit["note"]
+
+
+def test_an_online_rules_true_plateau_keeps_its_exponent(tmp_path):
+    grid = job(8, learning_rate=[0.005, 0.01, 0.02], discount=0.5, updates=20_000, online=True)
+    [fit] = run(grid, tmp_path).table("scaling").to_pylist()
+    assert fit["exponent"] == pytest.approx(1, abs=0.1)
+
+
 def test_a_plateau_within_the_error_of_a_counted_true_value_is_not_fitted(tmp_path):
     grid = job(learning_rate=[0.5, 1], episode_length=4, updates=20_000, discount=0.9)
     grid["task"] = {"type": "gymnasium", "id": "Blackjack-v1", "reference_episodes": 1000}

@@ -1,6 +1,6 @@
 """Which work goes to a GPU: its rough seconds there, set against those of the cores.
 
-The constants are estimates for a card of the H100's class. None has been measured on one.
+The constants are for a card of the H100's class. docs/gpus.md sets them against a run on one.
 """
 
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from typing import Protocol, TypeAlias
 KERNEL_SECONDS = 4e-6  # to launch one
 BYTES_PER_SECOND = 1.5e12  # to or from the card's memory
 PRODUCTS_PER_SECOND = 1e13  # multiply-adds of a matrix product, in full float32
-START_SECONDS = 3.0  # to start on a card and compile
+START_SECONDS = 12.0  # to start on a card and compile
 CORES_PER_CARD = 16  # that a card must beat, since they would stand idle while it works
 MOST_CALL_BYTES = 2**34  # a larger call is no faster
 CALL_SHARE = 0.8  # of a worker's memory. The rest is for XLA's libraries and for fragments

@@ -153,7 +153,7 @@ def test_agents_side_by_side_give_the_rows_of_a_core_even_if_stopped(tmp_path, m
 
 def test_only_a_wide_grid_asks_for_a_card_and_its_groups_fit():
     def packed(seeds, find_card):
-        job = tdray.load_job(JOB, {"seeds": seeds, "agent.trials": 10_000})
+        job = tdray.load_job(JOB, {"seeds": seeds, "agent.trials": 20_000})
         return list(packing.packs(job.grid(), job.seeds, find_card))
 
     assert not any(pack.wide for pack in packed(1000, pytest.fail) + packed(60_000, no_card))

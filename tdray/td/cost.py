@@ -10,7 +10,6 @@ import numpy as np
 
 from tdray.core.arrays import Floats
 from tdray.td.grid import TDSetting
-from tdray.td.rules import TD0
 from tdray.td.structure import Structure, UpdateForm
 
 SUPPORT_BLOCK = 64  # states in one matrix product
@@ -89,7 +88,7 @@ def choose(structure: Structure, visits: Floats, points: Sequence[TDSetting]) ->
         reading = (distinct + 4) * (whole_rows(width) * (0.03 + products) + learners)
     else:
         reading = (distinct + 32) * (width * (0.05 + products) + 50)
-    in_one_pass = type(points[0].learning_rule) is TD0
+    in_one_pass = points[0].learning_rule.one_step
     crediting = steps * (8 + 0.03 * learners) if in_one_pass else 6 * steps + scatter + 1000
     once = 1e5 + count * width  # a further call lists the states, and the features are padded
     costs[UpdateForm.SUPPORT] = reading + crediting + once / points[0].updates

@@ -13,7 +13,7 @@ from tdray.td import listed
 from tdray.td.indexing import row, rows, set_row
 from tdray.td.online import online_update
 from tdray.td.paths import Batches, Paths
-from tdray.td.rules import TD0, Rates, Rule
+from tdray.td.rules import Rates, Rule
 from tdray.td.structure import UpdateForm
 from tdray.td.update import Basis, Experience, contract, reads_by_state, rounded, update, values_of
 
@@ -107,7 +107,7 @@ def _updates(
 ) -> Array:
     """One seed's weights after going from update `start` to `end`."""
     (basis, catalogue, rates, _), picks = constants, batches.picks
-    one_step = type(program.rule) is TD0
+    one_step = program.rule.one_step
     tabular = one_step and program.form is UpdateForm.DIAGONAL
     if tabular and catalogue is not None and listed.suits(catalogue, weights):
         return listed.run_listed(

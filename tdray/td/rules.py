@@ -62,6 +62,11 @@ class Rule:
     def __str__(self) -> str:
         return type(self).__name__
 
+    @property
+    def one_step(self) -> bool:
+        """Return whether the credit is the TD errors themselves, so a kernel need not ask."""
+        return type(self) is TD0
+
     def credit(self, td_errors: "Array", rates: Rates) -> "Array":
         """Return what each step's features are multiplied by, from the steps' TD errors.
 

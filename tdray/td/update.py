@@ -16,7 +16,7 @@ from tdray.td import rowwise, stepwise
 from tdray.td.cost import SUPPORT_BLOCK, by_state, step_lanes
 from tdray.td.indexing import add_rows, row, rows, set_row
 from tdray.td.paths import Paths, Support
-from tdray.td.rules import TD0, Rates, Rule
+from tdray.td.rules import Rates, Rule
 from tdray.td.structure import UpdateForm
 
 contract = partial(jnp.einsum, precision="highest")  # a GPU would otherwise round to TF32
@@ -203,7 +203,7 @@ def _on_support(features: Array, weights: Array, experience: Experience, support
     values = read(
         features, weights, support, jnp.zeros((len(support.states), lanes), weights.dtype)
     )
-    if type(experience.rule) is TD0:
+    if experience.rule.one_step:
         credit = stepwise.errors_by_state(partial(_td_errors, rates.leak), experience.paths, values)
     else:
         credit = experience._replace(rates=rates).credit_by_state(values)

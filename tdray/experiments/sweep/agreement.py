@@ -108,7 +108,7 @@ def comparison_query(conditions: Conditions, round_off: float) -> str:
             from learners group by all having bool_and(status = 'ok')
         ), ends as (
             select {_KEYS},
-                arg_max(transient_error, update) filter (model = 'mean') as transient,
+                arg_max(transient_error, update) as transient,
                 arg_max_null(value_error - floor_error, update) filter (model = 'exact') as exact,
                 count(distinct update) > 1 and max(value_error) filter (model = 'exact')
                     - min(value_error) filter (model = 'exact') <= $bias * exact as level
@@ -127,7 +127,8 @@ def comparison_query(conditions: Conditions, round_off: float) -> str:
                 when noise <= $bias * transient then 'mean curve' end as theory,
             if(settled, noise, coalesce(exact, transient)) as predicted,
             if(settled or level, plateau, final) - floor_error as simulated,
-            if(settled or level, plateau_deviation, final_deviation) as deviation, seeds
+            if(settled or level, plateau_deviation, final_deviation) as deviation, seeds,
+            transient
         from paired where theory is not null and predicted > $least order by all""",
         bias=MOST_BIAS,
         least=float(f"{round_off:.1g}"),

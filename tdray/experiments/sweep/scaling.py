@@ -57,8 +57,8 @@ def _along(results: Results, axis: str) -> Iterator[dict[str, Any]]:
         from learners
             left join plateaus using ({condition})
             left join (
-                select {condition}, abs(transient_error) as transient
-                from predictions where model = 'mean' and update = updates
+                select {condition}, max(abs(transient_error)) as transient
+                from predictions where update = updates group by all
             ) using ({condition})
             join reference_errors using (discount, episode_length)
             join first_errors using (discount, episode_length)
@@ -112,16 +112,16 @@ def _fit_line(line: dict[str, Any], axis: str) -> dict[str, Any]:
 def _too_flat(fit: Fit, axis: str, unchecked: bool) -> str | None:
     """Why the excess may be a slow transient, which `unchecked` says that no theory ruled out.
 
-    Noise grows at least in proportion to rate / batch size. A transient does not grow at all.
+    At small rates noise grows in proportion to rate / batch size. A transient does not grow at all.
     """
     if axis == "learning_rate" and fit.exponent < 0:
         return "the error falls as the rate rises, which no plateau does"
     sign = 1 if axis == "learning_rate" else -1
     steepest = max(sign * each for each in (fit.exponent, fit.low, fit.high) if each is not None)
-    if unchecked and steepest < 1 - MOST_BIAS:
+    if unchecked and steepest < 1 and sign * fit.exponent < 1 - MOST_BIAS:
         return (
-            f"a power of {fit.exponent:.2g} is flatter than noise gives, so the learners may "
-            "still be learning too slowly to show it; try more updates"
+            f"the errors suggest {fit.exponent:.2g} where noise at small rates gives {sign}, so "
+            "either learning has not ended or the rates are large; more updates would tell"
         )
     return None
 

@@ -187,6 +187,11 @@ def _agreement(sweep: StoredSweep) -> Iterator[str]:
         f"and a t test finds that at a level of {FALSE_DIFFERENCES:.0%} for the whole sweep. "
         "Nothing in the prediction is fitted."
     )
+    if (differ & (ratio > 1) & np.isnan(rows["transient"])).any():
+        yield (
+            "No curve was predicted, so the excess may be learning that is too slow to see; "
+            'theory.models = ["mean"] would tell.'
+        )
     if (differ & (ratio > 1) & (rows["theory"] == "small_rate")).any():
         yield (
             "The prediction is of first order in the learning rate, so it falls short at large "

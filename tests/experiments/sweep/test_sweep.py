@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 import tdray
+from tdray.analysis.scaling import Fit
 from tdray.experiments import runner
 from tdray.experiments.sweep import work
+from tdray.experiments.sweep.scaling import _too_flat
 from tdray.results.store import Store
 from tdray.tasks.user_chain import UserChain
 from tdray.td import plan
@@ -114,6 +116,7 @@ def test_an_unstable_rate_that_has_not_yet_diverged_is_not_fitted(tmp_path):
     ("theory", "reason"),
     [
         (None, "0.05, 0.1 had not reached a plateau"),
+        ({"models": ["exact"]}, "0.05, 0.1 had not reached a plateau"),
         ({"models": []}, "the error falls as the rate"),
     ],
 )
@@ -122,7 +125,7 @@ def test_a_slow_tail_hidden_in_the_noise_is_not_fitted(tmp_path, theory, reason)
     transitions = np.array([[0.5, 0.5, 0], [0.5, 0.5, 0], [0, 0, 1]])
     chain = {
         "transitions": transitions,
-        "rewards": np.array([1, -1, 2 if theory is None else 4]),
+        "rewards": np.array([1, -1, 4 if theory == {"models": []} else 2]),
         "start": np.array([1500, 1499, 1]) / 3000,
     }
     grid = job(8, chain=chain, learning_rate=[0.05, 0.1], discount=0.5, updates=4000)
@@ -131,27 +134,57 @@ def test_a_slow_tail_hidden_in_the_noise_is_not_fitted(tmp_path, theory, reason)
     assert f"no fit: {reason}" in results.summary
 
 
-@pytest.mark.parametrize(
-    "td",
-    [
-        {"learning_rate": [0.0025, 0.005, 0.01], "online": True},
-        {"learning_rate": 0.2, "batch_size": [1, 2, 4]},
-    ],
-)
-def test_a_slow_transient_that_no_theory_predicts_gets_no_exponent(td, tmp_path):
+def slow_job(theory, **td):
     """Wide fields overlap so much that their differences take millions of updates to learn."""
-    grid = {
+    return {
         "kind": "sweep",
         "seeds": 5,
         "arena": {"x": [0, 100], "y": [0, 100], "bin": 10},
         "task": {"type": "gridworld", "rewards": [[25, 25]], "policy": "random"},
         "features": {"type": "place", "count": 12, "width": 40},
         "td": td | {"updates": 5000, "episode_length": 20},
-        "theory": None if "online" in td else {"models": []},
+        "theory": theory,
     }
+
+
+def test_an_online_rules_slow_transient_gets_no_exponent(tmp_path):
+    grid = slow_job(None, learning_rate=[0.0025, 0.005, 0.01], online=True)
     [fit] = run(grid, tmp_path).table("scaling").to_pylist()
     assert (fit["exponent"], fit["points"]) == (None, 3)
-    assert "flatter than noise gives" in fit["note"]
+    assert "where noise at small rates gives 1, so either learning has not ended" in fit["note"]
+
+
+def test_a_slow_transient_that_was_not_predicted_is_named_as_a_cause(tmp_path):
+    results = run(slow_job({"models": []}, learning_rate=0.2, batch_size=[1, 2, 4]), tmp_path)
+    [fit] = results.table("scaling").to_pylist()
+    assert (fit["exponent"], fit["points"]) == (None, 3)
+    assert "where noise at small rates gives -1" in fit["note"]
+    assert "agree in none" in results.summary
+    assert "learning that is too slow to see" in results.summary
+
+
+def test_an_exact_curve_accounts_for_a_slow_transient(tmp_path):
+    grid = slow_job({"models": ["exact"]}, learning_rate=0.2, batch_size=[1, 2, 4])
+    summary = run(grid, tmp_path).summary
+    assert "agree in all 3" in summary
+    assert "too slow to see" not in summary
+
+
+@pytest.mark.parametrize(
+    ("power", "low", "high", "withheld"),
+    [
+        (0.31, -0.34, 0.97, True),
+        (0.5, None, None, True),
+        (0.8, 0.5, 1.1, False),
+        (0.95, 0.93, 0.97, False),
+    ],
+)
+def test_a_flat_power_is_withheld_unless_its_interval_holds_that_of_noise(
+    power, low, high, withheld
+):
+    fit = Fit(power, low, high, 1)
+    assert bool(_too_flat(fit, "learning_rate", unchecked=True)) == withheld
+    assert not _too_flat(fit, "learning_rate", unchecked=False)
 
 
 def test_an_online_rules_true_plateau_keeps_its_exponent(tmp_path):

@@ -51,16 +51,16 @@ def measure(data, out, axis, workers):
 
 def draw(rates, discounts):
     figure, [[left, right]] = new_figure(1, 2, size=(3.0, 2.4))
-    for name, colour in (("small_rate", RED), ("exact", BLUE)):
+    for name, colour, label in (("small_rate", RED, "first-order"), ("exact", BLUE, "exact")):
         gap, half = 100 * (rates["simulated"] / rates[name] - 1), 100 * rates["half"] / rates[name]
-        left.errorbar(rates["x"], gap, half, fmt="o-", color=colour, label=name)
-    left.axhspan(-10, 10, color=GREY, alpha=0.15, linewidth=0)
-    left.set(xscale="log", xlabel="learning rate", ylabel="simulated over predicted plateau (%)")
+        left.errorbar(rates["x"], gap, half, fmt="o-", color=colour, label=f"{label} theory")
+    left.axhspan(-10, 10, color=GREY, alpha=0.15, linewidth=0, label="within 10%")
+    left.set(xscale="log", xlabel="learning rate", ylabel="simulated less predicted plateau (%)")
     left.set_title("discount = 0.99")
-    legend(left, "method")
+    legend(left)
     x, simulated = discounts["x"], discounts["simulated"]
     right.errorbar(x, simulated, discounts["half"], fmt="o", color=BLACK, label="simulated")
-    right.plot(x, discounts["exact"], color=BLUE, label="exact", zorder=0)
+    right.plot(x, discounts["exact"], color=BLUE, label="exact theory", zorder=0)
     fine = np.linspace(0.02, x[-1], 100)
     right.plot(fine, simulated[-1] * (fine / x[-1]) ** 2, "--", color=GREY, label="discount²")
     right.set(yscale="log", xlabel="discount", ylabel="plateau (reward²)")

@@ -25,7 +25,7 @@ def lines(ax, names, x, y, label):
     drawn = {name: (x[names == name], y[names == name]) for name in dict.fromkeys(names.tolist())}
     for name, line in drawn.items():
         ax.plot(*line, label=label.format(name), linewidth=1)
-    ax.legend(fontsize=6, ncols=2)
+    ax.legend(fontsize=7, ncols=3, loc="upper center", bbox_to_anchor=(0.5, -0.2), frameon=False)
     return drawn
 
 
@@ -58,7 +58,8 @@ def first_ten_episodes(ax, results, key):
 def figure_9_2_left(ax, results):
     query = """select if(n_step = 1, 'TD(0)', 'Monte Carlo'), state, learned
         from "values" join learners using (learner_id) order by all"""
-    ax.plot(*columns(results, "select state, true_value from true_values order by 1"), "k:")
+    true = columns(results, "select state, true_value from true_values order by 1")
+    ax.plot(*true, "k:", label="true value")
     lines(ax, *columns(results, query), "{}")
     ax.set(xlabel="state", ylabel="value")
     query = """select sqrt(plateau_error), sqrt(floor_error)
@@ -96,7 +97,7 @@ if __name__ == "__main__":
     parser.add_argument("--out", type=Path, default=Path("runs/textbook"))
     parser.add_argument("--workers", type=int, default=0)
     options = parser.parse_args()
-    figure = Figure((13, 6), layout="constrained")
+    figure = Figure((13, 7.5), layout="constrained")
     *axes, spare = figure.subplots(2, 4).flat
     spare.remove()
     for ax, (name, (draw, *settings)) in zip(axes, PANELS.items(), strict=True):

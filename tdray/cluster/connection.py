@@ -78,20 +78,19 @@ def connect(address: str | None, request: Request, note: Note) -> Iterator[bool]
 
 @contextmanager
 def _join(address: str, note: Note) -> Iterator[None]:
-    with internals.ray_switches(internals.NO_UV_ENVIRONMENT):
+    with internals.ray_switches(internals.NO_UV_ENVIRONMENT), ExitStack() as stack:
         import ray
         from ray.exceptions import AuthenticationError
 
+        # After a refusal too, or this process's next Ray would still call this head.
+        stack.callback(ray.shutdown)
         try:
             with internals.one_try_to_join(), environment(internals.outliving_the_node()):
                 internals.quiet_init(address=address)
         except (AuthenticationError, ConnectionError, RuntimeError, ValueError) as error:
             raise InputError(_why_not_joined(address, error)) from error
-        try:
-            note(f"Joined the Ray at {ray.get_runtime_context().gcs_address}")
-            yield
-        finally:
-            ray.shutdown()
+        note(f"Joined the Ray at {ray.get_runtime_context().gcs_address}")
+        yield
 
 
 def _why_not_joined(address: str, error: Exception) -> str:

@@ -31,12 +31,14 @@ def test_an_unsupported_ray_is_not_started(monkeypatch):
 
 
 @pytest.mark.slow
-def test_joining_a_cluster_of_another_version_names_both(monkeypatch):
-    with rig.start_nodes() as nodes:
-        monkeypatch.setattr("ray.__version__", "2.57.9")
+def test_a_cluster_of_another_version_is_refused_and_the_process_can_go_on():
+    with rig.start_nodes() as nodes, pytest.MonkeyPatch.context() as patch:
+        patch.setattr("ray.__version__", "2.57.9")
         both = f"Ray: {metadata.version('ray')} .* Ray: 2.57.9 .*tdray submit"
         with pytest.raises(InputError, match=both), open_pool(1, nodes.address) as pool:
             pool.call(abs, 1, label="item")
+    with open_pool(1) as pool:
+        assert pool.call(abs, -1, label="item") == 1
 
 
 def test_the_entry_point_can_be_imported_with_no_package_installed(repository):

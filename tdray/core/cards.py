@@ -1,6 +1,6 @@
 """Which work goes to a GPU: its rough seconds there, set against those of the cores.
 
-The constants are for a card of the H100's class. docs/gpus.md sets them against a run on one.
+The constants are estimates for a card of the H100's class. Only the start was timed on one.
 """
 
 from collections.abc import Callable

@@ -266,11 +266,11 @@ def conditions(study, count, data=None):
     }
     pairs = {f"Stensola, {name}": partial(stensola, deal=deal) for name, deal in deals.items()}
     pairs["Alme, familiar-1 against familiar-2"] = partial(real, alme, 50)
-    pairs["Redrawn spikes, pre slower at the sites"] = partial(
-        redrawn, entorhinal, 75, deal=deals["pre slower at the sites"]
-    )
+    control = "Redrawn spikes, pre slower at the sites"
+    pairs[control] = partial(redrawn, entorhinal, 75, deal=deals["pre slower at the sites"])
+    multiples = {name: 2 for name in pairs if "slower" in name} | {control: 4}
     return {
-        name: Condition(each, count * (1 + ("slower" in name) + 2 * ("Redrawn" in name)), number)
+        name: Condition(each, count * multiples.get(name, 1), number)
         for number, (name, each) in enumerate(pairs.items())
     }
 
